@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from afternote.runtime import keys
-from afternote.runtime.keys import Lane
+from afternote.store import keys
+from afternote.store.keys import Lane
 from benchmarks.rates import Rates, one_core_rates
 from benchmarks.workload import Workload, as_hl7
 from tests.server.served import Served

@@ -4,8 +4,8 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from afternote.runtime import keys
-from afternote.runtime.keys import Lane
+from afternote.store import keys
+from afternote.store.keys import Lane
 from benchmarks.bench import Bench, BenchSite
 from benchmarks.figures import MOST_NOTE_BYTES, Figure, number
 from benchmarks.workload import FORMATS

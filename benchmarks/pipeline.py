@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from afternote.runtime import keys
-from afternote.runtime.claims import arrival_of
-from afternote.runtime.history import Line
-from afternote.runtime.inbox import Inbox
-from afternote.runtime.keys import Lane
-from afternote.runtime.status import pause, resume
+from afternote.store import keys
+from afternote.store.history import HistoryEntry
+from afternote.store.keys import Lane
+from afternote.store.queues.claims import arrival_of
+from afternote.store.queues.inbox import Inbox
+from afternote.store.status import pause, resume
 from benchmarks.bench import Bench, BenchSite
 from benchmarks.figures import MOST_NOTE_BYTES, Figure, number, percentile
 from benchmarks.workload import FORMATS, as_fhir, as_hl7, fhir_id, record_number, visit_number
@@ -113,6 +113,6 @@ def _waits(when: str, site: BenchSite, messages: Iterable[bytes]) -> Figure:
 def _milliseconds_to_outbox(site: BenchSite, entries: set[str]) -> Iterator[int]:
     """By Redis's own clock: a note's last line of history is stored in the same step as its Bundle."""
     for line_id, fields in site.redis.xrange(keys.HISTORY):
-        line = msgspec.msgpack.decode(fields[b"line"], type=Line)
+        line = msgspec.msgpack.decode(fields[b"line"], type=HistoryEntry)
         if line.entry in entries and line.outcome in ("delivered", "skipped"):
             yield arrival_of(line_id.decode())[0] - arrival_of(line.entry)[0]

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 
 from afternote.linking.linker import Linker
-from afternote.runtime import keys
-from afternote.runtime.counters import BUCKETS, AttributeNumbers
-from afternote.runtime.refresh import last_refresh
-from afternote.runtime.transaction import DAY
+from afternote.store import keys
+from afternote.store.frequencies.counters import BUCKETS, AttributeNumbers
+from afternote.store.frequencies.refresh import last_refresh
+from afternote.store.transaction import DAY
 from benchmarks.bench import Bench, BenchSite
 from benchmarks.figures import Figure
 from tests.runtime.site import until

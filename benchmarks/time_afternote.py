@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from afternote.linking.linker import Case, Linker
-from afternote.runtime.transaction import chunks
 from afternote.settings import load_settings
+from afternote.store.transaction import chunks
 from afternote.training.corpus import read_notes
 
 at_once = int(sys.argv[1])

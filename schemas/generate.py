@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from afternote.delivery import outbox
-from afternote.delivery.wanted import Subject, Wanted, decide, withdrawal
-from afternote.delivery.written import Written
-from afternote.library.entries import SITE
-from afternote.library.lists import PageRow
-from afternote.linking.output import LinkOutput
+from afternote.cli.link_output import LinkOutput
+from afternote.delivery.fhir import outbox
+from afternote.delivery.journal import DeliveryState
+from afternote.library.records import SITE
+from afternote.library.sources.lists import PageRow
 from afternote.links import Analysis, Link, Page, SemanticType, Versions
 from afternote.notes import Demographics, DocumentId, Identity, NoteEvent, Outcome
+from afternote.policy.plan import DeliveryPlan, Subject, decide, withdrawal
 from afternote.settings import Settings
 from afternote.training.corpus import LabelledNote
 from schemas.profiles import profiles
@@ -38,15 +38,15 @@ def files() -> dict[str, Any]:
 
 def _examples() -> dict[str, Any]:
     requests, handouts = Settings.model_construct(), Settings.model_construct(fhir_resource="DocumentReference")
-    links, written = _bundle(_wanted(requests), Written(), requests)
+    links, written = _bundle(_wanted(requests), DeliveryState(), requests)
     return {
         "links": links,
         "withdrawal": _bundle(withdrawal(_DOCUMENT, "cancelled"), written, requests)[0],
-        "handout": _bundle(_wanted(handouts), Written(), handouts)[0],
+        "handout": _bundle(_wanted(handouts), DeliveryState(), handouts)[0],
     }
 
 
-def _wanted(settings: Settings) -> Wanted:
+def _wanted(settings: Settings) -> DeliveryPlan:
     note = NoteEvent(outcome=Outcome.PROCESSED, document=_DOCUMENT, signed=True, written=_SIGNED)
     links = (_link("Heart Failure", "heartfailure.html"), _link("Depression", "depression.html"))
     analysis = Analysis(links=links, attributes=(), versions=Versions("1.0.0", "a1b2c3", "full-d4e5f6", "20260301"))
@@ -64,7 +64,7 @@ def _link(title: str, path: str) -> Link:
     return Link(page=Page(SITE + path, title), concept=title, semantic_type=kind, mention=title, why="", score=1)
 
 
-def _bundle(wanted: Wanted, written: Written, settings: Settings) -> tuple[Any, Written]:
+def _bundle(wanted: DeliveryPlan, written: DeliveryState, settings: Settings) -> tuple[Any, DeliveryState]:
     body, result = outbox.change(wanted, written, settings)
     bundle = json.loads(body or b"")
     for entry in bundle["entry"]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from afternote.delivery.resources import VERSION_SYSTEM
+from afternote.delivery.fhir.resources import VERSION_SYSTEM
 from afternote.linking.ranking import MOST_LINKS
 
 Element = tuple[str, int, str, str]  # path, least, most, meaning

@@ -1,7 +1,7 @@
 """Write the vocabulary's titles.tsv from the library in use: `make titles`."""
 
 from afternote.library import vocabulary
-from afternote.library.entries import SITE
+from afternote.library.records import SITE
 from afternote.library.store import open_library
 from afternote.settings import load_settings
 

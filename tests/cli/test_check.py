@@ -5,8 +5,8 @@ import socket
 import pytest
 import trustme
 
+from afternote.operations.checks import run_checks
 from afternote.programs import free_port
-from afternote.server.checks import run_checks
 from tests.messages import mdm
 from tests.runtime.site import Site, until
 

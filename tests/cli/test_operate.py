@@ -16,14 +16,14 @@ from structlog.testing import capture_logs
 
 from afternote import logs
 from afternote.cli import main
+from afternote.evaluation.sheet import score_sheet
 from afternote.notes import DocumentId
-from afternote.runtime import keys
-from afternote.runtime.failures import list_failures
-from afternote.runtime.status import pause
-from afternote.training.sheet import score_sheet
+from afternote.store import keys
+from afternote.store.failures import list_failures
+from afternote.store.status import pause
 from tests.messages import mdm
 from tests.runtime.site import GOUT, Site, until
-from tests.server.served import ask_to_remove, clear_chores, from_a_test_system
+from tests.server.served import ask_to_remove, clear_manual_tasks, from_a_test_system
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def running(tmp_path_factory):
 
 @pytest.fixture
 def site(running):
-    clear_chores(running)
+    clear_manual_tasks(running)
     return running
 
 

@@ -5,12 +5,12 @@ from base64 import b64decode
 
 import msgspec
 
-from afternote.delivery.chart import Chart
-from afternote.delivery.errors import NotYet
-from afternote.delivery.wanted import decide, needs_subject, withdrawal
-from afternote.delivery.written import Written
+from afternote.delivery.fhir.server import FhirServer
+from afternote.delivery.journal import DeliveryState
+from afternote.fhir.errors import NotYet
 from afternote.links import Analysis, Link, Page, SemanticType, Versions
 from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
+from afternote.policy.plan import decide, needs_subject, withdrawal
 from afternote.settings import Settings
 from tests.messages import MRN_SYSTEM
 
@@ -63,7 +63,7 @@ class Killed(BaseException):
 class Courier:
     def __init__(self, fhir, **settings):
         self.settings = Settings(**{"fhir_url": fhir.url, "fhir_settle_seconds": 0} | settings)
-        self.chart = Chart(self.settings)
+        self.chart = FhirServer(self.settings)
         self.ledger = {}
         self.by_hand = []
         self.dies_before_storing = False
@@ -82,7 +82,7 @@ class Courier:
 
         stored = self.ledger.get(wanted.document)
         result = self.chart.reconcile(
-            wanted, msgspec.msgpack.decode(stored, type=Written) if stored else Written(), save
+            wanted, msgspec.msgpack.decode(stored, type=DeliveryState) if stored else DeliveryState(), save
         )
         if self.dies_before_storing:
             self.dies_before_storing = False

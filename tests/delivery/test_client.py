@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from pydantic import ValidationError
 
-from afternote.delivery.chart import Chart
-from afternote.delivery.client import FhirClient, token
-from afternote.delivery.transport import retry_after
+from afternote.delivery.fhir.server import FhirServer
 from afternote.errors import PermanentError, TransientError
+from afternote.fhir.client import FhirClient, token
+from afternote.fhir.transport import retry_after
 from afternote.programs import install
 from afternote.settings import Settings
 from tests.delivery.support import ASTHMA, Courier, summary
@@ -205,7 +205,7 @@ def test_bad_settings_are_refused(settings):
 
 
 def test_the_check_writes_nothing_and_says_what_to_fix(fhir):
-    chart = Chart(Settings(fhir_url=fhir.url))
+    chart = FhirServer(Settings(fhir_url=fhir.url))
     assert fhir.url in chart.check()
     assert {request["method"] for request in fhir.requests()} == {"GET"}
     fhir.configure(writes="create-only")

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from afternote.delivery.errors import NotYet
 from afternote.errors import TransientError
+from afternote.fhir.errors import NotYet
 from tests.delivery.support import (
     ASTHMA,
     DEPRESSION,

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from afternote.delivery import outbox
-from afternote.delivery.client import FhirClient, etag
-from afternote.delivery.errors import Conflict
-from afternote.delivery.wanted import Subject, decide, withdrawal
-from afternote.delivery.written import Written
+from afternote.delivery.fhir import outbox
+from afternote.delivery.journal import DeliveryState
+from afternote.fhir.client import FhirClient, etag
+from afternote.fhir.errors import Conflict
 from afternote.notes import Identity
+from afternote.policy.plan import Subject, decide, withdrawal
 from afternote.settings import Settings
 from tests.delivery.support import ASTHMA, DOCUMENT, GOUT, HIV, analysis, change, note, summary
 
@@ -16,7 +16,7 @@ class Outbox:
     """With a consumer that applies each Bundle twice, as one that crashed before acknowledging would."""
 
     def __init__(self, fhir, **settings):
-        self.fhir, self.settings, self.written = fhir, Settings(**settings), Written()
+        self.fhir, self.settings, self.written = fhir, Settings(**settings), DeliveryState()
 
     def send(self, *links, patient="p1"):
         event = note(Identity(reference=f"Patient/{patient}"))

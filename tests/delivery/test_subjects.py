@@ -2,8 +2,8 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from afternote.delivery.errors import PatientNotFound
 from afternote.errors import PermanentError
+from afternote.fhir.errors import PatientNotFound
 from afternote.intake.reader import read_message
 from afternote.notes import Demographics, Identity
 from tests.delivery.support import ASTHMA, Courier, note, summary

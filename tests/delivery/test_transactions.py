@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from afternote.delivery.errors import NotYet
 from afternote.errors import PermanentError, TransientError
+from afternote.fhir.errors import NotYet
 from afternote.notes import Coding, DocumentId, Identity
 from tests.delivery.support import (
     ANEMIA,

@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
-from afternote.delivery.wanted import Subject, decide, needs_subject
 from afternote.notes import Demographics, Identity
+from afternote.policy.plan import Subject, decide, needs_subject
 from afternote.settings import Settings
 from tests.delivery.support import ASTHMA, GOUT, HIV, analysis, link, note
 

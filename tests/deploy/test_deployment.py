@@ -15,9 +15,9 @@ import yaml
 
 from afternote import __version__, programs
 from afternote.cli import main
-from afternote.runtime.connection import check_redis
 from afternote.settings import Settings
 from afternote.settings.intake import Source
+from afternote.store.connection import check_redis
 from tests.runtime.site import Site
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 from afternote.linking.candidates import gather
-from afternote.linking.features import FEATURES, Describer
+from afternote.linking.features.extractor import FEATURES, FeatureExtractor
 from afternote.linking.linker import Linker
 from afternote.linking.pages import PageFinder
-from afternote.runtime import keys
-from afternote.runtime.packing import unpack_record
 from afternote.salience.frequencies import Frequencies
 from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.ledger.packing import unpack_record
 from tests.messages import document_reference, mdm
 from tests.runtime.site import ASTHMA, GOUT, ROOT, Site
 
@@ -94,7 +94,7 @@ def features(folder):
     for text in _texts(2).values():
         note = linker.parser.parse(text)
         eligible = PageFinder(linker.library, linker.lexicon).eligible(gather(note), note.patient)
-        matrix = Describer(evidence).describe([note], [eligible], Frequencies(evidence.frequencies))
+        matrix = FeatureExtractor(evidence).describe([note], [eligible], Frequencies(evidence.frequencies))
         for candidate, row in zip(eligible, matrix.tolist(), strict=True):
             named = {name: round(value, 2) for name, value in sorted(zip(FEATURES, row, strict=True)) if value}
             rows.append([candidate.concept.name, named])

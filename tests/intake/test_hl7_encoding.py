@@ -3,7 +3,7 @@ from hl7apy.parser import parse_segment
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from afternote.intake import er7
+from afternote.hl7 import er7
 from afternote.intake.reader import read_message
 from afternote.settings import Settings
 from tests.intake.reading import one, read

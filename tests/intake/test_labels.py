@@ -2,8 +2,8 @@
 
 import pytest
 
-from afternote.linking.holds import is_confidential
 from afternote.notes import CONFIDENTIALITY, SENSITIVITY
+from afternote.policy.holds import is_confidential
 from tests.intake.reading import one
 from tests.messages import attachment, cda_sections, document_reference, encapsulated, mdm, oru, segment
 

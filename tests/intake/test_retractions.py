@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from afternote.delivery.client import FhirClient
+from afternote.fhir.client import FhirClient
 from afternote.settings import Settings
 from tests.intake.reading import SERVER, one
 from tests.messages import bundle, document_reference, mdm, notification

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from afternote.intake.markup import html_text
+from afternote.intake.attachments.markup import html_text
 from afternote.language.findings import EXCLUDING
 
 MARKED = re.compile(r"\[([^\[\]|]+)\|([\w-]+)\]")

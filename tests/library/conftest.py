@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from afternote.library import build, vocabulary
-from afternote.library.entries import SITE, Entry
+from afternote.library.records import SITE, PageRecord
 from afternote.settings.library import LibrarySettings
 
 
@@ -12,7 +12,7 @@ from afternote.settings.library import LibrarySettings
 def small_vocabulary(monkeypatch, tmp_path):
     """One built-in page in place of thousands, which keeps each build to a few milliseconds."""
     monkeypatch.setattr(
-        vocabulary, "builtin_entries", lambda: [Entry(SITE + "gout.html", "Gout", synonyms=("podagra",))]
+        vocabulary, "builtin_entries", lambda: [PageRecord(SITE + "gout.html", "Gout", synonyms=("podagra",))]
     )
     monkeypatch.setattr(vocabulary, "digest", lambda: "small")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

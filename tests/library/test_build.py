@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from afternote.cli import main
 from afternote.errors import PermanentError
 from afternote.library import vocabulary
-from afternote.library.entries import SITE, Entry
+from afternote.library.records import SITE, PageRecord
 from afternote.library.search import Query
 from afternote.library.store import open_library
 from afternote.settings.library import LibrarySettings
@@ -57,7 +57,7 @@ def test_the_version_changes_only_with_the_content(settings, build_from, handout
 
 def test_a_new_vocabulary_reaches_a_library_built_before_it(settings, build_from, nlm, monkeypatch):
     before = build_from(nlm).version
-    monkeypatch.setattr(vocabulary, "builtin_entries", lambda: [Entry(SITE + "acne.html", "Acne")])
+    monkeypatch.setattr(vocabulary, "builtin_entries", lambda: [PageRecord(SITE + "acne.html", "Acne")])
     monkeypatch.setattr(vocabulary, "digest", lambda: "upgraded")
     library = open_library(settings)
     assert library.version != before

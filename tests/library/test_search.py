@@ -11,8 +11,8 @@ import pytest
 from pydantic import ValidationError
 
 from afternote.errors import TransientError
-from afternote.library.entries import SITE
 from afternote.library.opensearch import check_connection
+from afternote.library.records import SITE
 from afternote.library.search import Query, terms
 from afternote.library.store import open_library
 from afternote.programs import free_port

@@ -4,25 +4,25 @@ import zipfile
 import pytest
 
 from afternote.errors import PermanentError
-from afternote.library.entries import SITE, Descriptor, Entry
-from afternote.library.lists import read_csv, read_json_lines
+from afternote.library.records import SITE, Descriptor, PageRecord
+from afternote.library.sources.lists import read_csv, read_json_lines
+from afternote.library.sources.topics import read_topics
 from afternote.library.store import open_library
-from afternote.library.topics import read_topics
 from afternote.links import Page
 
-CAST = Entry("https://example.org/cast", "Cast care, at home", synonyms=("splint", "plâtre"))
+CAST = PageRecord("https://example.org/cast", "Cast care, at home", synonyms=("splint", "plâtre"))
 
 
 def test_topics_their_links_and_the_built_in_pages_merge(settings, build_from, nlm):
     build_from(nlm)
     assert open_library(settings).entries() == [
-        Entry(
+        PageRecord(
             SITE + "ency/article/900001.htm",
             "Quillpox swab",
             spanish=Page(SITE + "spanish/ency/article/900001.htm", "Hisopado del cañón", "es"),
         ),
-        Entry(SITE + "gout.html", "Gout", synonyms=("podagra",)),
-        Entry(
+        PageRecord(SITE + "gout.html", "Gout", synonyms=("podagra",)),
+        PageRecord(
             SITE + "quillpox.html",
             "Quillpox",
             synonyms=("Feather fever", "Plume disease"),
@@ -31,7 +31,7 @@ def test_topics_their_links_and_the_built_in_pages_merge(settings, build_from, n
             mesh=("D900001",),
             spanish=Page(SITE + "spanish/quillpox.html", "Fiebre del cañón", "es"),
         ),
-        Entry(SITE + "snorfling.html", "Snorfling", synonyms=("Noisy breathing",)),
+        PageRecord(SITE + "snorfling.html", "Snorfling", synonyms=("Noisy breathing",)),
     ]
 
 
@@ -118,7 +118,7 @@ def test_json_lines_give_a_page_each():
         '{"url": "http://medlineplus.gov/a.html", "title": "A", "summary": null, "spanish_url": "https://example.org/a"}'
     )
     spanish = Page("https://example.org/a", "A", "es")
-    assert list(read_json_lines(text.encode())) == [CAST, Entry(SITE + "a.html", "A", spanish=spanish)]
+    assert list(read_json_lines(text.encode())) == [CAST, PageRecord(SITE + "a.html", "A", spanish=spanish)]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from click.testing import CliRunner
 
 from afternote.cli import main
 from afternote.errors import AfternoteError
-from afternote.library import indexes, sync
-from afternote.library.entries import SITE, Entry
+from afternote.library import sync
+from afternote.library.records import SITE, PageRecord
+from afternote.library.sources import indexes
 from afternote.library.store import open_library
 from afternote.settings.library import LibrarySettings
 from tests.servers.web import serve
@@ -65,7 +66,7 @@ def run(site, **options):
 def test_sync_builds_from_the_newest_files_and_the_indexes(site, settings):
     built = run(site)
     swab, drug = (entry for entry in reversed(open_library(settings).entries()) if "90000" in entry.url)
-    assert drug == Entry(SITE + "druginfo/meds/a900002.html", "Zorbamycin", synonyms=("Zorbex", "ZBM"))
+    assert drug == PageRecord(SITE + "druginfo/meds/a900002.html", "Zorbamycin", synonyms=("Zorbex", "ZBM"))
     assert (swab.title, swab.synonyms, swab.spanish.title) == ("Quill test", ("Quillpox swab",), "Hisopado del cañón")
     assert (built.pages, built.descriptors) == (5, 1)
     assert run(site).version == built.version

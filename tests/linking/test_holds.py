@@ -3,9 +3,9 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from afternote.library import vocabulary
-from afternote.linking.holds import barred, link_holds, note_holds
 from afternote.linking.linker import Linker
 from afternote.notes import Coding, Demographics
+from afternote.policy.holds import exclusion, link_holds, note_holds
 from afternote.settings import Settings
 from tests.delivery.support import analysis, link, note
 
@@ -184,7 +184,7 @@ def test_adolescence_counts_when_the_note_was_written_and_now(years):
     ],
 )
 def test_some_notes_get_not_even_a_draft(event, found, reason):
-    assert barred(event, found, SETTINGS, Demographics()) == reason
+    assert exclusion(event, found, SETTINGS, Demographics()) == reason
 
 
 def test_the_full_librarys_mesh_trees_hold_no_everyday_concept(full_library, monkeypatch):

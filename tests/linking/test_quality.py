@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from afternote.evaluation.product_study import figures
 from afternote.linking.linker import Linker
 from afternote.settings import Settings
 from afternote.training.corpus import read_notes
-from afternote.training.product_study import figures
 
 
 @pytest.fixture(scope="module")

@@ -9,15 +9,15 @@ from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
-from afternote.runtime import keys
-from afternote.runtime.connection import connect
-from afternote.runtime.counters import running_counts
-from afternote.runtime.history import trace
-from afternote.runtime.inbox import Inbox, Message
-from afternote.runtime.keys import Lane
-from afternote.runtime.private_redis import PrivateRedis
-from afternote.runtime.status import read_status
+from afternote.demo.private_redis import PrivateRedis
 from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.connection import connect
+from afternote.store.frequencies.counters import running_counts
+from afternote.store.history import trace
+from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Inbox, Message
+from afternote.store.status import read_status
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -1,4 +1,4 @@
-from afternote.runtime.by_hand import clear_removals, list_removals
+from afternote.store.removals import clear_removals, list_removals
 from tests.messages import mdm
 from tests.runtime.site import ASTHMA, Site
 

@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from afternote.errors import PermanentError, TransientError
-from afternote.runtime.connection import check_redis, connect
-from afternote.runtime.inbox import AsyncInbox, Inbox
 from afternote.settings import Settings
+from afternote.store.connection import check_redis, connect
+from afternote.store.queues.inbox import AsyncInbox, Inbox
 
 
 def bodies(client):

@@ -6,16 +6,16 @@ import random
 import pytest
 
 from afternote.errors import PermanentError
+from afternote.lifecycle import STALE
 from afternote.notes import DocumentId
-from afternote.runtime import failures, keys
-from afternote.runtime.by_hand import list_removals
-from afternote.runtime.erasure import erase
-from afternote.runtime.keys import Lane
-from afternote.runtime.lifecycle import STALE
-from afternote.runtime.packing import unpack_record
-from afternote.runtime.refresh import refresh
-from afternote.runtime.shadow import sample_shadow
-from afternote.server.actions import Operator
+from afternote.operations.actions import Operator
+from afternote.store import failures, keys
+from afternote.store.erasure import erase
+from afternote.store.frequencies.refresh import refresh
+from afternote.store.keys import Lane
+from afternote.store.ledger.packing import unpack_record
+from afternote.store.ledger.shadow import sample_shadow
+from afternote.store.removals import list_removals
 from tests.messages import (
     MRN_SYSTEM,
     attachment,

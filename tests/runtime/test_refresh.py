@@ -8,14 +8,15 @@ import pytest
 from click.testing import CliRunner
 
 from afternote.cli import main
+from afternote.digests import digest
 from afternote.errors import TransientError
-from afternote.runtime import keys
-from afternote.runtime.counters import AttributeNumbers, PublishedSnapshot, bucket_of, running_counts
-from afternote.runtime.refresh import AlreadyRunning, last_refresh, refresh
 from afternote.runtime.schedule import latest_night, refresh_is_due
-from afternote.runtime.transaction import Lost, Transaction
 from afternote.salience.frequencies import ALL_NOTES, Counts
 from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.frequencies.counters import AttributeNumbers, PublishedSnapshot, bucket_of, running_counts
+from afternote.store.frequencies.refresh import AlreadyRunning, last_refresh, refresh
+from afternote.store.transaction import Lost, Transaction
 
 TODAY = int(time.time()) // 86_400
 ATTRIBUTES = [f"finding {number}" for number in range(40)]
@@ -33,7 +34,7 @@ class Notes:
         """Add, edit or withdraw notes. A tenth are too old to be kept."""
         transaction = Transaction(self.redis)
         for _ in range(count):
-            key = keys.digest(self.random.randrange(among))
+            key = digest(self.random.randrange(among))
             day = TODAY - self.random.choice([0, 1, 30, 100, 200, 300, 364, 365, 365, 366])
             note = (day, self.random.choice(["PN", "DS", ""]), self.random.sample(ATTRIBUTES, 5))
             self.standing[key] = None if self.random.random() < 0.2 else note

@@ -7,10 +7,10 @@ import msgspec
 
 from afternote.library import sync
 from afternote.library.store import open_library
-from afternote.runtime import failures, keys
-from afternote.runtime.history import trace
 from afternote.runtime.schedule import keep_schedule
 from afternote.settings import Settings
+from afternote.store import failures, keys
+from afternote.store.history import trace
 from tests.library.test_sync import Site as NlmSite
 from tests.servers.web import serve
 

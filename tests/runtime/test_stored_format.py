@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from afternote.runtime import failures, keys
-from afternote.runtime.connection import FORMAT_VERSION
-from afternote.runtime.counters import PublishedSnapshot
-from afternote.runtime.erasure import erase
-from afternote.runtime.refresh import refresh
-from afternote.runtime.shadow import sample_shadow
-from afternote.runtime.status import pause, resume
+from afternote.store import failures, keys
+from afternote.store.connection import FORMAT_VERSION
+from afternote.store.erasure import erase
+from afternote.store.frequencies.counters import PublishedSnapshot
+from afternote.store.frequencies.refresh import refresh
+from afternote.store.ledger.shadow import sample_shadow
+from afternote.store.status import pause, resume
 from tests.messages import mdm
 from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, Site, topics, until
 

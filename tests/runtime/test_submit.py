@@ -3,8 +3,8 @@ import gzip
 from click.testing import CliRunner
 
 from afternote.cli import main
-from afternote.runtime.connection import connect
 from afternote.settings import Settings
+from afternote.store.connection import connect
 from tests.messages import document_reference, mdm
 
 

@@ -9,14 +9,14 @@ import pytest
 from afternote.library.build import build
 from afternote.linking.linker import prepare
 from afternote.notes import DocumentId
-from afternote.runtime import failures, keys
 from afternote.runtime.analysis import NO_BODY
-from afternote.runtime.by_hand import list_removals
-from afternote.runtime.erasure import Erased, erase
-from afternote.runtime.keys import Lane
-from afternote.runtime.refresh import last_refresh
 from afternote.runtime.schedule import trim_outbox
-from afternote.runtime.status import by_minute, pause, resume
+from afternote.store import failures, keys
+from afternote.store.erasure import Erased, erase
+from afternote.store.frequencies.refresh import last_refresh
+from afternote.store.keys import Lane
+from afternote.store.removals import list_removals
+from afternote.store.status import by_minute, pause, resume
 from tests.messages import mdm
 from tests.runtime.saboteur import CRASH, HANG, RAISE
 from tests.runtime.site import ASTHMA, GOUT, Site, descendants, is_alive, topics, until

@@ -5,9 +5,9 @@ import re
 import httpx
 
 from afternote.programs import free_port
-from afternote.runtime import keys
-from afternote.runtime.by_hand import ask_removal
-from afternote.runtime.transaction import transact
+from afternote.store import keys
+from afternote.store.removals import ask_removal
+from afternote.store.transaction import transact
 from tests.messages import mdm
 from tests.runtime.site import Site, until
 
@@ -45,7 +45,7 @@ class Served(Site):
         return client, re.search(r'name="csrf_token" value="([^"]+)"', page.text)[1]
 
 
-def clear_chores(site):
+def clear_manual_tasks(site):
     site.redis.delete(keys.PAUSED, keys.FAILURES, keys.FAILED_BODIES, keys.BY_HAND)
     site.settle()
 

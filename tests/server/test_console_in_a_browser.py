@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from afternote.notes import DocumentId
 from tests.messages import mdm
 from tests.runtime.site import until
-from tests.server.served import PASSWORD, Served, ask_to_remove, clear_chores, from_a_test_system
+from tests.server.served import PASSWORD, Served, ask_to_remove, clear_manual_tasks, from_a_test_system
 
 expect.set_options(timeout=30_000)
 
@@ -34,7 +34,7 @@ def press(within, name):
 @pytest.fixture
 def console(page, site):
     """Logged in. No test may cause a script error, a breach of the page's policy or a request to another host."""
-    clear_chores(site)
+    clear_manual_tasks(site)
     faults = []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))

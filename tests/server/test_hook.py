@@ -8,11 +8,11 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from afternote.delivery.client import FhirClient
+from afternote.fhir.client import FhirClient
 from afternote.intake.reader import read_message, stand_in
-from afternote.runtime.inbox import AsyncInbox
-from afternote.server.hook import mount_hook
+from afternote.server.subscription.hook import mount_hook
 from afternote.settings import Settings
+from afternote.store.queues.inbox import AsyncInbox
 from tests.messages import NOTE, attachment, diagnostic_report, document_reference, notification
 
 LOGIN = {"Authorization": "Bearer s3cret"}

@@ -22,12 +22,12 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from afternote.errors import PermanentError
+from afternote.hl7.acknowledgements import Verdict, acknowledgement
+from afternote.hl7.frames import END, START, Framer
 from afternote.intake.reader import NOT_KEPT, read_message, stand_in
-from afternote.runtime.inbox import AsyncInbox
-from afternote.server.acknowledgements import Verdict, acknowledgement
-from afternote.server.mllp import mllp_listener
-from afternote.server.mllp_frames import END, START, Framer
+from afternote.server.mllp.listener import mllp_listener
 from afternote.settings import Settings
+from afternote.store.queues.inbox import AsyncInbox
 from tests.messages import document_reference, mdm, obx
 
 
@@ -212,7 +212,7 @@ def test_a_stop_stores_what_a_sender_who_wants_no_reply_has_sent(redis_client):
 
 
 def test_a_stop_while_redis_is_down_logs_from_when_that_sender_must_send_again(own_redis, monkeypatch):
-    monkeypatch.setattr("afternote.server.mllp._CLOSING_SECONDS", 0.2)
+    monkeypatch.setattr("afternote.server.mllp.listener._CLOSING_SECONDS", 0.2)
     own_redis.kill()
     with capture_logs() as lines:
         send_and_stop(START + asking("NE", "NE") + END + START + mdm() + END)

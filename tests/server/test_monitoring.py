@@ -10,7 +10,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from afternote import programs
-from afternote.runtime import keys
+from afternote.store import keys
 from tests.messages import mdm
 from tests.runtime.site import until
 from tests.server.served import Served, from_a_test_system

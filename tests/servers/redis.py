@@ -3,7 +3,7 @@
 import pytest
 import redis
 
-from afternote.runtime.private_redis import PrivateRedis
+from afternote.demo.private_redis import PrivateRedis
 
 
 @pytest.fixture(scope="session")

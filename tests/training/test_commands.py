@@ -7,12 +7,12 @@ from click.testing import CliRunner
 
 from afternote.cli import main
 from afternote.errors import PermanentError
+from afternote.evaluation.frequency_study import a_prime, graded_attributes
+from afternote.evaluation.scoring import average_precision
 from afternote.linking.linker import Linker
 from afternote.linking.model import FILE_NAME
 from afternote.settings import Settings
 from afternote.training.corpus import LabelledNote, Need, read_notes
-from afternote.training.frequency_study import a_prime, graded_attributes
-from afternote.training.scoring import average_precision
 
 GOUT = Need("gout", 2, ("gout.html", "other.html"), ("gout",))
 

@@ -6,10 +6,10 @@ import io
 import pytest
 
 from afternote.errors import PermanentError
+from afternote.evaluation.sheet import make_sheet, score_sheet
 from afternote.links import Analysis, Link, Page, SemanticType, Versions
 from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
 from afternote.settings import Settings
-from afternote.training.sheet import make_sheet, score_sheet
 
 VERDICT, MISSED = 11, 12
 SCORES = {"notes": 3, "links marked": 4, "links not marked": 2, "precision": 0.5, "misleading": 0.25}

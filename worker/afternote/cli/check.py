@@ -27,7 +27,7 @@ def check(files: tuple[Path, ...], source: str | None) -> None:
         from afternote.cli.check_message import check_messages
 
         raise SystemExit(int(not check_messages(files, load_settings(), source)))
-    from afternote.server.checks import run_checks
+    from afternote.operations.checks import run_checks
 
     faults = 0
     for subject, (mark, words) in run_checks():

@@ -7,11 +7,11 @@ import click
 
 from afternote.cli.terminal import printable
 from afternote.errors import PermanentError
+from afternote.hl7.acknowledgements import Verdict, acknowledgement
 from afternote.intake.conformance import faults_of
 from afternote.intake.files import split_file
 from afternote.intake.reader import read_message
 from afternote.notes import Demographics, DocumentId, Identity, NoteEvent, Outcome
-from afternote.server.acknowledgements import Verdict, acknowledgement
 from afternote.settings import Settings
 
 _TEXT_LINES = 6

@@ -22,14 +22,14 @@ def evaluate(file: Path, training: tuple[Path, ...], wikipedia: Path | None, onl
     With no --train, the studies that fit or count use half of the notes and score the other half.
     """
     if file.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-        from afternote.training.report import Table
-        from afternote.training.sheet import score_sheet
+        from afternote.evaluation.report import Table
+        from afternote.evaluation.sheet import score_sheet
 
         click.echo(Table.of("sheet", "The marked sheet", {"Afternote": score_sheet(file)}).markdown())
         return
 
+    from afternote.evaluation.studies import Evaluation, write_report
     from afternote.training.corpus import read_notes
-    from afternote.training.evaluation import Evaluation, write_report
     from afternote.training.wikipedia import read_articles
 
     articles = list(read_articles(wikipedia)) if wikipedia else []

@@ -7,12 +7,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from afternote.cli.link_output import describe, explain_notes
+from afternote.cli.markup import Markup, Row, mark_up
 from afternote.cli.terminal import printable
 from afternote.errors import PermanentError
 from afternote.intake.files import read_file
 from afternote.linking.linker import Linker
-from afternote.linking.markup import Markup, Row, mark_up
-from afternote.linking.output import describe, explain_notes
 from afternote.settings import load_settings
 
 _STYLES = {"plain": "", "linked": "bold green", "passed": "blue", "excluded": "red strike", "cue": "underline"}
@@ -48,7 +48,7 @@ def _write_page(notes: list[Markup], out: Path, note_file: Path) -> None:
 
     if out.exists() and out.samefile(note_file):
         raise PermanentError("--html names the note itself; give another file")
-    template = Environment(loader=PackageLoader("afternote.linking"), autoescape=True).get_template("explain.html")
+    template = Environment(loader=PackageLoader("afternote.cli"), autoescape=True).get_template("explain.html")
     try:
         out.touch(mode=0o600)  # it holds the note's text
         out.write_text(template.render(notes=notes), encoding="utf-8")

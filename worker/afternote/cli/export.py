@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
-from afternote.delivery import bulk
-from afternote.delivery.client import FhirClient
+from afternote.fhir import bulk
+from afternote.fhir.client import FhirClient
 from afternote.settings import load_settings
 
 

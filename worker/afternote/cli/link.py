@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 import msgspec
 
+from afternote.cli.link_output import LinkOutput, describe, explain_notes
 from afternote.cli.terminal import printable
 from afternote.intake.files import read_file
 from afternote.linking.linker import Linker
-from afternote.linking.output import LinkOutput, describe, explain_notes
 from afternote.settings import load_settings
 
 

@@ -13,12 +13,13 @@ from afternote import logs
 from afternote.cli.private_files import create_private
 from afternote.cli.tables import columns
 from afternote.cli.terminal import printable
-from afternote.runtime import by_hand, failures, history
-from afternote.runtime.connection import connect
-from afternote.runtime.failures import Failure
-from afternote.server.actions import Operator
-from afternote.server.words import ago, count, sentence
+from afternote.operations.actions import Operator
+from afternote.operations.words import ago, count, sentence
 from afternote.settings import load_settings
+from afternote.store import failures, history
+from afternote.store.connection import connect
+from afternote.store.failures import Failure
+from afternote.store.removals import list_removals as read_removals
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print a JSON object a line.")
 _ids = click.argument("ids", metavar="[ID]...", nargs=-1)
@@ -121,7 +122,7 @@ def removals() -> None:
 @_json
 def list_removals(as_json: bool) -> None:
     """Show them, oldest first."""
-    found = by_hand.list_removals(_operator().redis)
+    found = read_removals(_operator().redis)
     if as_json:
         _print_json(found)
         return
@@ -135,7 +136,7 @@ def done(resources: tuple[str, ...]) -> None:
     """Take resources, each named as Type/id, off the list once they have been dealt with."""
     operator = _operator()
     # An entry may have a remark after the resource's name.
-    names = {each.resource: each.resource.partition(" ")[0] for each in by_hand.list_removals(operator.redis)}
+    names = {each.resource: each.resource.partition(" ")[0] for each in read_removals(operator.redis)}
     _require_known(resources, {*names, *names.values()}, "not on the list")
     click.echo(sentence(operator.removed([entry for entry, name in names.items() if {entry, name} & set(resources)])))
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from afternote.cli.private_files import create_private
-from afternote.runtime.connection import connect
-from afternote.runtime.shadow import sample_shadow
-from afternote.server.words import count
+from afternote.evaluation.sheet import make_sheet
+from afternote.operations.words import count
 from afternote.settings import load_settings
-from afternote.training.sheet import make_sheet
+from afternote.store.connection import connect
+from afternote.store.ledger.shadow import sample_shadow
 
 
 @click.group()

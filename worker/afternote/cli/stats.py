@@ -8,12 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from afternote.errors import PermanentError
-from afternote.runtime.connection import check_redis, connect
-from afternote.runtime.counters import running_counts
-from afternote.runtime.refresh import Refresh, last_refresh, refresh
 from afternote.salience.frequencies import ALL_NOTES
-from afternote.salience.summary import Summary, summarise
+from afternote.salience.summary import FrequencySummary, summarise
 from afternote.settings import load_settings
+from afternote.store.connection import check_redis, connect
+from afternote.store.frequencies.counters import running_counts
+from afternote.store.frequencies.refresh import Refresh, last_refresh, refresh
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -69,7 +69,7 @@ def _described(report: Refresh) -> str:
     )
 
 
-def _print_tables(summary: Summary, types: dict[str, int]) -> None:
+def _print_tables(summary: FrequencySummary, types: dict[str, int]) -> None:
     def of_notes(rows: tuple[tuple[str, int], ...]) -> list[tuple[str, int, float]]:
         return [(name, count, count / summary.documents) for name, count in rows]
 

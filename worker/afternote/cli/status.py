@@ -11,12 +11,12 @@ import msgspec
 from afternote.cli.tables import columns
 from afternote.cli.terminal import printable
 from afternote.errors import AfternoteError, TransientError
-from afternote.runtime.connection import Redis
-from afternote.runtime.status import Status, live_workers
-from afternote.server.concerns import Level, is_stalled, level_of, unreadable
-from afternote.server.watch import Look, Watch
-from afternote.server.words import ago, count, duration, latency, size
+from afternote.operations.alerts import Level, is_stalled, level_of, unreadable
+from afternote.operations.health import HealthMonitor, HealthReport
+from afternote.operations.words import ago, count, duration, latency, size
 from afternote.settings import Settings, load_settings
+from afternote.store.connection import Redis
+from afternote.store.status import Status, live_workers
 
 _WATCH_SECONDS = 2
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.CRITICAL: "red"}
@@ -35,9 +35,9 @@ def status(as_json: bool, watch: bool, worker: bool) -> None:
         raise click.UsageError("--worker goes with no other option")
     try:
         settings = load_settings()
-        watcher = Watch(settings)
+        watcher = HealthMonitor(settings)
     except AfternoteError as error:
-        raise SystemExit(_show(Look(None, [unreadable(error)], ""), as_json)) from None
+        raise SystemExit(_show(HealthReport(None, [unreadable(error)], ""), as_json)) from None
     if worker:
         raise SystemExit(_judge_worker(watcher.redis, settings))
     if not watch:
@@ -62,16 +62,16 @@ def _judge_worker(redis: Redis, settings: Settings) -> int:
     return int(not working)
 
 
-def _show(look: Look, as_json: bool) -> int:
-    now, found = look.status, look.concerns
+def _show(look: HealthReport, as_json: bool) -> int:
+    now, found = look.status, look.alerts
     level = level_of(found)
     if as_json:
-        listed = [msgspec.structs.asdict(concern) | {"level": concern.level.name.lower()} for concern in found]
+        listed = [msgspec.structs.asdict(alert) | {"level": alert.level.name.lower()} for alert in found]
         figures = msgspec.to_builtins(now) if now else {}
         click.echo(msgspec.json.encode({"health": level.name.lower(), "concerns": listed} | figures).decode())
         return level.value
-    for concern in found:
-        _verdict(concern.level, f"{concern.what}. {concern.advice}")
+    for alert in found:
+        _verdict(alert.level, f"{alert.what}. {alert.advice}")
     if not found:
         _verdict(level, "All is well.")
     for section in _sections(now) if now else ():

@@ -8,14 +8,14 @@ from rich import progress as bars
 from rich.console import Console
 
 from afternote.errors import PermanentError, TransientError
-from afternote.intake.er7 import trimmed
+from afternote.hl7.er7 import trimmed
 from afternote.intake.files import split_file
 from afternote.intake.splitting import is_hl7, is_json
-from afternote.runtime.connection import check_redis, connect
-from afternote.runtime.inbox import Message
-from afternote.runtime.keys import Lane
-from afternote.runtime.submission import Submission
+from afternote.operations.submit import Submission
 from afternote.settings import load_settings
+from afternote.store.connection import check_redis, connect
+from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Message
 
 _NO_MESSAGE = "is neither HL7 v2 nor FHIR JSON, so it will be listed as failed; `afternote link` reads a bare note"
 

@@ -1,1 +1,1 @@
-"""Links to the chart: FHIR resources, the FHIR client and patient look-up."""
+"""Writing a plan to a destination, with a journal that makes every write safe to repeat."""

@@ -14,18 +14,18 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 from pydantic import SecretStr
 
+from afternote.demo.private_redis import PrivateRedis
 from afternote.errors import PermanentError
 from afternote.programs import free_port
-from afternote.runtime.connection import connect
-from afternote.runtime.inbox import Inbox
-from afternote.runtime.private_redis import PrivateRedis
 from afternote.settings import Settings
+from afternote.store.connection import connect
+from afternote.store.queues.inbox import Inbox
 
 _PATIENCE_SECONDS = 180
 _STOP_SECONDS = 30
 
 
-class Login(Struct, frozen=True):
+class ConsoleLogin(Struct, frozen=True):
     url: str
     name: str
     password: str
@@ -56,9 +56,9 @@ class Site:
                 stderr=log,
             )
 
-    def serve(self, port: int | None) -> Login:
+    def serve(self, port: int | None) -> ConsoleLogin:
         port = port or free_port()
-        login = Login(f"http://127.0.0.1:{port}/", "demo", secrets.token_hex(8))
+        login = ConsoleLogin(f"http://127.0.0.1:{port}/", "demo", secrets.token_hex(8))
         self.start("serve", http_port=port, mllp_port=0, console_users__demo=login.password)
         self.wait_until(lambda: b"server started" in self._log("serve").read_bytes())
         return login

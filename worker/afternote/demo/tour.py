@@ -10,9 +10,9 @@ from afternote.demo.notes import Example
 from afternote.demo.site import Site
 from afternote.errors import PermanentError
 from afternote.links import Page
-from afternote.runtime import keys
-from afternote.runtime.history import trace
-from afternote.runtime.status import read_status
+from afternote.store import keys
+from afternote.store.history import trace
+from afternote.store.status import read_status
 
 Bundle = dict[str, Any]
 

@@ -8,9 +8,9 @@ from itertools import count
 
 from afternote.demo.notes import CANCELLATION, DEPRESSION, DIABETES, DISCHARGE, DRAFT, MISFILED, Example
 from afternote.demo.site import Site
-from afternote.runtime import keys
-from afternote.runtime.connection import redis_errors
-from afternote.runtime.inbox import Message
+from afternote.store import keys
+from afternote.store.connection import redis_errors
+from afternote.store.queues.inbox import Message
 
 _STORIES: dict[tuple[Example, ...], int] = {  # and how often each is told
     (DISCHARGE,): 25,

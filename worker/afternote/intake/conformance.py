@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from afternote.errors import PermanentError
-from afternote.intake import er7
-from afternote.intake.er7 import Segment
-from afternote.intake.hl7 import sender_of
-from afternote.intake.resources import parse
+from afternote.fhir.elements import parse
+from afternote.hl7 import er7
+from afternote.hl7.er7 import Segment
+from afternote.intake.hl7.message import sender_of
 from afternote.intake.splitting import is_hl7, is_json
 from afternote.settings.intake import IntakeSettings
 

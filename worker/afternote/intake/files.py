@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 
 from afternote.errors import PermanentError
-from afternote.intake.attachments import Content, text_of
-from afternote.intake.er7 import trimmed
+from afternote.hl7.er7 import trimmed
+from afternote.intake.attachments.text import Content, text_of
 from afternote.intake.reader import read_message
 from afternote.intake.screening import ignored, rejected, with_text
 from afternote.intake.splitting import hl7_messages, is_hl7, is_json, json_messages

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from afternote.intake.er7 import Segment
-from afternote.intake.resources import Concept, Meta, Note
+from afternote.fhir.elements import CodeableConcept, Meta, Note
+from afternote.hl7.er7 import Segment
 from afternote.notes import CONFIDENTIALITY, PSYCHOTHERAPY_LABEL, SENSITIVITY, Coding, NoteEvent
 
 _USUAL = {"", "U", "UC", "N", "L", "M", "NORMAL", "USUAL", "USUAL CONTROL", "UNRESTRICTED"}
@@ -70,7 +70,7 @@ def fhir_labels(note: Note, bundle_meta: Meta) -> Iterator[Coding]:
         yield from _local_restriction(concept)
 
 
-def _local_restriction(concept: Concept) -> tuple[Coding, ...]:
+def _local_restriction(concept: CodeableConcept) -> tuple[Coding, ...]:
     if any(coding.code and coding.system.startswith(_STANDARD_SYSTEMS) for coding in concept.coding):
         return ()
     names = [name for coding in concept.coding if (name := coding.code or coding.display)] or [concept.text]

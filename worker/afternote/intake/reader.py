@@ -1,10 +1,10 @@
 """The way in: the bytes of a message to the events that it tells of."""
 
 from afternote.errors import PermanentError
-from afternote.intake.er7 import header_of, trimmed
-from afternote.intake.fhir import read_fhir
-from afternote.intake.hl7 import read_hl7
-from afternote.intake.references import Fetch
+from afternote.hl7.er7 import header_of, trimmed
+from afternote.intake.fhir.message import read_fhir
+from afternote.intake.fhir.references import Fetch
+from afternote.intake.hl7.message import read_hl7
 from afternote.intake.screening import ignored, rejected
 from afternote.intake.splitting import hl7_messages, is_hl7, is_json, json_messages
 from afternote.notes import NoteEvent

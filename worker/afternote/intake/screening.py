@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
-from afternote.intake.attachments import NoText, Text
+from afternote.intake.attachments.text import NoText, Text
 from afternote.intake.labels import labelled
 from afternote.notes import HANDOUT_HEADING, NoteEvent, Outcome
 from afternote.settings.intake import IntakeSettings, Source

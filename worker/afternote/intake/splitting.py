@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 
-from afternote.intake.er7 import PADDING, trimmed
+from afternote.hl7.er7 import PADDING, trimmed
 
 _LEAD = rb"(?:[\x0b\x1c\t ]|\xef\xbb\xbf)*+"
 _HEADER = rb"(?:MSH|FHS|BHS)([^\w\s])(?!\1)[^\w\s]"

@@ -16,7 +16,7 @@ from afternote.language.lexicon import Concept, Lexicon, Listing, Origin, Readin
 from afternote.language.tokens import STOP, WEAK_STOP, Tokenizer
 from afternote.language.trie import VALUE, Trie, longest, node_for
 from afternote.library import vocabulary
-from afternote.library.entries import SITE, Descriptor, Entry
+from afternote.library.records import SITE, Descriptor, PageRecord
 from afternote.library.store import Library
 from afternote.library.vocabulary import Choice
 from afternote.links import SemanticType
@@ -45,7 +45,7 @@ def _recipe() -> str:
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 
-def compile_lexicon(entries: Sequence[Entry], descriptors: Sequence[Descriptor]) -> Lexicon:
+def compile_lexicon(entries: Sequence[PageRecord], descriptors: Sequence[Descriptor]) -> Lexicon:
     compiler = _Compiler()
     compiler.add_vocabulary()
     spellings = defaultdict(list)
@@ -103,7 +103,7 @@ class _Compiler:
             for variant in _variants(keys):
                 self._add(variant, meaning)
 
-    def add_pages(self, entries: Sequence[Entry]) -> None:
+    def add_pages(self, entries: Sequence[PageRecord]) -> None:
         ordered = sorted(entries, key=_precedence)
         owners = [self._add_title(entry) for entry in ordered]
         for entry, owner in sorted(zip(ordered, owners, strict=True), key=lambda pair: _is_topic(pair[0])):
@@ -113,7 +113,7 @@ class _Compiler:
                 if owner is not None and _is_true_synonym(synonym, entry):
                     self._add_found(synonym, pack(owner, Origin.SYNONYM))
 
-    def add_mesh(self, descriptors: Sequence[Descriptor], entries: Sequence[Entry]) -> None:
+    def add_mesh(self, descriptors: Sequence[Descriptor], entries: Sequence[PageRecord]) -> None:
         by_id = {descriptor.id: descriptor for descriptor in descriptors}
         topics = {entry.mesh[0]: entry.url for entry in entries if len(entry.mesh) == 1}
         owners: dict[str, int] = {}
@@ -138,7 +138,7 @@ class _Compiler:
                 del node[VALUE]
         _prune(self.terms)
 
-    def _add_title(self, entry: Entry) -> int | None:
+    def _add_title(self, entry: PageRecord) -> int | None:
         semantic_type = titles.type_of_page(entry.url, entry.title)
         name, tag = entry.title, titles.patient_of(entry.title)
         if semantic_type is SemanticType.MEDICINE:
@@ -159,7 +159,7 @@ class _Compiler:
                 self.concepts[owner] = replace(concept, pages=(*concept.pages, Choice(entry.url, tag)))
         return owner
 
-    def _prefer(self, owner: int | None, entry: Entry) -> None:
+    def _prefer(self, owner: int | None, entry: PageRecord) -> None:
         """A hospital's own handout comes before MedlinePlus's pages for the concept that it names."""
         if owner is not None:
             concept = self.concepts[owner]
@@ -282,7 +282,7 @@ def _prune(node: Trie) -> bool:
     return bool(node)
 
 
-def _is_true_synonym(synonym: str, entry: Entry) -> bool:
+def _is_true_synonym(synonym: str, entry: PageRecord) -> bool:
     """NLM's synonyms include mere signposts: "Joint" for marijuana, "Vein" for varicose veins."""
     if not entry.url.startswith(SITE) or titles.type_of_page(entry.url, "") is SemanticType.MEDICINE:
         return True
@@ -293,11 +293,11 @@ def _is_true_synonym(synonym: str, entry: Entry) -> bool:
     )
 
 
-def _is_topic(entry: Entry) -> bool:
+def _is_topic(entry: PageRecord) -> bool:
     return "/" not in entry.url.removeprefix(SITE)
 
 
-def _precedence(entry: Entry) -> tuple[bool, bool, bool, int]:
+def _precedence(entry: PageRecord) -> tuple[bool, bool, bool, int]:
     """Topics name a concept first, then articles and medicines, then genetics; a hospital's pages join them last."""
     return not entry.url.startswith(SITE), not _is_topic(entry), "/genetics/" in entry.url, len(entry.title)
 

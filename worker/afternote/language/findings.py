@@ -37,7 +37,7 @@ class Finding(Struct, frozen=True, gc=False):
         return not EXCLUDING.isdisjoint(self.modifiers)
 
 
-class Patient(Struct, frozen=True):
+class StatedPatient(Struct, frozen=True):
     age: float | None = None
     sex: Sex | None = None
     deceased: bool = False
@@ -48,7 +48,7 @@ class ParsedNote(Struct, frozen=True):
     keys: list[str]
     sentences: list[Sentence]
     findings: list[Finding]
-    patient: Patient
+    patient: StatedPatient
     psychotherapy: bool
 
     def quote(self, span: Finding | Modifier) -> str:

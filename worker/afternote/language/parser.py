@@ -7,7 +7,7 @@ from itertools import repeat
 from afternote.language.age import age_and_sex
 from afternote.language.bars import has_died, is_psychotherapy
 from afternote.language.cues import FARTHEST_BEHIND
-from afternote.language.findings import Finding, Modifier, ParsedNote, Patient
+from afternote.language.findings import Finding, Modifier, ParsedNote, StatedPatient
 from afternote.language.lexicon import Lexicon, unpack
 from afternote.language.mentions import Mention, find_mentions
 from afternote.language.modifiers import Scope, SentenceReader
@@ -42,7 +42,7 @@ class Parser:
         self, tokens: list[list[Token]], keys: list[list[str]], mentions: list[list[Mention]]
     ) -> list[ParsedNote]:
         found = list(map(sentences, tokens, keys, map(_inside_terms, mentions)))
-        patients = [Patient(*age_and_sex(*one), has_died(*one)) for one in zip(tokens, keys, found, strict=True)]
+        patients = [StatedPatient(*age_and_sex(*one), has_died(*one)) for one in zip(tokens, keys, found, strict=True)]
         findings = list(map(self._findings, keys, found, mentions))
         return list(map(ParsedNote, tokens, keys, found, findings, patients, map(is_psychotherapy, tokens, keys)))
 

@@ -7,10 +7,10 @@ from pathlib import Path, PurePath
 from msgspec import Struct
 
 from afternote.errors import PermanentError, TransientError
-from afternote.library.editions import Editions, Source
-from afternote.library.entries import Descriptor
-from afternote.library.files import Material, read_folder
+from afternote.library.editions import Editions, SourceFile
 from afternote.library.progress import Progress, silent
+from afternote.library.records import Descriptor
+from afternote.library.sources.files import Material, read_folder
 from afternote.library.store import Library
 from afternote.settings.library import LibrarySettings
 
@@ -95,12 +95,12 @@ def _install(
     )
 
 
-def _in_use(editions: Editions) -> tuple[list[Source], list[Descriptor]]:
+def _in_use(editions: Editions) -> tuple[list[SourceFile], list[Descriptor]]:
     edition = editions.current()
     return (edition.sources(), edition.descriptors()) if edition else ([], [])
 
 
-def _is_replaced(old: Source, sources: list[Source], folder: Path | None) -> bool:
+def _is_replaced(old: SourceFile, sources: list[SourceFile], folder: Path | None) -> bool:
     same_kind = [PurePath(new.name).name for new in sources if new.kind == old.kind]
     if old.kind != "list":
         return bool(same_kind)

@@ -22,7 +22,7 @@ from typing import Literal, TypeVar
 import msgspec
 
 from afternote.errors import PermanentError
-from afternote.library.entries import Descriptor, Entry
+from afternote.library.records import Descriptor, PageRecord
 
 FORMAT = 1
 T = TypeVar("T")
@@ -31,12 +31,12 @@ T = TypeVar("T")
 Kind = Literal["topics", "index", "list", "links"]
 
 
-class Source(msgspec.Struct, frozen=True):
+class SourceFile(msgspec.Struct, frozen=True):
     """The entries that one file or download gave."""
 
     kind: Kind
     name: str
-    entries: tuple[Entry, ...]
+    entries: tuple[PageRecord, ...]
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -54,8 +54,8 @@ class Edition:
         if (found := self._read("manifest.json", Manifest).format) != FORMAT:
             raise _unusable(path, f"it has format {found}, and this release reads format {FORMAT}")
 
-    def sources(self) -> list[Source]:
-        return self._read("pages.json", list[Source])
+    def sources(self) -> list[SourceFile]:
+        return self._read("pages.json", list[SourceFile])
 
     def descriptors(self) -> list[Descriptor]:
         return self._read("mesh.json", list[Descriptor])
@@ -100,7 +100,7 @@ class Editions:
         with _exclusive(self.root / ".lock"):
             yield
 
-    def write(self, sources: Sequence[Source], descriptors: Sequence[Descriptor]) -> Edition:
+    def write(self, sources: Sequence[SourceFile], descriptors: Sequence[Descriptor]) -> Edition:
         parts = {"pages.json": sources, "mesh.json": descriptors, "manifest.json": Manifest(FORMAT)}
         files = {name: msgspec.json.encode(part) for name, part in parts.items()}
         path = self.root / sha256(b"".join(files.values())).hexdigest()[:16]

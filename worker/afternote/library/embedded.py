@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 import tantivy
 
 from afternote.errors import TransientError
-from afternote.library.entries import Entry
+from afternote.library.records import PageRecord
 from afternote.library.search import FIELDS, Hit, Plan, document
 
 
 class EmbeddedIndex:
-    def __init__(self, folder: Path, entries: Callable[[], list[Entry]]) -> None:
+    def __init__(self, folder: Path, entries: Callable[[], list[PageRecord]]) -> None:
         self._path = folder / "index"
         self._entries = entries
         # By process id, because a forked child must neither use nor free its parent's.
@@ -50,7 +50,7 @@ class EmbeddedIndex:
         return index
 
 
-def _write(path: Path, entries: list[Entry]) -> None:
+def _write(path: Path, entries: list[PageRecord]) -> None:
     schema = tantivy.SchemaBuilder().add_text_field("url", stored=True, tokenizer_name="raw", index_option="basic")
     for field in FIELDS:
         schema.add_text_field(field, tokenizer_name="whitespace", index_option="freq")

@@ -11,7 +11,7 @@ from typing import Any
 from opensearchpy import OpenSearch, exceptions
 
 from afternote.errors import TransientError
-from afternote.library.entries import Entry
+from afternote.library.records import PageRecord
 from afternote.library.search import FIELDS, Hit, Plan, document
 from afternote.settings.library import LibrarySettings
 
@@ -38,7 +38,7 @@ _INDEX = {
 class OpenSearchIndex:
     """Searches go through an alias that is added only once every page is in, so none sees part of a library."""
 
-    def __init__(self, settings: LibrarySettings, version: str, entries: Callable[[], list[Entry]]) -> None:
+    def __init__(self, settings: LibrarySettings, version: str, entries: Callable[[], list[PageRecord]]) -> None:
         self._settings = settings
         self._entries = entries
         self._name = _index_name(settings, version)
@@ -127,7 +127,7 @@ def _countdown(seconds: float) -> Callable[[], float]:
     return time_left
 
 
-def _creation(entry: Entry) -> tuple[dict[str, Any], dict[str, str]]:
+def _creation(entry: PageRecord) -> tuple[dict[str, Any], dict[str, str]]:
     # A page is never overwritten, since the deleted copy would still count in BM25's statistics.
     return {"create": {"_id": sha256(entry.url.encode()).hexdigest()}}, document(entry)
 

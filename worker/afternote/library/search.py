@@ -10,7 +10,7 @@ from typing import Protocol
 import tantivy
 from msgspec import Struct
 
-from afternote.library.entries import Entry
+from afternote.library.records import PageRecord
 
 # Part of a library's version. Raise it when `terms` or `document` changes, so that indexes are made again.
 INDEX_FORMAT = 2
@@ -69,7 +69,7 @@ def terms(text: str) -> list[str]:
     return _analyser().analyze(_NOISE.sub(" ", text).encode(errors="replace").decode())
 
 
-def document(entry: Entry) -> dict[str, str]:
+def document(entry: PageRecord) -> dict[str, str]:
     """The URL, and each field's terms between spaces."""
     each_name = [terms(name) for name in (entry.title, *entry.synonyms)]
     title = each_name[0]

@@ -11,7 +11,7 @@ from afternote.errors import PermanentError
 from afternote.library import vocabulary
 from afternote.library.editions import Edition, Editions, Kind
 from afternote.library.embedded import EmbeddedIndex
-from afternote.library.entries import Descriptor, Entry, merge
+from afternote.library.records import Descriptor, PageRecord, merge
 from afternote.library.search import INDEX_FORMAT, BackEnd, Hit, Query, search
 from afternote.programs import cache_folder
 from afternote.settings.library import LibrarySettings
@@ -32,7 +32,7 @@ class Library:
         self.version = f"{'full' if edition else 'built-in'}-{digest}"
         self.folder = _folder(edition, self.version)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[PageRecord]:
         """The English pages, in order of URL. Each call reads them again, so that a worker need not hold them."""
         return _entries(self._edition)
 
@@ -67,7 +67,7 @@ def open_library(settings: LibrarySettings) -> Library:
     return Library(settings, Editions(settings.home).current())
 
 
-def _entries(edition: Edition | None) -> list[Entry]:
+def _entries(edition: Edition | None) -> list[PageRecord]:
     sources = sorted(edition.sources() if edition else [], key=lambda source: get_args(Kind).index(source.kind))
     return merge([*(entry for source in sources for entry in source.entries), *vocabulary.builtin_entries()])
 

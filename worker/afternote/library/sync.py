@@ -11,13 +11,13 @@ import httpx
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
-from afternote.library import indexes
 from afternote.library.build import Built, Prepare, install
-from afternote.library.editions import Source
-from afternote.library.entries import SITE, Entry, canonical, merge
-from afternote.library.files import Material, read_folder
-from afternote.library.markup import parse_html
+from afternote.library.editions import SourceFile
 from afternote.library.progress import Progress, silent
+from afternote.library.records import SITE, PageRecord, canonical, merge
+from afternote.library.sources import indexes
+from afternote.library.sources.files import Material, read_folder
+from afternote.library.sources.markup import parse_html
 from afternote.library.web import Downloader, NotFoundError, downloader
 from afternote.settings.library import LibrarySettings
 
@@ -44,7 +44,7 @@ def _download(web: Downloader, settings: LibrarySettings, folder: Path, progress
     # Named without the folder or the date, so that the same content gives the same version.
     material.sources = [replace(source, name="MedlinePlus's health topics") for source in material.sources]
     listed = _listed_pages(web, settings.medlineplus_url, progress)
-    material.sources.append(Source("index", "MedlinePlus's drug and encyclopedia indexes", tuple(listed)))
+    material.sources.append(SourceFile("index", "MedlinePlus's drug and encyclopedia indexes", tuple(listed)))
     return material
 
 
@@ -86,8 +86,8 @@ def _save(web: Downloader, url: str, folder: Path, progress: Progress) -> None:
     web.get(url, write)
 
 
-def _listed_pages(web: Downloader, site: str, progress: Progress) -> list[Entry]:
-    entries: list[Entry] = []
+def _listed_pages(web: Downloader, site: str, progress: Progress) -> list[PageRecord]:
+    entries: list[PageRecord] = []
     paths = (*indexes.PATHS, *indexes.OPTIONAL_PATHS)
     for done, path in enumerate(paths, 1):
         with suppress(*([NotFoundError] if path in indexes.OPTIONAL_PATHS else [])):

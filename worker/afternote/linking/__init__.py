@@ -1,1 +1,1 @@
-"""Findings to links: queries, ranking, and what to hold for review."""
+"""From findings to ranked links: candidates, their pages, ranking, and the reasons given."""

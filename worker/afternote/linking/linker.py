@@ -14,7 +14,7 @@ from afternote.language.parser import Parser
 from afternote.library.store import Library, open_library
 from afternote.linking import reasons
 from afternote.linking.candidates import Candidate, gather
-from afternote.linking.features import Describer
+from afternote.linking.features.extractor import FeatureExtractor
 from afternote.linking.model import FILE_NAME, SHIPPED, Model, load_model
 from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
@@ -61,7 +61,7 @@ class Linker:
         self.lexicon = load_lexicon(library)
         self.parser = Parser(self.lexicon, frozenset(model.real_words))
         self._pages = PageFinder(library, self.lexicon)
-        self._describer = Describer(model.evidence)
+        self._describer = FeatureExtractor(model.evidence)
         self._ranker = Ranker(model.networks, model.evidence.vectors)
 
     @classmethod

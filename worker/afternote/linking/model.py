@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from afternote.errors import PermanentError
 from afternote.language.crf import CrfWeights
-from afternote.linking.wording import WordWeights
+from afternote.linking.features.context_words import WordWeights
 from afternote.salience.frequencies import Snapshot
 
 FORMAT = 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from afternote.errors import PermanentError
-from afternote.linking.features import Matrix
+from afternote.linking.features.extractor import Matrix
 from afternote.linking.model import Network
 
 

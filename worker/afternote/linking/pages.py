@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from afternote.language import titles
-from afternote.language.findings import Patient
+from afternote.language.findings import StatedPatient
 from afternote.language.lexicon import ROUTES, Lexicon
 from afternote.library.search import Query, terms
 from afternote.library.store import Library
@@ -20,7 +20,7 @@ class PageFinder:
         self._library, self._lexicon = library, lexicon
         self._found: dict[str, tuple[Choice, ...]] = {}  # by concept, so it is no larger than the lexicon
 
-    def eligible(self, candidates: Sequence[Candidate], patient: Patient) -> list[Candidate]:
+    def eligible(self, candidates: Sequence[Candidate], patient: StatedPatient) -> list[Candidate]:
         """The candidates that are not ruled out and have a page for this patient."""
         candidates = [candidate for candidate in candidates if not candidate.dropped]
         self._search([c.concept.name for c in candidates if c.concept.searched and c.concept.name not in self._found])
@@ -62,7 +62,7 @@ def _is_pregnancy(candidate: Candidate) -> bool:
     return "pregnancy" in names and any("history" not in finding.modifiers for finding in candidate.live)
 
 
-def _patient_tags(patient: Patient, pregnant: bool) -> dict[str, bool]:
+def _patient_tags(patient: StatedPatient, pregnant: bool) -> dict[str, bool]:
     """Which tags fit the patient. A tag is absent where the note does not tell."""
     fits = {"pregnant": True} if pregnant and patient.sex != "male" else {}
     if patient.age is not None:

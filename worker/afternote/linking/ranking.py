@@ -7,10 +7,10 @@ from operator import attrgetter
 import numpy as np
 
 from afternote.linking.candidates import Candidate
-from afternote.linking.features import FEATURES, Matrix
+from afternote.linking.features.extractor import FEATURES, Matrix
+from afternote.linking.features.relative import RELATIVE_FEATURES, RelativeFeatures
 from afternote.linking.model import Network, Vectors
 from afternote.linking.network import Predictor
-from afternote.linking.standing import STANDING, Standing
 
 MOST_LINKS = 5
 MOST_COMPARED = 300
@@ -28,13 +28,13 @@ class Ranker:
 
     def __init__(self, networks: tuple[Network, Network], vectors: Vectors) -> None:
         self._first = Predictor(networks[0], FEATURES)
-        self._second = Predictor(networks[1], FEATURES + STANDING)
-        self._standing = Standing(vectors)
+        self._second = Predictor(networks[1], FEATURES + RELATIVE_FEATURES)
+        self._standing = RelativeFeatures(vectors)
 
     def score(self, eligible: Sequence[list[Candidate]], own: Matrix) -> None:
         """`own` has a row for each candidate of each note."""
         first = self._first(own)
-        standing = np.empty((len(own), len(STANDING)), np.float32)
+        standing = np.empty((len(own), len(RELATIVE_FEATURES)), np.float32)
         start = 0
         for of_note in eligible:
             # Each is compared with each, so a huge note is taken in parts.

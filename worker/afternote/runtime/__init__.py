@@ -1,1 +1,1 @@
-"""The queue at work: Celery, the inbox, the ledger, counters and schedules."""
+"""Processes and loops: the supervisor, the Celery tasks, and the analysis, delivery and schedule stages."""

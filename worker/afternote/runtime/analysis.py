@@ -16,20 +16,20 @@ from afternote.linking.linker import Case, Linker
 from afternote.links import Analysis
 from afternote.logs import cause_of, log
 from afternote.notes import NoteEvent, Outcome
-from afternote.runtime.claims import Claims, Entry
-from afternote.runtime.connection import connect
-from afternote.runtime.counters import AttributeNumbers, PublishedSnapshot
-from afternote.runtime.failures import CRASHES
 from afternote.runtime.fetching import Fetched, Fetcher, Fetching
-from afternote.runtime.history import Line, announce
-from afternote.runtime.keys import Lane
-from afternote.runtime.lease import Lease
 from afternote.runtime.linkers import LatestLinker
-from afternote.runtime.recording import Reading, Recording
-from afternote.runtime.shift import Pulse, Shift
-from afternote.runtime.transaction import Lost, Transaction, chunks, transact
+from afternote.runtime.loop import Liveness, TaskLoop
 from afternote.salience.frequencies import Snapshot
 from afternote.settings import Settings
+from afternote.store.connection import connect
+from afternote.store.failures import CRASHES
+from afternote.store.frequencies.counters import AttributeNumbers, PublishedSnapshot
+from afternote.store.history import HistoryEntry, log_event
+from afternote.store.keys import Lane
+from afternote.store.lease import Lease
+from afternote.store.ledger.recording import AnalysedEntry, Recording
+from afternote.store.queues.claims import Claims, InboxEntry
+from afternote.store.transaction import Lost, Transaction, chunks, transact
 
 T = TypeVar("T")
 
@@ -42,15 +42,15 @@ _GROUP_CHARACTERS = 300_000
 _FETCH_POLL_SECONDS = 0.02
 
 
-class Analyst:
+class AnalysisStage:
     """One for each process, made after the fork."""
 
-    def __init__(self, settings: Settings, linker: LatestLinker, pulse: Pulse) -> None:
+    def __init__(self, settings: Settings, linker: LatestLinker, liveness: Liveness) -> None:
         self._settings = settings
         self._latest = linker
         self._linker = linker.get()
         self._warmed: Linker | None = None
-        self._pulse = pulse
+        self._liveness = liveness
         self._redis = connect(settings)
         self._numbers = AttributeNumbers(self._redis)
         self._snapshots = PublishedSnapshot(self._redis)
@@ -58,33 +58,33 @@ class Analyst:
 
     def work(self) -> None:
         """Analyse batches until the inbox is idle."""
-        shift = Shift(self._redis, "analysis", self._pulse)
+        loop = TaskLoop(self._redis, "analysis", self._liveness)
         with Lease(self._redis, self._settings.lease_seconds) as lease, closing(self._fetcher):
             claims = Claims(self._redis, lease)
-            while shift.goes_on():
-                with shift.outages():
+            while loop.goes_on():
+                with loop.outages():
                     self._warm_up()
                     fetches = self._fetcher.unanswered()
                     batch = claims.next_batch(set_aside=fetches)
                     if batch is None:
                         break
                     if batch:
-                        self.analyse(batch, claims, shift)
-                        shift.worked()
+                        self.analyse(batch, claims, loop)
+                        loop.worked()
                     elif fetches:
                         wait(fetches.values(), _FETCH_POLL_SECONDS, FIRST_COMPLETED)
-                        shift.worked()
+                        loop.worked()
                     else:
                         claims.wait(0.25)
             claims.close()
 
-    def analyse(self, batch: list[Entry], claims: Claims, shift: Shift) -> None:
+    def analyse(self, batch: list[InboxEntry], claims: Claims, loop: TaskLoop) -> None:
         """Entries that there is no time for stay claimed, and come again after any live ones."""
         snapshot = self._snapshots.current()
         deadline = time.monotonic() + _BATCH_SECONDS[batch[0].lane]
-        readings: list[Reading] = []
-        waiting: list[Entry] = []
-        may_wait = partial(self._may_wait, waiting, shift)
+        readings: list[AnalysedEntry] = []
+        waiting: list[InboxEntry] = []
+        may_wait = partial(self._may_wait, waiting, loop)
         for group in _in_time(chunks(batch, _GROUP), deadline):
             read = []
             for entry in _in_time(group, deadline):
@@ -93,7 +93,7 @@ class Analyst:
             readings += (together := self._link_together(read, snapshot))
             for entry, events in () if together else _in_time(read, deadline):
                 with may_wait(entry):
-                    readings.append(Reading(entry, [self._link(entry, event, snapshot) for event in events]))
+                    readings.append(AnalysedEntry(entry, [self._link(entry, event, snapshot) for event in events]))
         for entry in (*waiting, *(reading.entry for reading in readings)):
             self._fetcher.forget(entry)
         try:
@@ -102,18 +102,18 @@ class Analyst:
             self._numbers.forget()
             return
         for line in lines:
-            announce("analysed", line)
+            log_event("analysed", line)
         if waiting and not readings:
             time.sleep(0.1)
 
     @contextmanager
-    def _may_wait(self, waiting: list[Entry], shift: Shift, entry: Entry) -> Iterator[None]:
+    def _may_wait(self, waiting: list[InboxEntry], loop: TaskLoop, entry: InboxEntry) -> Iterator[None]:
         try:
             yield
         except Fetching:
             pass
         except TransientError as error:
-            shift.report(error, entry.name)
+            loop.report(error, entry.name)
             waiting.append(entry)
 
     def _warm_up(self) -> None:
@@ -126,15 +126,15 @@ class Analyst:
                 self._linker.library.ensure_index()
 
     def _store(
-        self, claims: Claims, readings: list[Reading], waiting: list[Entry], transaction: Transaction
-    ) -> list[Line]:
+        self, claims: Claims, readings: list[AnalysedEntry], waiting: list[InboxEntry], transaction: Transaction
+    ) -> list[HistoryEntry]:
         for reading in readings:
             claims.finish(transaction, reading.entry)
         for entry in waiting:
             claims.hand_back(transaction, entry.lane, entry.id)
         return Recording(transaction, self._settings, self._numbers).record(readings)
 
-    def _read(self, entry: Entry) -> list[NoteEvent]:
+    def _read(self, entry: InboxEntry) -> list[NoteEvent]:
         if entry.tries > _MOST_TRIES or not entry.has_body:
             return [NoteEvent(outcome=Outcome.REJECTED, reason=CRASHES if entry.has_body else NO_BODY)]
         fetch = partial(self._fetch, entry) if self._settings.fhir_url else None
@@ -144,7 +144,9 @@ class Analyst:
         except Exception as error:
             return [_rejected(entry, NoteEvent(outcome=Outcome.REJECTED), error)]
 
-    def _link_together(self, read: list[tuple[Entry, list[NoteEvent]]], snapshot: Snapshot | None) -> list[Reading]:
+    def _link_together(
+        self, read: list[tuple[InboxEntry, list[NoteEvent]]], snapshot: Snapshot | None
+    ) -> list[AnalysedEntry]:
         """All or none. Notes that are long, or among which one fails, are left to be linked one by one."""
         notes = [event for _, events in read for event in events if _is_analysed(event)]
         if len(notes) < 2 or sum(len(note.text) for note in notes) > _GROUP_CHARACTERS:
@@ -155,11 +157,13 @@ class Analyst:
         except Exception:
             return []
         return [
-            Reading(entry, [(event, next(analyses) if _is_analysed(event) else None) for event in events])
+            AnalysedEntry(entry, [(event, next(analyses) if _is_analysed(event) else None) for event in events])
             for entry, events in read
         ]
 
-    def _link(self, entry: Entry, event: NoteEvent, snapshot: Snapshot | None) -> tuple[NoteEvent, Analysis | None]:
+    def _link(
+        self, entry: InboxEntry, event: NoteEvent, snapshot: Snapshot | None
+    ) -> tuple[NoteEvent, Analysis | None]:
         if not _is_analysed(event):
             return event, None
         try:
@@ -171,14 +175,14 @@ class Analyst:
     @contextmanager
     def _time_limit(self) -> Iterator[None]:
         """SIGALRM's default action ends the process even inside C code, where no exception can reach."""
-        self._pulse.beat()
+        self._liveness.beat()
         signal.setitimer(signal.ITIMER_REAL, self._settings.note_timeout_seconds)
         try:
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def _fetch(self, entry: Entry, url: str) -> Fetched:
+    def _fetch(self, entry: InboxEntry, url: str) -> Fetched:
         if fetched := self._fetcher.ahead(entry, url):
             return fetched
         # A slow server is not the note's fault.
@@ -186,7 +190,7 @@ class Analyst:
         try:
             return self._fetcher.now(url)
         finally:
-            self._pulse.beat()
+            self._liveness.beat()
             signal.setitimer(signal.ITIMER_REAL, remaining)
 
 
@@ -203,7 +207,7 @@ def _in_time(items: Iterable[T], deadline: float) -> Iterator[T]:
             return
 
 
-def _rejected(entry: Entry, event: NoteEvent, error: Exception) -> NoteEvent:
+def _rejected(entry: InboxEntry, event: NoteEvent, error: Exception) -> NoteEvent:
     if isinstance(error, TransientError):
         raise error
     if not isinstance(error, AfternoteError):

@@ -5,7 +5,7 @@ from typing import Any
 from kombu.transport import redis
 from kombu.utils import json
 
-from afternote.runtime.transaction import write
+from afternote.store.transaction import write
 
 
 class Channel(redis.Channel):

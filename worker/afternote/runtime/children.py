@@ -10,7 +10,7 @@ from contextlib import suppress
 from afternote.logs import log
 
 
-class Child:
+class ChildProcess:
     def __init__(self, name: str, run: Callable[[], object]) -> None:
         self.name = name
         self._run = run

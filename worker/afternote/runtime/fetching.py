@@ -6,15 +6,15 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from afternote.delivery.client import FhirClient
 from afternote.errors import TransientError
-from afternote.runtime import keys
+from afternote.fhir.client import FhirClient
 from afternote.runtime.backoff import Backoff, hold_off
-from afternote.runtime.claims import Entry
-from afternote.runtime.connection import Redis, redis_errors
-from afternote.runtime.keys import Lane
-from afternote.runtime.transaction import write
 from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.connection import Redis, redis_errors
+from afternote.store.keys import Lane
+from afternote.store.queues.claims import InboxEntry
+from afternote.store.transaction import write
 
 Fetched = tuple[bytes, str]  # the body and its content type
 
@@ -46,7 +46,7 @@ class Fetcher:
         self._backoff = Backoff()
         self._outage = self._impatience = _Rest()
 
-    def ahead(self, entry: Entry, url: str) -> Fetched | None:
+    def ahead(self, entry: InboxEntry, url: str) -> Fetched | None:
         """The answer, or else raise Fetching. None if the caller must wait for it, as a suspect entry goes alone."""
         asked = self._asked.setdefault((entry.lane, entry.id), {})
         if url in asked:
@@ -68,7 +68,7 @@ class Fetcher:
     def unanswered(self) -> dict[tuple[Lane, str], Future[Fetched]]:
         return {key: each for key, asked in self._asked.items() for each in asked.values() if not each.done()}
 
-    def forget(self, entry: Entry) -> None:
+    def forget(self, entry: InboxEntry) -> None:
         self._asked.pop((entry.lane, entry.id), None)
 
     def close(self) -> None:

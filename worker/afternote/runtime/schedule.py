@@ -7,13 +7,13 @@ from pathlib import Path
 
 from afternote.errors import AfternoteError
 from afternote.logs import log
-from afternote.runtime import keys
-from afternote.runtime.claims import arrival_of
-from afternote.runtime.connection import Redis, compact_disk, redis_errors
-from afternote.runtime.failures import expire_failures
-from afternote.runtime.refresh import AlreadyRunning, last_refresh, refresh
-from afternote.runtime.transaction import DAY
 from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.connection import Redis, compact_disk, redis_errors
+from afternote.store.failures import expire_failures
+from afternote.store.frequencies.refresh import AlreadyRunning, last_refresh, refresh
+from afternote.store.queues.claims import arrival_of
+from afternote.store.transaction import DAY
 
 _SYNC_RETRY_SECONDS = 3600
 _TRIMMED_AT_ONCE = 50_000

@@ -7,24 +7,24 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from afternote.delivery.chart import Chart
-from afternote.delivery.errors import NotYet, PatientNotFound
-from afternote.delivery.wanted import Subject, Wanted, needs_subject, withdrawal
-from afternote.delivery.written import Result, Written
+from afternote.delivery.fhir.server import FhirServer
+from afternote.delivery.journal import DeliveryResult, DeliveryState
 from afternote.errors import AfternoteError, PermanentError, TransientError
-from afternote.linking.holds import is_confidential
+from afternote.fhir.errors import NotYet, PatientNotFound
+from afternote.lifecycle import Event
 from afternote.logs import cause_of, log
+from afternote.policy.holds import is_confidential
+from afternote.policy.plan import DeliveryPlan, Subject, needs_subject, withdrawal
 from afternote.runtime.backoff import Backoff, hold_off, retry_delay
-from afternote.runtime.claims import arrival_of
-from afternote.runtime.connection import Redis
-from afternote.runtime.consignment import Consignment
-from afternote.runtime.history import announce
-from afternote.runtime.ledger import Ledger
-from afternote.runtime.lifecycle import Step
-from afternote.runtime.shift import Shift
-from afternote.runtime.tally import Tally
-from afternote.runtime.transaction import Lost, Transaction, transact
+from afternote.runtime.loop import TaskLoop
 from afternote.settings import Settings
+from afternote.store.connection import Redis
+from afternote.store.history import log_event
+from afternote.store.ledger.attempt import DeliveryAttempt
+from afternote.store.ledger.documents import Ledger
+from afternote.store.queues.claims import arrival_of
+from afternote.store.tally import Tally
+from afternote.store.transaction import Lost, Transaction, transact
 
 T = TypeVar("T")
 
@@ -33,25 +33,25 @@ class ServerDelivery:
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self.redis = redis
         self.settings = settings
-        self.chart = Chart(settings)
+        self.chart = FhirServer(settings)
         self.backoff = Backoff()
 
-    def deliver(self, key: str, lease: str, shift: Shift) -> None:
+    def deliver(self, key: str, lease: str, loop: TaskLoop) -> None:
         """If this fails, the document stays locked, and the next sweep hands it out again."""
         try:
-            _Attempt(self, key, lease, shift).run()
+            _Attempt(self, key, lease, loop).run()
         except TransientError as error:
-            shift.report(error)
+            loop.report(error)
         except Exception:
             log.exception("a delivery could not be recorded")
 
 
 class _Attempt:
-    def __init__(self, server: ServerDelivery, key: str, lease: str, shift: Shift) -> None:
-        self._server, self._shift = server, shift
+    def __init__(self, server: ServerDelivery, key: str, lease: str, loop: TaskLoop) -> None:
+        self._server, self._loop = server, loop
         reading = Transaction(server.redis)
-        self._consignment = Consignment(Ledger(reading, server.settings), key, lease)
-        self._record = self._consignment.record
+        self._attempt = DeliveryAttempt(Ledger(reading, server.settings), key, lease)
+        self._record = self._attempt.record
         self._known = reading.values
 
     def run(self) -> None:
@@ -63,7 +63,7 @@ class _Attempt:
     def _deliver(self) -> None:
         try:
             subject = self._find_subject()
-            wanted = self._store(lambda ledger, _: self._consignment.plan(ledger, subject))
+            wanted = self._store(lambda ledger, _: self._attempt.plan(ledger, subject))
             result = self._reconcile(wanted) if wanted else None
         except Lost:
             raise
@@ -73,12 +73,12 @@ class _Attempt:
             self._fail(error)
         else:
             self._server.backoff.succeeded()
-            line = self._store(lambda ledger, tally: self._consignment.finish(ledger, tally, wanted, result))
-            announce("settled", line)
+            line = self._store(lambda ledger, tally: self._attempt.finish(ledger, tally, wanted, result))
+            log_event("settled", line)
 
     def _find_subject(self) -> Subject | None:
-        text, settings = self._consignment.standing, self._server.settings
-        if not (isinstance(text, Step) and text.analysis and needs_subject(text.note, text.analysis, settings)):
+        text, settings = self._attempt.desired_state, self._server.settings
+        if not (isinstance(text, Event) and text.analysis and needs_subject(text.note, text.analysis, settings)):
             return None
         try:
             return self._server.chart.find_subject(text.note)
@@ -88,12 +88,12 @@ class _Attempt:
             exposed = is_confidential(text.note) and not all(copy.confidential for copy in record.written.copies)
             if record.document and (record.moved or exposed):
                 result = self._reconcile(withdrawal(record.document, "cancelled" if record.moved else "replaced"))
-                self._store(lambda ledger, tally: self._consignment.keep(ledger, tally, result))
+                self._store(lambda ledger, tally: self._attempt.keep(ledger, tally, result))
             raise
 
-    def _reconcile(self, wanted: Wanted) -> Result:
-        def save(written: Written) -> None:
-            self._store(lambda ledger, _: self._consignment.save(ledger, written))
+    def _reconcile(self, wanted: DeliveryPlan) -> DeliveryResult:
+        def save(written: DeliveryState) -> None:
+            self._store(lambda ledger, _: self._attempt.save(ledger, written))
 
         return self._server.chart.reconcile(wanted, self._record.written, save)
 
@@ -106,10 +106,10 @@ class _Attempt:
         delay, rest = retry_delay(error, now - arrival_of(entry)[0] / 1000 if entry else math.inf), 0.0
         if not isinstance(error, NotYet):
             rest = self._server.backoff.failed(error)
-            self._shift.report(error, entry)
+            self._loop.report(error, entry)
 
         def postpone(ledger: Ledger, _: Tally) -> None:
-            self._consignment.postpone(ledger, delay, missing_since)
+            self._attempt.postpone(ledger, delay, missing_since)
             if rest:
                 ledger.transaction.run(*hold_off(rest))
 
@@ -118,11 +118,11 @@ class _Attempt:
     def _fail(self, error: Exception) -> None:
         if not isinstance(error, AfternoteError):
             log.error("a note could not be delivered", correlation_id=self._record.undelivered, exc_info=error)
-        announce("settled", self._store(lambda ledger, tally: self._consignment.fail(ledger, tally, cause_of(error))))
+        log_event("settled", self._store(lambda ledger, tally: self._attempt.fail(ledger, tally, cause_of(error))))
 
     def _doubt(self, ledger: Ledger, _: Tally) -> None:
         """Our write may have landed after that of whoever took the lock, so the chart must be looked at again."""
-        key = self._consignment.key
+        key = self._attempt.key
         record = ledger.record(key)
         if record.document:
             ledger.store_record(key, replace(record, written=replace(record.written, digest="")))
@@ -141,7 +141,7 @@ class _Attempt:
             try:
                 return transact(self._server.redis, run, self._known)
             except TransientError as error:
-                if isinstance(error, Lost) or self._shift.pulse.stopping:
+                if isinstance(error, Lost) or self._loop.liveness.stopping:
                     raise
-                self._shift.report(error)
+                self._loop.report(error)
                 time.sleep(0.5)

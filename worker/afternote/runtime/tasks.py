@@ -15,14 +15,15 @@ from celery.utils.log import get_multiprocessing_logger
 
 from afternote.errors import TransientError
 from afternote.logs import log
-from afternote.runtime import keys
-from afternote.runtime.analysis import Analyst
-from afternote.runtime.connection import connect
-from afternote.runtime.courier import Courier
+from afternote.runtime.analysis import AnalysisStage
+from afternote.runtime.delivery import DeliveryStage
 from afternote.runtime.linkers import LatestLinker
+from afternote.runtime.loop import Liveness
 from afternote.runtime.schedule import keep_schedule
-from afternote.runtime.shift import Pulse, Stage
 from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.connection import connect
+from afternote.store.status import Stage
 
 TICK_SECONDS = 2
 
@@ -38,7 +39,7 @@ def _ignore_needless_warnings(**_: Any) -> None:
     warnings.simplefilter("ignore", CPendingDeprecationWarning)
 
 
-def make_app(settings: Settings, linker: LatestLinker, pulses: dict[Stage, Pulse]) -> Celery:
+def make_app(settings: Settings, linker: LatestLinker, liveness: dict[Stage, Liveness]) -> Celery:
     signals.setup_logging.connect(_leave_logging_alone)
     # Celery lets these override its configuration, and they would be some other application's.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
@@ -49,12 +50,12 @@ def make_app(settings: Settings, linker: LatestLinker, pulses: dict[Stage, Pulse
     app = Celery("afternote", set_as_current=True)
     app.conf.update(_configuration(settings))
     # Each is made on first use, and so in the process that runs the task.
-    analyst = cache(lambda: Analyst(settings, linker, pulses["analysis"]))
-    courier = cache(lambda: Courier(settings, pulses["delivery"]))
+    analysis = cache(lambda: AnalysisStage(settings, linker, liveness["analysis"]))
+    delivery = cache(lambda: DeliveryStage(settings, liveness["delivery"]))
     redis = cache(lambda: connect(settings))
-    _register(app, "analysis", lambda: analyst().work())
-    _register(app, "delivery", lambda: courier().work())
-    _register(app, "schedule", lambda: _beating(pulses["schedule"], lambda: keep_schedule(redis(), settings)))
+    _register(app, "analysis", lambda: analysis().work())
+    _register(app, "delivery", lambda: delivery().work())
+    _register(app, "schedule", lambda: _beating(liveness["schedule"], lambda: keep_schedule(redis(), settings)))
     return app
 
 
@@ -75,15 +76,15 @@ def _register(app: Celery, stage: Stage, work: Callable[[], None]) -> None:
     app.task(run, name=f"afternote.{stage}", shared=False, lazy=False)
 
 
-def _beating(pulse: Pulse, job: Callable[[], None]) -> None:
+def _beating(liveness: Liveness, job: Callable[[], None]) -> None:
     """A refresh or a download may take minutes, which is no stall."""
     done = threading.Event()
 
     def beat() -> None:
         while not done.wait(1):
-            pulse.beat()
+            liveness.beat()
 
-    pulse.beat()
+    liveness.beat()
     threading.Thread(target=beat, daemon=True).start()
     try:
         job()

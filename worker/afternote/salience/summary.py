@@ -9,7 +9,7 @@ from afternote.salience.frequencies import ALL_NOTES, Counts, Snapshot
 THRESHOLDS = tuple(step / 100 for step in (*range(1, 10), *range(10, 101, 10)))  # shares of all documents
 
 
-class Summary(Struct, frozen=True):
+class FrequencySummary(Struct, frozen=True):
     documents: int
     attributes: int
     mean: float
@@ -19,13 +19,13 @@ class Summary(Struct, frozen=True):
     commonest: tuple[tuple[str, int], ...]
 
 
-def summarise(snapshot: Snapshot | None, note_type: str = ALL_NOTES, top: int = 10) -> Summary:
+def summarise(snapshot: Snapshot | None, note_type: str = ALL_NOTES, top: int = 10) -> FrequencySummary:
     counts = snapshot.counts.get(note_type) if snapshot else None
     counts = counts or Counts(0, {})
     ranked = sorted(counts.frequency.items(), key=lambda item: (item[1], item[0]))
     values = [value for _, value in ranked] or [0]
     below = tuple((share, sum(0 < value <= share * counts.documents for value in values)) for share in THRESHOLDS)
-    return Summary(
+    return FrequencySummary(
         counts.documents,
         len(ranked),
         fmean(values),

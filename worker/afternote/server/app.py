@@ -10,14 +10,14 @@ from msgspec import Struct
 
 from afternote.errors import PermanentError
 from afternote.logs import log
-from afternote.runtime.inbox import AsyncInbox
+from afternote.operations.health import HealthMonitor
 from afternote.server.console.pages import OFF, mount_console
-from afternote.server.hook import mount_hook
-from afternote.server.mllp import mllp_listener
+from afternote.server.mllp.listener import mllp_listener
 from afternote.server.monitoring import mount_monitoring
-from afternote.server.tls import server_context
-from afternote.server.watch import Watch
+from afternote.server.subscription.hook import mount_hook
 from afternote.settings import Settings
+from afternote.store.queues.inbox import AsyncInbox
+from afternote.tls import server_context
 
 _LARGEST_FORM = 2**16  # the hook reads its own bodies, to its own limit
 _HEADERS = {
@@ -53,7 +53,7 @@ async def serve(settings: Settings) -> None:
 async def serving(settings: Settings) -> AsyncIterator[Addresses]:
     """It starts even while Redis is away, so that senders are refused in words and the console can say why."""
     async with AsyncExitStack() as stack:
-        watch, inbox = stack.enter_context(closing(Watch(settings))), AsyncInbox(settings)
+        watch, inbox = stack.enter_context(closing(HealthMonitor(settings))), AsyncInbox(settings)
         stack.push_async_callback(inbox.close)
         app = web.Application(client_max_size=_LARGEST_FORM)
         app.on_response_prepare.append(_add_headers)

@@ -8,11 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from afternote.runtime.shift import STAGES
-from afternote.runtime.status import Activity, Status
-from afternote.runtime.tally import LATENCY_BOUNDS
-from afternote.server.concerns import feed_silences, is_stalled, refresh_age
+from afternote.operations.alerts import feed_silences, is_stalled, refresh_age
 from afternote.settings import Settings
+from afternote.store.status import STAGES, Activity, Status
+from afternote.store.tally import LATENCY_BOUNDS
 
 Values = float | tuple[str, Mapping[str, float]]  # one value, or a label's name and a value for each
 

@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from afternote.operations.alerts import STALL_SECONDS, Level, level_of
+from afternote.operations.depth import DepthSampler
+from afternote.operations.health import HealthMonitor
 from afternote.server.bearer import bears
-from afternote.server.concerns import STALL_SECONDS, Level, level_of
-from afternote.server.depth import DepthSampler
 from afternote.server.metrics import exposition
-from afternote.server.watch import Watch
 from afternote.settings import Settings
 
 
-def mount_monitoring(app: web.Application, settings: Settings, watch: Watch) -> None:
+def mount_monitoring(app: web.Application, settings: Settings, watch: HealthMonitor) -> None:
     monitoring = _Monitoring(settings, watch)
     app.router.add_get("/metrics", monitoring.metrics)
     app.router.add_get("/health", monitoring.health)
@@ -24,7 +24,7 @@ def mount_monitoring(app: web.Application, settings: Settings, watch: Watch) -> 
 
 
 class _Monitoring:
-    def __init__(self, settings: Settings, watch: Watch) -> None:
+    def __init__(self, settings: Settings, watch: HealthMonitor) -> None:
         self._settings = settings
         self._watch = watch
         self._sampler = DepthSampler(watch.redis)
@@ -46,9 +46,9 @@ class _Monitoring:
 
     async def health(self, _request: web.Request) -> web.Response:
         """Whether notes are reaching the chart."""
-        found = (await asyncio.to_thread(self._watch.look)).concerns
+        found = (await asyncio.to_thread(self._watch.look)).alerts
         level = level_of(found)
-        body = {"health": level.name.lower(), "concerns": list(dict.fromkeys(concern.name for concern in found))}
+        body = {"health": level.name.lower(), "concerns": list(dict.fromkeys(alert.name for alert in found))}
         return web.json_response(body, status=503 if level is Level.CRITICAL else 200)
 
     async def ready(self, _request: web.Request) -> web.Response:

@@ -1,1 +1,1 @@
-"""Corpora, domain adaptation and evaluation."""
+"""Fitting the models from labelled notes and Wikipedia."""

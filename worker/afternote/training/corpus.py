@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
-from afternote.library.entries import SITE
+from afternote.library.records import SITE
 
 
 class Need(Struct, frozen=True):

@@ -15,9 +15,9 @@ from sklearn.preprocessing import normalize
 
 from afternote.language.findings import ParsedNote
 from afternote.linking.candidates import Candidate
+from afternote.linking.features.context_words import SLOTS, TYPES, ContextWordModel, WordWeights
+from afternote.linking.features.relative import DIMENSIONS
 from afternote.linking.model import Vectors
-from afternote.linking.standing import DIMENSIONS
-from afternote.linking.wording import SLOTS, TYPES, Wording, WordWeights
 from afternote.links import SemanticType
 from afternote.training.corpus import LabelledNote
 from afternote.training.public_words import LEAST_NOTES
@@ -29,7 +29,7 @@ MISLEADING_WEIGHT = 4.0
 Floats = NDArray[np.float64]
 
 
-class Example(Struct, frozen=True):
+class TrainingExample(Struct, frozen=True):
     """A labelled note, read, with the grade of each eligible candidate's page."""
 
     labels: LabelledNote
@@ -38,9 +38,9 @@ class Example(Struct, frozen=True):
     grades: list[int]
 
 
-def fit_wording(examples: Sequence[Example], words: list[str]) -> WordWeights:
+def fit_wording(examples: Sequence[TrainingExample], words: list[str]) -> WordWeights:
     """A logistic model of the findings that no cue ruled out. A word has a general weight, and one for each type."""
-    reader = Wording(WordWeights(words, b""))
+    reader = ContextWordModel(WordWeights(words, b""))
     live = [[finding for candidate in one.candidates for finding in candidate.live] for one in examples]
     cells = reader.cells([one.note.keys for one in examples], live)
     graded = (pair for one in examples for pair in zip(one.candidates, one.grades, strict=True))
@@ -76,7 +76,7 @@ def fit_vectors(documents: Sequence[Collection[str]]) -> Vectors:
     )
 
 
-def fit_priors(examples: Sequence[Example]) -> dict[str, tuple[float, float, float, float]]:
+def fit_priors(examples: Sequence[TrainingExample]) -> dict[str, tuple[float, float, float, float]]:
     """How much more often than others of its type each concept was relevant, central or misleading."""
     by_concept: defaultdict[tuple[SemanticType, str], list[int]] = defaultdict(list)
     by_type: defaultdict[SemanticType, list[int]] = defaultdict(list)

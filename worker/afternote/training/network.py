@@ -7,11 +7,11 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from sklearn.neural_network import MLPClassifier
 
-from afternote.linking.features import FEATURES, Matrix
+from afternote.linking.features.extractor import FEATURES, Matrix
+from afternote.linking.features.relative import RELATIVE_FEATURES, RelativeFeatures
 from afternote.linking.model import Network
 from afternote.linking.network import Predictor
-from afternote.linking.standing import STANDING, Standing
-from afternote.training.evidence import Example
+from afternote.training.evidence import TrainingExample
 
 MEMBERS, UNITS, PENALTY, DROPOUT, STEPS = 8, 32, 0.2, 0.15, 4000
 BATCH = 256
@@ -21,9 +21,9 @@ FEWEST_STEPS_A_PASS = 20  # scikit-learn's checks before each pass take as long 
 class Described(Struct, frozen=True):
     """An example with its features, from evidence that was fitted without it."""
 
-    example: Example
+    example: TrainingExample
     own: Matrix
-    standing: Standing
+    standing: RelativeFeatures
 
 
 def fit_ranker(described: Sequence[Described], without: Collection[str] = ()) -> tuple[Network, Network]:
@@ -35,7 +35,7 @@ def fit_ranker(described: Sequence[Described], without: Collection[str] = ()) ->
     standing = np.vstack(
         [one.standing.describe(one.example.candidates, one.own, predict(one.own)) for one in described]
     )
-    return first, fit_network(FEATURES + STANDING, np.hstack([own, standing]), grades, MEMBERS, without)
+    return first, fit_network(FEATURES + RELATIVE_FEATURES, np.hstack([own, standing]), grades, MEMBERS, without)
 
 
 def fit_network(

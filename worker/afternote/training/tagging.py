@@ -10,7 +10,7 @@ from afternote.language.findings import ParsedNote
 from afternote.language.lexicon import Listing
 from afternote.language.parser import Parser
 from afternote.language.trie import VALUE, Trie, longest, node_for
-from afternote.library.entries import SITE
+from afternote.library.records import SITE
 from afternote.training.corpus import LabelledNote
 from afternote.training.wikipedia import Article
 

@@ -12,15 +12,15 @@ from afternote.language.findings import ParsedNote
 from afternote.language.parser import Parser
 from afternote.library.store import Library
 from afternote.linking.candidates import gather
-from afternote.linking.features import Describer
+from afternote.linking.features.extractor import FeatureExtractor
+from afternote.linking.features.relative import RelativeFeatures
 from afternote.linking.model import FORMAT, Evidence, Model
 from afternote.linking.pages import PageFinder
-from afternote.linking.standing import Standing
 from afternote.salience.attributes import term_frequencies
 from afternote.salience.frequencies import ALL_NOTES, Frequencies, Snapshot, count
 from afternote.training.adaptation import Regime, fit_crf
 from afternote.training.corpus import LabelledNote
-from afternote.training.evidence import Example, fit_priors, fit_vectors, fit_wording
+from afternote.training.evidence import TrainingExample, fit_priors, fit_vectors, fit_wording
 from afternote.training.network import Described, fit_ranker
 from afternote.training.public_words import PublicWords, public_words
 from afternote.training.tagging import Instance, article_instances, note_instances, paper_articles, title_phrases
@@ -72,12 +72,12 @@ class Trainer:
         self._pages = PageFinder(library, self.lexicon)
         self.report = report
 
-    def example(self, labels: LabelledNote) -> Example:
+    def example(self, labels: LabelledNote) -> TrainingExample:
         note = self.parser.parse(labels.text)
         candidates = self._pages.eligible(gather(note), note.patient)
-        return Example(labels, note, candidates, [labels.grade(candidate.url) for candidate in candidates])
+        return TrainingExample(labels, note, candidates, [labels.grade(candidate.url) for candidate in candidates])
 
-    def instances(self, example: Example) -> list[Instance]:
+    def instances(self, example: TrainingExample) -> list[Instance]:
         phrases = [] if self._by_titles else [phrase for need in example.labels.needs for phrase in need.phrases]
         return note_instances(example.note, phrases or title_phrases(example.labels, self.lexicon.pages), self.parser)
 
@@ -86,7 +86,7 @@ class Trainer:
 
     def cross_fit(
         self,
-        examples: Sequence[Example],
+        examples: Sequence[TrainingExample],
         unlabelled: Sequence[LabelledNote],
         articles: Sequence[Article] = (),
         regime: Regime = "baseline",
@@ -116,7 +116,7 @@ class Trainer:
         for fold in range(FOLDS):
             self.report(f"Fitting the CRF and the other evidence, fold {fold + 1} of {FOLDS}")
             evidence = evidence_without(rows := range(fold, len(examples), FOLDS))
-            describer, standing = Describer(evidence), Standing(evidence.vectors)
+            describer, standing = FeatureExtractor(evidence), RelativeFeatures(evidence.vectors)
             for row in rows:
                 example = examples[row]
                 own = describer.describe([example.note], [example.candidates], Frequencies(evidence.frequencies))
@@ -140,7 +140,7 @@ def _concepts(note: ParsedNote) -> set[str]:
     return {finding.concept.name for finding in note.findings if not finding.excluded}
 
 
-def _check(examples: Sequence[Example]) -> None:
+def _check(examples: Sequence[TrainingExample]) -> None:
     useful = sum(max(example.grades, default=0) > 0 for example in examples)
     if useful < FEWEST_NOTES:
         raise TooFewNotesError(f"training takes {FEWEST_NOTES} notes with a need that the library serves, not {useful}")

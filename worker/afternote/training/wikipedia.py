@@ -18,7 +18,7 @@ import msgspec
 from lxml import etree
 
 from afternote.errors import PermanentError, TransientError
-from afternote.library.markup import Element, parse_html
+from afternote.library.sources.markup import Element, parse_html
 from afternote.library.web import Downloader, NotFoundError, downloader, retry_after
 
 PAUSE_SECONDS = 0.5

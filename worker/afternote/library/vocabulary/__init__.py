@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from afternote.library.entries import SITE, Entry
+from afternote.library.records import SITE, PageRecord
 from afternote.links import SemanticType
 
 FOLDER = Path(__file__).parent
@@ -64,13 +64,13 @@ def senses() -> list[Sense]:
     return found
 
 
-def builtin_entries() -> list[Entry]:
+def builtin_entries() -> list[PageRecord]:
     """The pages that the vocabulary names, each under the names of the concepts that it serves first."""
     names = defaultdict(list)
     for definition in definitions():
         if definition.pages:
             names[definition.pages[0].url].append(definition.name)
-    return [Entry(SITE + path, title, synonyms=tuple(names[SITE + path])) for path, title in _rows(TITLES, "\t")]
+    return [PageRecord(SITE + path, title, synonyms=tuple(names[SITE + path])) for path, title in _rows(TITLES, "\t")]
 
 
 @cache

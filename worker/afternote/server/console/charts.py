@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afternote.runtime.connection import Redis
-from afternote.runtime.status import Activity, by_minute
-from afternote.runtime.tally import LATENCY_BOUNDS
-from afternote.server import words
-from afternote.server.depth import depths
+from afternote.operations import words
+from afternote.operations.depth import depths
+from afternote.store.connection import Redis
+from afternote.store.status import Activity, by_minute
+from afternote.store.tally import LATENCY_BOUNDS
 
 
 class Span(Struct, frozen=True):

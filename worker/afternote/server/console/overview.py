@@ -5,12 +5,12 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from afternote.runtime.by_hand import Removal, list_removals
-from afternote.runtime.connection import Redis
-from afternote.runtime.failures import Cause, by_cause
-from afternote.runtime.status import Status
-from afternote.server.actions import Action, latest_actions
+from afternote.operations.actions import Action, latest_actions
 from afternote.server.console.charts import Chart, Span, read_charts
+from afternote.store.connection import Redis
+from afternote.store.failures import Cause, by_cause
+from afternote.store.removals import Removal, list_removals
+from afternote.store.status import Status
 
 _CAUSES_SECONDS = 60
 

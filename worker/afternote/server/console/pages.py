@@ -10,16 +10,16 @@ from aiohttp.typedefs import Handler
 
 from afternote.errors import TransientError
 from afternote.logs import log
-from afternote.runtime.history import trace
-from afternote.server.actions import Operator
-from afternote.server.concerns import unreadable
+from afternote.operations.actions import Operator
+from afternote.operations.alerts import unreadable
+from afternote.operations.health import HealthMonitor
+from afternote.operations.words import duration, sentence
 from afternote.server.console.charts import SPANS
 from afternote.server.console.logins import WINDOW_SECONDS, Logins, Session, is_cross_site, same
 from afternote.server.console.overview import Overviews
 from afternote.server.console.rendering import render
-from afternote.server.watch import Watch
-from afternote.server.words import duration, sentence
 from afternote.settings import Settings
+from afternote.store.history import trace
 
 OFF = "the console is off: to turn it on, give a user a password, as in AFTERNOTE_CONSOLE_USERS__ALICE=..."
 
@@ -35,7 +35,7 @@ _ACTIONS: dict[str, Callable[[Operator, Form], str]] = {
 }
 
 
-def mount_console(app: web.Application, settings: Settings, watch: Watch) -> None:
+def mount_console(app: web.Application, settings: Settings, watch: HealthMonitor) -> None:
     app.router.add_static("/static", Path(__file__).parent / "static")
     if not settings.console_users:
         app.router.add_get("/", _off)
@@ -52,7 +52,7 @@ def mount_console(app: web.Application, settings: Settings, watch: Watch) -> Non
 
 
 class _Console:
-    def __init__(self, settings: Settings, watch: Watch) -> None:
+    def __init__(self, settings: Settings, watch: HealthMonitor) -> None:
         self._settings = settings
         self._watch = watch
         self._logins = Logins(settings)
@@ -114,8 +114,8 @@ class _Console:
         try:
             overview = await asyncio.to_thread(self._overviews.read, look.status, span) if look.status else None
         except TransientError as error:
-            return page(overview=None, concerns=[unreadable(error)])
-        return page(overview=overview, concerns=look.concerns, span=span, spans=SPANS)
+            return page(overview=None, alerts=[unreadable(error)])
+        return page(overview=overview, alerts=look.alerts, span=span, spans=SPANS)
 
     async def trace(self, request: web.Request, session: Session) -> web.Response:
         page = partial(render, "trace", session=session, settings=self._settings)

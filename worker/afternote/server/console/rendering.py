@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from afternote import __version__
-from afternote.server import concerns, words
+from afternote.operations import alerts, words
 
 
 def render(template: str, code: int = 200, **values: object) -> web.Response:
@@ -34,7 +34,7 @@ def _environment() -> Environment:
         "figure": "{:,}".format,
         "prose": _prose,
     }
-    environment.globals |= {"version": __version__, "level_of": concerns.level_of, "is_stalled": concerns.is_stalled}
+    environment.globals |= {"version": __version__, "level_of": alerts.level_of, "is_stalled": alerts.is_stalled}
     return environment
 
 

@@ -1,0 +1,68 @@
+"""What `afternote link` reports of one document."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from msgspec import UNSET, Struct, UnsetType
+
+from afternote.linking.linker import BATCH, Case, Explanation, Linker
+from afternote.notes import NoteEvent, Outcome
+from afternote.policy.holds import exclusion, link_holds, note_holds
+
+
+class ShownLink(Struct, frozen=True):
+    url: str
+    title: str
+    concept: str
+    why: str
+    score: float
+    held: bool
+    holds: tuple[str, ...]
+
+
+class LinkOutput(Struct, frozen=True):
+    """One line of `afternote link --json`."""
+
+    file: str
+    outcome: Outcome
+    reason: str
+    patient: str | None
+    document: str | None
+    retracts: tuple[str, ...]
+    links: tuple[ShownLink, ...]
+    text: str | UnsetType = UNSET
+
+
+def explain_notes(
+    linker: Linker, notes: Iterable[tuple[str, NoteEvent]]
+) -> Iterator[tuple[str, NoteEvent, Explanation | None]]:
+    """Each note, with the name of its file and, if it is to be processed, its explanation."""
+    waiting = iter(notes)
+    while batch := list(islice(waiting, BATCH)):
+        found = iter(linker.explain_all([Case.of(note) for _, note in batch if note.outcome is Outcome.PROCESSED]))
+        yield from ((file, note, next(found) if note.outcome is Outcome.PROCESSED else None) for file, note in batch)
+
+
+def describe(
+    file: str, note: NoteEvent, linker: Linker, explanation: Explanation | None, with_text: bool
+) -> LinkOutput:
+    reason, links = note.reason, []
+    if explanation:
+        analysis = explanation.analysis
+        if bar := exclusion(note, analysis, linker.settings):
+            reason = f"nothing would be written: {bar}"
+        on_all = [hold.reason for hold in note_holds(note, analysis, linker.settings)]
+        for link in () if bar else analysis.links:
+            holds = (*on_all, *(hold.reason for hold in link_holds(link, linker.settings.held_terms)))
+            page = link.page_for(note.demographics.language)
+            links.append(ShownLink(page.url, page.title, link.concept, link.why, link.score, bool(holds), holds))
+    return LinkOutput(
+        file=file,
+        outcome=note.outcome,
+        reason=reason,
+        patient=note.patient.as_sent if note.patient else None,
+        document=note.document.value if note.document else None,
+        retracts=tuple(dict.fromkeys(document.value for document in note.retracts)),
+        links=tuple(links),
+        text=note.text if with_text else UNSET,
+    )

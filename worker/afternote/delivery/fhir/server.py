@@ -1,0 +1,92 @@
+"""The FHIR server that we write to. It keeps no state about notes, and threads may share it."""
+
+from itertools import islice
+
+from msgspec.structs import replace
+
+from afternote.delivery.fhir import resources
+from afternote.delivery.fhir.creates import Creates
+from afternote.delivery.fhir.subjects import find_subject
+from afternote.delivery.fhir.transactions import Transactions
+from afternote.delivery.journal import DeliveryResult, DeliveryState, Journal, Save
+from afternote.errors import PermanentError
+from afternote.fhir.client import FhirClient, token
+from afternote.fhir.errors import Conflict, Refused
+from afternote.intake.hl7.patient import remapped
+from afternote.notes import NoteEvent
+from afternote.policy.holds import source_of
+from afternote.policy.plan import DeliveryPlan, Subject
+from afternote.settings import Settings
+
+REREADS = 2
+
+
+class FhirServer:
+    def __init__(self, settings: Settings) -> None:
+        self.server = FhirClient(settings)
+        self._settings = settings
+
+    def find_subject(self, note: NoteEvent) -> Subject:
+        if note.patient:
+            note = replace(note, patient=remapped(note.patient, source_of(note, self._settings)))
+        return find_subject(self.server, note, self._settings.fhir_encounters)
+
+    def reconcile(self, wanted: DeliveryPlan, written: DeliveryState, save: Save) -> DeliveryResult:
+        """Bring the chart to the wanted state. The caller holds the document's lock, and `save` stores at once."""
+        settings = self._settings
+        desired = resources.desired(wanted, settings)
+        state = resources.state(wanted, desired, settings)
+        transactions = settings.fhir_writes == "transaction"
+        # A withdrawal looks even when nothing is on record, in case the ledger was restored from a backup.
+        if state == written.digest or not (desired or written.copies or (wanted.retraction and transactions)):
+            return DeliveryResult(written)
+        journal = Journal(written, save, settings.fhir_settle_seconds)
+        writer = (Transactions if transactions else Creates)(self.server, settings, wanted, journal)
+        for rereads_left in reversed(range(REREADS + 1)):
+            try:
+                writer.reach(desired)
+                break
+            except Conflict:
+                if not rereads_left:
+                    raise
+        after = journal.written(state, drafted=bool(wanted.held))
+        by_hand = tuple(dict.fromkeys(writer.by_hand))
+        return DeliveryResult(after, by_hand, int(after.drafted and not written.drafted), writer.changed)
+
+    def check(self) -> str:
+        """Try the login and each kind of request that delivery makes, writing nothing."""
+        settings = self._settings
+        kinds = ["Patient", *["Encounter"] * settings.fhir_encounters]
+        for kind in [*kinds, *[settings.fhir_resource] * (settings.fhir_writes == "transaction")]:
+            try:
+                found = list(islice(self.server.search(kind, {"identifier": token("urn:afternote:check", "0")}), 1))
+            except Refused as error:
+                raise PermanentError(f"{error}: {_ADVICE.get(kind, _OTHER_MODE)}") from None
+            if found:
+                raise PermanentError(f"the FHIR server ignores `identifier` in a search for {kind}")
+        self._check_capabilities()
+        return f"{self.server.base} takes our login and searches; writing {settings.fhir_resource}"
+
+    def _check_capabilities(self) -> None:
+        """Only what the server's statement rules out counts, as many statements are incomplete."""
+        try:
+            statement = self.server.read("metadata")
+        except Refused:
+            return
+        if not str(statement.get("fhirVersion", "4")).startswith("4"):
+            raise PermanentError("the server is not FHIR R4: check fhir_url")
+        rest = (statement.get("rest") or [{}])[0]
+        kind = self._settings.fhir_resource
+        offered = {one.get("type"): _interactions(one) for one in rest.get("resource", ())}
+        if offered and "create" not in offered.get(kind, ()):
+            raise PermanentError(f"the FHIR server does not offer to create a {kind}: change fhir_resource")
+        if offered and self._settings.fhir_writes == "transaction" and "transaction" not in _interactions(rest):
+            raise PermanentError("the FHIR server does not offer transactions: change fhir_writes")
+
+
+_ADVICE = {"Patient": "check fhir_url", "Encounter": "set fhir_encounters to false"}
+_OTHER_MODE = "change fhir_resource or fhir_writes"
+
+
+def _interactions(part: resources.Resource) -> list[str]:
+    return [interaction.get("code") for interaction in part.get("interaction", ())]

@@ -1,0 +1,190 @@
+"""The right patient or none."""
+
+import json
+from calendar import monthrange
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from itertools import islice
+
+from afternote.errors import PermanentError
+from afternote.fhir.client import FhirClient, Resource, id_in, token
+from afternote.fhir.errors import PatientNotFound, Refused
+from afternote.intake.hl7.patient import NOT_THE_PATIENTS
+from afternote.notes import Demographics, Identity, NoteEvent
+from afternote.policy.plan import Subject, by_identifier
+
+MAX_MATCHES = 20
+MAX_MERGES = 10
+_UNTRUSTED = (
+    "the note has no patient identifier, and its reference counts only from the FHIR server: "
+    "if it is from there, set is_fhir_server or base_urls, and send it again"
+)
+_SOMEONE_ELSE = (
+    "the Patient that the note refers to has another identifier, birth date or sex than the note gives: "
+    "if the note is from another server, send it again under a source's name"
+)
+
+
+def find_subject(server: FhirClient, note: NoteEvent, encounters: bool) -> Subject:
+    matched = _matching_patients(server, note)
+    patient = _the_one(_survivor(server, patient) for patient in matched)
+    ids = {patient["id"], *(match["id"] for match in matched)}
+    about = note.about
+    return Subject(
+        patient=Identity(reference=f"Patient/{patient['id']}"),
+        encounter=_encounter(server, note.encounter, ids) if note.encounter and encounters else None,
+        demographics=_demographics(patient),
+        about=Identity(reference=about.reference) if about and about.server_id else by_identifier(about),
+    )
+
+
+def _matching_patients(server: FhirClient, note: NoteEvent) -> list[Resource]:
+    named = note.patient or Identity()
+    if named.server_id:
+        patient = _read_patient(server, f"Patient/{named.server_id}")
+        if _is_someone_else(named, note.demographics, patient):
+            raise PermanentError(_SOMEONE_ELSE)
+        return [patient]
+    if not named.value:
+        raise PermanentError(_UNTRUSTED)
+    matches = _bearing(server, "Patient", named)
+    if not matches:
+        advice = ": if the server has it under another system, see identifier_systems" if named.system else ""
+        raise PatientNotFound(f"no patient on the FHIR server has the note's identifier{advice}")
+    if not named.system:
+        _confirm(named, note.demographics, matches)
+    return matches
+
+
+def _bearing(server: FhirClient, kind: str, named: Identity) -> list[Resource]:
+    """The resources with exactly this identifier, since a server may ignore case or the whole parameter."""
+    wanted = token(named.system or "", named.value or "").removeprefix("|")
+    found = list(islice(server.search(kind, {"identifier": wanted}), MAX_MATCHES + 1))
+    if len(found) > MAX_MATCHES:
+        raise Refused(f"the FHIR server finds too many matches for one {kind} identifier")
+    return [resource for resource in found if _matching_identifiers(named, resource)]
+
+
+def _matching_identifiers(named: Identity, resource: Resource) -> list[Resource]:
+    """With no system, an insurance or account number does not count: twins share those, and a birth date."""
+    same = [one for one in resource.get("identifier", ()) if one.get("value") == named.value]
+    if named.system:
+        return [one for one in same if one.get("system") == named.system]
+    return same if resource["resourceType"] != "Patient" else list(filter(_may_be_record_number, same))
+
+
+def _may_be_record_number(identifier: Resource) -> bool:
+    return NOT_THE_PATIENTS.isdisjoint(coding.get("code") for coding in identifier.get("type", {}).get("coding", ()))
+
+
+def _confirm(named: Identity, sent: Demographics, matches: list[Resource]) -> None:
+    """With no system, the same number may be another authority's, for someone else."""
+    if any(_differs(sent, patient) for patient in matches):
+        fault, systems = "the birth date or sex of the Patient who has that number differs", set()
+    elif not sent.birth_date or any(patient.get("birthDate") != sent.birth_date.isoformat() for patient in matches):
+        fault = "the note and the Patient do not both have a birth date to confirm it"
+        systems = {one.get("system") for patient in matches for one in _matching_identifiers(named, patient)}
+    else:
+        return
+    # A system is offered only where nothing speaks against it, as the wrong one would file every note wrongly.
+    system = systems.pop() if len(systems) == 1 else "SYSTEM"
+    setting = f"identifier_systems = {{ {json.dumps(named.authority or '')} = {json.dumps(system)} }}"
+    advice = f"set {setting} for the source, once sure that this system holds the sender's numbers"
+    raise PermanentError(f"the patient's identifier has no system, and {fault}" + (f": {advice}" if system else ""))
+
+
+def _is_someone_else(named: Identity, sent: Demographics, patient: Resource) -> bool:
+    """Whether the rest of the note shows that its `Patient/123` is another server's."""
+    identifiers = patient.get("identifier", ()) if named.system else ()
+    values = {one.get("value") for one in identifiers if one.get("system") == named.system}
+    return named.value not in values if values else _differs(sent, patient)
+
+
+def _differs(sent: Demographics, patient: Resource) -> bool:
+    other_birth = sent.birth_date and not sent.birth_date.isoformat().startswith(patient.get("birthDate", "")[:10])
+    return bool(other_birth) or {sent.sex, patient.get("gender")} == {"female", "male"}
+
+
+def _the_one(patients: Iterable[Resource]) -> Resource:
+    distinct = {patient["id"]: patient for patient in patients}
+    if len(distinct) > 1:
+        raise PermanentError("several patients on the FHIR server match the note")
+    return distinct.popitem()[1]
+
+
+def _survivor(server: FhirClient, patient: Resource) -> Resource:
+    """The record that is left after any merges."""
+    for _ in range(MAX_MERGES):
+        links = [link for link in patient.get("link", ()) if link.get("type") == "replaced-by"]
+        if not links:
+            return patient
+        references = [link.get("other", {}).get("reference", "") for link in links]
+        if not all(server.is_own(reference) and id_in(reference, "Patient") for reference in references):
+            raise PermanentError("the patient was merged into a record that is not on the FHIR server")
+        patient = _the_one(_read_patient(server, reference) for reference in references)
+    raise PermanentError("the patient's merged records lead round in a circle")
+
+
+def _read_patient(server: FhirClient, reference: str) -> Resource:
+    if not (patient_id := id_in(reference, "Patient")):
+        raise PermanentError("the note's subject is not a patient")
+    try:
+        patient = server.read(f"Patient/{patient_id}")
+    except Refused as error:
+        if error.status == 404:
+            raise PatientNotFound("the note's patient is not on the FHIR server") from None
+        raise
+    if patient["resourceType"] != "Patient" or "id" not in patient:
+        raise PermanentError("the FHIR server gave something else for a Patient")
+    return patient
+
+
+def _encounter(server: FhirClient, named: Identity, patient_ids: set[str]) -> Identity | None:
+    """The visit, if it is this patient's. Links are worth writing without one."""
+    try:
+        if named.server_id:
+            found = [server.read(f"Encounter/{named.server_id}")]
+        else:
+            found = _bearing(server, "Encounter", named) if named.value else []
+    except Refused:
+        return None
+    theirs = [one for one in found if id_in(one.get("subject", {}).get("reference", ""), "Patient") in patient_ids]
+    return Identity(reference=f"Encounter/{theirs[0]['id']}") if len(theirs) == 1 else None
+
+
+def _demographics(patient: Resource) -> Demographics:
+    gender = patient.get("gender")
+    return Demographics(
+        birth_date=_birth_date(patient.get("birthDate", "")),
+        sex=gender if gender in ("female", "male") else None,
+        language=_language(patient.get("communication", [])),
+        deceased=bool(patient.get("deceasedBoolean") or {"deceasedDateTime", "_deceasedDateTime"} & patient.keys()),
+    )
+
+
+def _birth_date(text: str) -> date | None:
+    """Of a year or month alone, the end at which the patient could be an adolescent."""
+    try:
+        year, *rest = map(int, text[:10].split("-"))
+        if len(rest) == 2:
+            return date(year, *rest)
+        if datetime.now(UTC).year - year < 15:
+            return date(year, rest[0] if rest else 1, 1)
+        month = rest[0] if rest else 12
+        return date(year, month, monthrange(year, month)[1])
+    except ValueError:
+        return None
+
+
+def _language(communication: list[Resource]) -> str | None:
+    preferred = [one for one in communication if one.get("preferred")]
+    if not preferred and len(communication) == 1 and "preferred" not in communication[0]:
+        preferred = communication
+    if not preferred:
+        return None
+    language = preferred[0].get("language", {})
+    codes = [*(coding.get("code") for coding in language.get("coding", ())), language.get("text")]
+    names = [code.lower().replace("_", "-").partition("-")[0] for code in codes if code]
+    if {"es", "spa", "spanish", "español"}.intersection(names):
+        return "es"
+    return names[0] if names else None

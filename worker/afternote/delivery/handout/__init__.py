@@ -1,0 +1,1 @@
+"""The handout that a patient reads."""

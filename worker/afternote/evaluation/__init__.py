@@ -1,0 +1,1 @@
+"""Measuring quality: the studies, ablation, scoring and the shadow sheet."""

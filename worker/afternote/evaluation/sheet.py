@@ -1,0 +1,132 @@
+"""The sheet on which clinicians mark a sample of shadow results: a row a link."""
+
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from afternote.errors import PermanentError
+from afternote.links import Analysis
+from afternote.notes import NoteEvent
+from afternote.policy.holds import exclusion, link_holds, note_holds
+from afternote.settings import Settings
+from afternote.spreadsheets import read_rows, write_rows
+
+GRADES = {"central": 2, "useful": 1, "unneeded": 0, "misleading": -1}
+HEADER = (
+    *("note", "source", "document", "patient", "written", "type", "rank", "page", "url", "why", "held"),
+    "verdict (central / useful / unneeded / misleading)",
+    "missed (a topic that needed a link and got none)",
+    "comment",
+)
+
+_READ = ("note", "rank", "verdict", "missed")
+_VERDICTS = {form: grade for word, grade in GRADES.items() for form in (word, str(grade))}
+_NOTHING = {"", "-", "–", "—", "0", "no", "none", "nothing", "n/a", "na"}
+
+
+class Mark(Struct, frozen=True):
+    """One row. A note with no links has one row, with no rank."""
+
+    rank: int | None
+    grade: int | None
+    missed: str
+
+
+def make_sheet(results: Sequence[tuple[NoteEvent, Analysis]], settings: Settings) -> bytes:
+    rows = (
+        (number, *_whereabouts(note), *link, "", "", "")
+        for number, (note, analysis) in enumerate(results, 1)
+        for link in _links(note, analysis, settings)
+    )
+    return write_rows([HEADER, *rows])
+
+
+def _whereabouts(note: NoteEvent) -> tuple[str, ...]:
+    """Ids follow a word, or Excel would drop their leading zeros and round the long ones."""
+    assert note.document
+    patient, written = note.patient, note.written or note.version
+    issuer = patient and not patient.reference and (patient.authority or patient.system)
+    return (
+        note.document.source,
+        f"id {note.document.value}",
+        f"id {patient.as_sent}{f' ({issuer})' if issuer else ''}" if patient else "",
+        f"{written:%Y-%m-%d}" if written else "",
+        note.note_type,
+    )
+
+
+def _links(note: NoteEvent, analysis: Analysis, settings: Settings) -> Iterator[tuple[object, ...]]:
+    if (reason := exclusion(note, analysis, settings)) or not analysis.links:
+        yield "", f"(no links{reason and ': '}{reason})", "", "", ""
+        return
+    for rank, link in enumerate(analysis.links, 1):
+        holds = (*note_holds(note, analysis, settings), *link_holds(link, settings.held_terms))
+        page = link.page_for(note.demographics.language)
+        yield rank, page.title, page.url, link.why, ", ".join(hold.reason for hold in holds)
+
+
+def score_sheet(path: Path) -> dict[str, float]:
+    """The figures of a marked sheet. Links without a verdict are counted, and left out of the shares."""
+    notes = _read(path)
+    links = [mark for marks in notes for mark in marks if mark.rank]
+    grades = [mark.grade for mark in links if mark.grade is not None]
+    if not grades:
+        raise PermanentError(f"{path}: no link has a verdict yet; write {_choices()} in that column")
+    reviewed = [marks for marks in notes if any(mark.grade is not None or mark.missed for mark in marks)]
+    shares = {
+        "precision": [grade > 0 for grade in grades],
+        "misleading": [grade < 0 for grade in grades],
+        "first": [mark.grade == GRADES["central"] for mark in links if mark.rank == 1 and mark.grade is not None],
+        "clean": [all(mark.grade != GRADES["misleading"] for mark in marks) for marks in reviewed],
+        "missed": [any(mark.missed not in _NOTHING for mark in marks) for marks in reviewed],
+    }
+    counts = {"notes": len(reviewed), "links marked": len(grades), "links not marked": len(links) - len(grades)}
+    return counts | {name: sum(cases) / len(cases) for name, cases in shares.items() if cases}
+
+
+def _read(path: Path) -> list[list[Mark]]:
+    try:
+        # Excel's plain "CSV" is in the computer's own code page, but all that we need of a row is ASCII.
+        text = path.read_bytes().decode("utf-8-sig", errors="replace")
+    except OSError as error:
+        raise PermanentError(f"cannot read {path}: {error.strerror}") from None
+    if "\0" in text[:1000]:
+        raise PermanentError(f'{path} is not a CSV file: in Excel, save it as "CSV UTF-8"')
+    notes: dict[int, dict[int | None, Mark]] = defaultdict(dict)
+    try:
+        for line, row in read_rows(io.StringIO(text, newline=None).readlines(), _READ, _column):
+            number, mark = _row(line, row)
+            if notes[number].setdefault(mark.rank, mark) != mark:
+                raise PermanentError(f"line {line}: this link of note {number} is marked otherwise in an earlier row")
+    except PermanentError as error:
+        raise PermanentError(f"{path}: {error}") from None
+    return [list(marks.values()) for marks in notes.values()]
+
+
+def _column(heading: str) -> str:
+    return " ".join(re.findall("[a-z]+", heading.lower().partition("(")[0]))
+
+
+def _row(line: int, row: dict[str, str]) -> tuple[int, Mark]:
+    number, rank, verdict, missed = (_plain(row.get(name, "")) for name in _READ)
+    if not re.fullmatch(r"[0-9]{1,9}", number) or not re.fullmatch(r"[1-9]?", rank):
+        raise PermanentError(f"line {line}: `note` and `rank` must be the numbers that were exported")
+    if rank and verdict and verdict not in _VERDICTS:
+        raise PermanentError(f"line {line}: the verdict must be {_choices()}, or empty")
+    if not rank:  # any verdict on having no links shows that the note was read
+        return int(number), Mark(None, None, missed or ("none" if verdict else ""))
+    return int(number), Mark(int(rank), _VERDICTS.get(verdict), missed)
+
+
+def _plain(cell: str) -> str:
+    """Without the spaces, capitals, full stop, apostrophe and decimals that people and spreadsheets add."""
+    return re.sub(r"[.,]0*$", "", cell.strip(" \t\n\u00a0\ufffd'").lower())
+
+
+def _choices() -> str:
+    *others, last = GRADES
+    return f"{', '.join(others)} or {last}"

@@ -1,0 +1,77 @@
+"""FHIR Bulk Data export of notes, to files that `submit --backfill` reads."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from afternote.errors import PermanentError, TransientError
+from afternote.fhir.client import FHIR_JSON, FhirClient
+
+KINDS = ("DocumentReference", "DiagnosticReport")
+POLL_SECONDS = 10
+TRIES = 6
+
+T = TypeVar("T")
+
+
+class _File(msgspec.Struct):
+    type: str
+    url: str
+
+
+class _Manifest(msgspec.Struct, rename="camel"):
+    output: list[_File]
+    requires_access_token: bool
+    error: list[_File] = []
+
+
+def export(server: FhirClient, folder: Path, since: datetime | None, group: str | None) -> Iterator[Path]:
+    """Each file, once it is whole."""
+    level = f"Group/{quote(group, safe='')}" if group else "Patient"
+    query = urlencode({"_type": ",".join(KINDS)} | ({"_since": since.isoformat()} if since else {}))
+    started = server.ask(f"{level}/$export?{query}", {"Accept": FHIR_JSON, "Prefer": "respond-async"})
+    if started.status != 202 or not started.location:
+        raise PermanentError("the FHIR server did not start a bulk export")
+    manifest = _finished(server, started.location)
+    for number, file in enumerate((file for file in manifest.output if file.type in KINDS), 1):
+        path = folder / f"{file.type}.{number:04}.ndjson"
+        _patiently(partial(_download, server, file.url, path, manifest.requires_access_token))
+        yield path
+    if manifest.error:
+        raise PermanentError("the FHIR server reports errors in the export, so some notes may be missing")
+
+
+def _finished(server: FhirClient, status_url: str) -> _Manifest:
+    poll = partial(server.ask, status_url, {"Accept": "application/json"})
+    while (reply := _patiently(poll)).status == 202:
+        time.sleep(POLL_SECONDS if reply.retry_after is None else max(reply.retry_after, 0.1))
+    try:
+        return msgspec.json.decode(reply.body, type=_Manifest)
+    except msgspec.DecodeError:
+        raise PermanentError("the FHIR server's list of exported files is malformed") from None
+
+
+def _download(server: FhirClient, url: str, path: Path, with_login: bool) -> None:
+    part = path.with_suffix(".part")
+    try:
+        with open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            server.download(url, file, with_login)
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
+
+
+def _patiently(step: Callable[[], T]) -> T:
+    for attempt in range(TRIES - 1):
+        try:
+            return step()
+        except TransientError as error:
+            time.sleep(2**attempt if error.retry_after is None else error.retry_after)
+    return step()

@@ -1,0 +1,192 @@
+"""A thread-safe FHIR client that talks to the configured base and to nothing else."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+from urllib.parse import quote, unquote, urlencode, urljoin
+
+import msgspec
+from urllib3.exceptions import LocationParseError
+from urllib3.util import parse_url
+
+from afternote.errors import PermanentError, TransientError
+from afternote.fhir.errors import Unanswered
+from afternote.fhir.login import open_login
+from afternote.fhir.transport import MAX_REPLY_BYTES, HttpTransport, Reply, failure
+from afternote.settings.delivery import DeliverySettings
+
+Resource = dict[str, Any]
+
+FHIR_JSON = "application/fhir+json"
+MAX_REDIRECTS = 5
+_REDIRECTS = (301, 302, 303, 307, 308)
+_PORTS = {"http": 80, "https": 443}
+
+
+class FhirClient:
+    def __init__(self, settings: DeliverySettings) -> None:
+        if not settings.fhir_url:
+            raise PermanentError("fhir_url is not set")
+        self.base = settings.fhir_url
+        self._origin, self._path = _origin_and_path(self.base)
+        self._transport = HttpTransport(settings)
+        self._login = open_login(settings, self._transport)
+
+    def is_own(self, url: str) -> bool:
+        """Whether a relative or absolute URL lies under the base."""
+        try:
+            origin, path = _origin_and_path(urljoin(f"{self.base}/", url))
+        except (PermanentError, ValueError):
+            return False
+        # Some servers decode a path, or drop a segment's parameters, before they resolve its dots.
+        climbs = ".." in re.split(r"[/\\;]", unquote(unquote(path)))
+        return origin == self._origin and f"{path}/".startswith(f"{self._path}/") and not climbs
+
+    def fetch(self, url: str, accept: str = FHIR_JSON, limit: int = MAX_REPLY_BYTES) -> Reply:
+        return _checked(self._get(self._own(url), accept, limit), "a read")
+
+    def read(self, reference: str) -> Resource:
+        return _resource(self.fetch(reference))
+
+    def search(self, kind: str, parameters: Mapping[str, str]) -> Iterator[Resource]:
+        """The matches of every page. Escape a value that came from a message with `token`."""
+        url: str | None = f"{self.base}/{kind}?{urlencode(parameters, quote_via=quote)}"
+        seen = set()
+        while url:
+            seen.add(url)
+            page = _bundle(self._get(url, FHIR_JSON, MAX_REPLY_BYTES), f"a search for {kind}")
+            for entry in page.get("entry") or ():
+                if entry.get("resource", {}).get("resourceType") == kind:
+                    yield entry["resource"]
+            following = [link["url"] for link in page.get("link") or () if link.get("relation") == "next"]
+            url = self._own(following[0]) if following else None
+            if url in seen:
+                raise PermanentError("the FHIR server's pages of results go round in a circle")
+
+    def transact(self, bundle: Resource) -> list[Resource]:
+        """The entries of the response, all of them successes."""
+        entries: list[Resource] = _bundle(self._write("POST", self.base, bundle), "a transaction").get("entry") or []
+        for sent, entry in zip(bundle["entry"], entries, strict=False):
+            if (status := entry_status(entry)) >= 300:
+                action = f"a write of {sent['resource']['resourceType']}"
+                raise failure(status, action, entry.get("response", {}).get("outcome", {}))
+        if len(entries) != len(bundle["entry"]):
+            raise Unanswered("the FHIR server answered only part of a transaction")
+        return entries
+
+    def create(self, resource: Resource) -> str:
+        """The new resource's id, which is empty if the server does not tell it."""
+        kind = resource["resourceType"]
+        reply = _checked(self._write("POST", f"{self.base}/{kind}", resource), f"a write of {kind}")
+        made = id_in(reply.location, kind) or str(reply.json().get("id", ""))
+        if not made and reply.status != 201:
+            raise Unanswered(f"the FHIR server did not confirm a write of {kind}")
+        return made
+
+    def update(self, resource: Resource) -> None:
+        kind = resource["resourceType"]
+        guard = {"If-Match": tag} if (tag := etag(resource)) else {}
+        _checked(self._write("PUT", f"{self.base}/{kind}/{resource['id']}", resource, guard), f"an update of {kind}")
+
+    def ask(self, url: str, headers: dict[str, str]) -> Reply:
+        """A GET of a URL that the server itself gave, which may lie beside the base but on no other host."""
+        return _checked(self._send("GET", self._same_origin(url), headers, None, MAX_REPLY_BYTES), "a bulk export")
+
+    def download(self, url: str, into: IO[bytes], with_login: bool) -> None:
+        """A bulk export's file. It may be on any host, but the login goes only to the server's own."""
+        url = self._same_origin(url) if with_login else url
+        for _ in range(MAX_REDIRECTS + 1):
+            if self.base.lower().startswith("https:") and not url.lower().startswith("https:"):
+                raise PermanentError("a bulk export's file is not behind TLS")
+            login = self._login.header() if with_login and _origin_and_path(url)[0] == self._origin else ""
+            headers = {"Accept": "application/fhir+ndjson"} | ({"Authorization": login} if login else {})
+            reply = self._transport.download(url, headers, into)
+            if reply.status not in _REDIRECTS:
+                _checked(reply, "a download")
+                return
+            url = urljoin(url, reply.location)
+        raise PermanentError("the FHIR server redirects too many times")
+
+    def _same_origin(self, url: str) -> str:
+        url = urljoin(f"{self.base}/", url)
+        if _origin_and_path(url)[0] != self._origin:
+            raise PermanentError("the FHIR server asks for our login on another host")
+        return url
+
+    def _own(self, url: str) -> str:
+        if not self.is_own(url):
+            raise PermanentError("a URL lies outside the configured FHIR server")
+        return urljoin(f"{self.base}/", url)
+
+    def _get(self, url: str, accept: str, limit: int) -> Reply:
+        for _ in range(MAX_REDIRECTS + 1):
+            # HAPI answers a repeated search from a cache for a minute, unless told not to.
+            reply = self._send("GET", url, {"Accept": accept, "Cache-Control": "no-cache"}, None, limit)
+            if reply.status not in _REDIRECTS:
+                return reply
+            url = self._own(urljoin(url, reply.location))
+        raise PermanentError("the FHIR server redirects too many times")
+
+    def _write(self, method: str, url: str, resource: Resource, extra: Mapping[str, str] = {}) -> Reply:
+        headers = {"Accept": FHIR_JSON, "Content-Type": FHIR_JSON, "Prefer": "return=minimal", **extra}
+        return self._send(method, url, headers, msgspec.json.encode(resource), MAX_REPLY_BYTES)
+
+    def _send(self, method: str, url: str, headers: dict[str, str], body: bytes | None, limit: int) -> Reply:
+        for _ in range(2):
+            if login := self._login.header():
+                headers["Authorization"] = login
+            reply = self._transport.send(method, url, headers, body, limit)
+            if reply.status != 401 or not self._login.renew(login):
+                break
+        return reply
+
+
+def etag(resource: Resource) -> str:
+    version = resource.get("meta", {}).get("versionId")
+    return f'W/"{version}"' if version else ""
+
+
+def entry_status(entry: Resource) -> int:
+    code = str(entry.get("response", {}).get("status"))[:3]
+    return int(code) if code.isdecimal() else 502
+
+
+def id_in(url: str, kind: str) -> str:
+    """The id in a reference or Location of that kind, whatever its base and version."""
+    found = re.search(rf"(?:^|/){kind}/(?!\.+(?:/|$))([\w.-]+)(?:/_history/[^/]+)?$", url, re.ASCII)
+    return found[1] if found else ""
+
+
+def token(system: str, value: str) -> str:
+    """A search value in which FHIR's own separators stay text."""
+    return "|".join(re.sub(r"[\\|,$]", r"\\\g<0>", part) for part in (system, value))
+
+
+def _origin_and_path(url: str) -> tuple[tuple[object, ...], str]:
+    try:
+        parts = parse_url(url)  # the parser that will make the connection
+    except LocationParseError:
+        raise PermanentError("a URL is malformed") from None
+    return (parts.scheme, parts.auth, parts.host, parts.port or _PORTS.get(parts.scheme or "")), parts.path or ""
+
+
+def _checked(reply: Reply, action: str) -> Reply:
+    if reply.status >= 300:
+        raise failure(reply.status, action, reply.json(), reply.retry_after)
+    return reply
+
+
+def _resource(reply: Reply) -> Resource:
+    resource = reply.json()
+    if "resourceType" not in resource:
+        raise Unanswered(f"the FHIR server answered {reply.status} with something other than FHIR JSON")
+    return resource
+
+
+def _bundle(reply: Reply, action: str) -> Resource:
+    if reply.status == 404 and "resourceType" not in reply.json():  # a gateway whose server has gone
+        raise TransientError(f"no FHIR server answered {action} (404): check fhir_url")
+    bundle = _resource(_checked(reply, action))
+    if bundle["resourceType"] != "Bundle":
+        raise Unanswered(f"the FHIR server did not answer {action} with a Bundle")
+    return bundle

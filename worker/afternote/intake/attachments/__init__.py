@@ -1,0 +1,1 @@
+"""Getting the text out of attached documents."""

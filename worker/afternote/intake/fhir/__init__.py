@@ -1,0 +1,1 @@
+"""Reading FHIR resources into note events."""

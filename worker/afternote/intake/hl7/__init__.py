@@ -1,0 +1,1 @@
+"""Reading HL7 v2 messages into note events."""

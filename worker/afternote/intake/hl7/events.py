@@ -1,0 +1,108 @@
+"""What MDM documents and ORU reports have in common."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from afternote.errors import PermanentError
+from afternote.hl7.er7 import Segment, codes
+from afternote.intake.hl7.patient import demographics_of, encounter_of, patient_of, universal_system
+from afternote.intake.hl7.text import text_of_observations
+from afternote.intake.labels import labelled
+from afternote.intake.screening import NoteType, unwanted, with_text
+from afternote.notes import Coding, DocumentId, Identity, NoteEvent, Outcome
+from afternote.settings.intake import IntakeSettings, Source
+from afternote.times import hl7_time
+
+_DROPPED = {"D", "W", "X"}  # OBX-11: deleted, wrong, cannot be obtained
+_UNIVERSAL_ID_TYPES = {"ISO", "URI", "UUID", "GUID", "DNS", "CLIA"}
+
+
+class Hl7Message(Struct, frozen=True):
+    segments: list[Segment]
+    first: dict[str, Segment]
+    source_name: str
+    source: Source
+    settings: IntakeSettings
+    labels: tuple[Coding, ...]
+
+    @property
+    def id(self) -> str:
+        return self.segments[0].get(10)
+
+    def time(self, *places: tuple[Segment | None, int]) -> datetime | None:
+        """The first time that can be read among these fields."""
+        for segment, position in places:
+            if segment and (moment := hl7_time(segment.get(position), self.source.time_zone)):
+                return moment
+        return None
+
+    @property
+    def version(self) -> datetime | None:
+        return self.time((self.first.get("EVN"), 2), (self.segments[0], 7))
+
+
+class Parts(Struct, frozen=True):
+    """The segments that give one document its patient and its text."""
+
+    pid: Segment | None
+    pv1: Segment | None
+    observations: list[Segment]
+
+
+def entity_id(
+    segment: Segment, position: int, source: str, kind: str = ""
+) -> tuple[DocumentId | None, Identity | None]:
+    """An EI. Its third component may be a hash of the content, or, where the first is empty, the id itself."""
+    value, namespace, third, third_type = segment.components(position, 4)
+    universal_id = third if value and third_type.upper() in _UNIVERSAL_ID_TYPES else ""
+    value, namespace = (
+        value or (third if third_type.upper() not in _UNIVERSAL_ID_TYPES else ""),
+        namespace or universal_id,
+    )
+    if not value:
+        return None, None
+    about = Identity(value=value, system=universal_system(universal_id), authority=namespace or None)
+    return DocumentId(source, value, kind + namespace), about
+
+
+def cancelled(event: NoteEvent, reason: str) -> NoteEvent:
+    assert event.document
+    retracts = (event.document, *event.retracts)
+    return replace(event, outcome=Outcome.RETRACTED, reason=reason, retracts=retracts, retraction="cancelled")
+
+
+def is_withdrawn(observations: list[Segment]) -> bool:
+    """W may mean the wrong patient, so it takes the whole report unless a correction comes with it."""
+    statuses = codes(observations, 11)
+    return statuses == {"D"} or ("W" in statuses and "C" not in statuses)
+
+
+def note_type_of(segment: Segment, position: int, title: str = "") -> NoteType:
+    code, name, _, other_code, other_name = segment.components(position, 5)
+    return NoteType([each.upper() for each in (code, other_code) if each], f"{name} {other_name} {title}")
+
+
+def completed(event: NoteEvent, parts: Parts, note_type: NoteType, message: Hl7Message) -> NoteEvent:
+    """Add the patient and the text. A retraction stands without either."""
+    source = message.source
+    event = replace(event, note_type=note_type.key, psychotherapy=note_type.is_psychotherapy(source))
+    event = labelled(event, message.labels)
+    retracted = event.outcome is Outcome.RETRACTED
+    if not retracted and (reason := unwanted(source, note_type)):
+        return replace(event, outcome=Outcome.IGNORED, reason=reason)
+    try:
+        patient, encounter = patient_of(parts.pid, source), encounter_of(parts.pv1, source)
+    except PermanentError as error:
+        return event if retracted else replace(event, outcome=Outcome.REJECTED, reason=str(error))
+    assert parts.pid
+    event = replace(event, patient=patient, encounter=encounter, demographics=demographics_of(parts.pid))
+    if retracted or (event.status_only and not event.signed):
+        return event
+    if event.status_only:
+        return replace(event, outcome=Outcome.NO_TEXT, reason="signed, but sent without text")
+    observations = parts.observations
+    if not _DROPPED.isdisjoint(codes(observations, 11)):
+        observations = [obx for obx in observations if obx.code(11) not in _DROPPED]
+    return with_text(event, lambda: text_of_observations(observations, message.settings), message.settings)

@@ -1,0 +1,69 @@
+"""An MDM message (T01 to T11) to the event of its one document."""
+
+from msgspec.structs import replace
+
+from afternote.errors import PermanentError
+from afternote.hl7.er7 import Segment
+from afternote.intake.hl7.events import Hl7Message, Parts, cancelled, completed, entity_id, is_withdrawn, note_type_of
+from afternote.intake.hl7.text import carries_content
+from afternote.notes import DocumentId, NoteEvent, Outcome
+
+_EVENTS = {f"T{number:02}" for number in range(1, 12)}
+_TEXT_UNCHANGED = {"T01", "T02", "T03", "T04", "T05", "T06"}
+
+
+def read_mdm(message: Hl7Message) -> NoteEvent:
+    trigger = _trigger(message)
+    txa = message.first["TXA"]
+    document, about = entity_id(txa, 12, message.source_name)
+    if not document:
+        raise PermanentError("no document id in TXA-12")
+    signed = txa.code(17) in message.source.signed_statuses
+    event = NoteEvent(
+        outcome=Outcome.PROCESSED if signed else Outcome.UNSIGNED,
+        reason="" if signed else "TXA-17 is not in signed_statuses",
+        message_id=message.id,
+        document=document,
+        version=message.version,
+        written=message.time((txa, 4), (txa, 6), (txa, 7), (message.segments[0], 7)),
+        about=about,
+        signed=signed,
+        unavailable=txa.code(19) == "UN",
+    )
+    if trigger in ("T09", "T10"):
+        event = _replacing_parent(event, txa, document)
+    observations = [segment for segment in message.segments if segment.name == "OBX"]
+    if trigger == "T11" or txa.code(19) == "CA":
+        event = cancelled(event, "the document was cancelled")
+    elif txa.code(19) == "OB":
+        event = replace(cancelled(event, "the document is obsolete"), retraction="replaced")
+    elif is_withdrawn(observations):
+        event = cancelled(event, "OBX-11 marks the text wrong or deleted")
+    elif trigger in _TEXT_UNCHANGED and not any(map(carries_content, observations)):
+        event = replace(event, status_only=True)
+    parts = Parts(message.first.get("PID"), message.first.get("PV1"), observations)
+    return completed(event, parts, note_type_of(txa, 2, txa.get(25)), message)
+
+
+def _trigger(message: Hl7Message) -> str:
+    evn = message.first.get("EVN")
+    trigger = message.segments[0].components(9, 2)[1].upper() or (evn.code(1) if evn else "")
+    if trigger not in _EVENTS:
+        raise PermanentError("the MDM event in MSH-9 is not one of T01 to T11")
+    names = [segment.name for segment in message.segments]
+    if "TXA" not in names:
+        raise PermanentError("no TXA segment")
+    if names.count("PID") > 1 or names.count("TXA") > 1:
+        raise PermanentError("an MDM message has more than one PID or TXA segment")
+    return trigger
+
+
+def _replacing_parent(event: NoteEvent, txa: Segment, document: DocumentId) -> NoteEvent:
+    """Even while unsigned: T09 and T10 make the parent obsolete, and the later T03 or T04 does not name it."""
+    parent, _ = entity_id(txa, 13, document.source)
+    if not parent:
+        return replace(event, reason=event.reason or "TXA-13 names no parent, so no other note is withdrawn")
+    parents = [replace(parent, namespace=parent.namespace or document.namespace)]
+    if parent.namespace and not document.namespace:  # the parent's own TXA-12 may have been as bare as this one
+        parents.append(replace(parent, namespace=""))
+    return event if document in parents else replace(event, retracts=tuple(parents), retraction="replaced")

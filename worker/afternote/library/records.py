@@ -1,0 +1,78 @@
+"""What a library holds."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from afternote.links import Page
+
+SITE = "https://medlineplus.gov/"
+_SITE_ALIASES = re.compile(r"^https?://(?:(?:www\.)?medlineplus\.gov|www\.nlm\.nih\.gov/medlineplus)/", re.IGNORECASE)
+# No login before the host, and no space, control character, quote or angle bracket anywhere.
+WEB_ADDRESS = r'^[Hh][Tt][Tt][Pp][Ss]?://[\w\[][\w.:\[\]-]*(?:[/?#][^\s\x00-\x1f\x7f"<>\\]*)?$'
+
+
+class PageRecord(Struct, frozen=True, omit_defaults=True):
+    """A page, with all that is known of it."""
+
+    url: str
+    title: str
+    language: str = "en"
+    synonyms: tuple[str, ...] = ()
+    summary: str = ""
+    groups: tuple[str, ...] = ()  # MedlinePlus's own, such as "Symptoms"
+    mesh: tuple[str, ...] = ()  # descriptor ids
+    spanish: Page | None = None
+
+    @property
+    def page(self) -> Page:
+        return Page(self.url, self.title, self.language)
+
+
+class Descriptor(Struct, frozen=True, omit_defaults=True):
+    """A MeSH descriptor."""
+
+    id: str
+    name: str
+    terms: tuple[str, ...] = ()  # of the preferred concept, without permuted forms
+    related_terms: tuple[str, ...] = ()  # of its other concepts, mostly narrower ones and brands
+    trees: tuple[str, ...] = ()
+    actions: tuple[str, ...] = ()  # descriptor ids of its drug classes
+
+
+def canonical(url: str) -> str:
+    """One address for a MedlinePlus page, which has had several hosts. Other addresses stay as they are."""
+    url, is_medlineplus = _SITE_ALIASES.subn(SITE, url.strip())
+    return url.partition("#")[0] if is_medlineplus else url
+
+
+def is_web_address(url: str) -> bool:
+    return re.fullmatch(WEB_ADDRESS, url) is not None
+
+
+def merge(entries: Iterable[PageRecord]) -> list[PageRecord]:
+    """One entry a URL, in order of URL. The first gives the title, and later titles become synonyms."""
+    by_url: defaultdict[str, list[PageRecord]] = defaultdict(list)
+    for entry in entries:
+        by_url[entry.url].append(entry)
+    return [_combine(by_url[url]) for url in sorted(by_url)]
+
+
+def _combine(entries: list[PageRecord]) -> PageRecord:
+    names: dict[str, str] = {}
+    for entry in entries:
+        for name in (entry.title, *entry.synonyms):
+            names.setdefault(name.casefold(), name)
+    title, *synonyms = names.values()
+    return PageRecord(
+        url=entries[0].url,
+        title=title,
+        language=entries[0].language,
+        synonyms=tuple(filter(None, synonyms)),
+        summary=next((entry.summary for entry in entries if entry.summary), ""),
+        groups=tuple(dict.fromkeys(group for entry in entries for group in entry.groups)),
+        mesh=tuple(dict.fromkeys(descriptor for entry in entries for descriptor in entry.mesh)),
+        spanish=next((entry.spanish for entry in entries if entry.spanish), None),
+    )

@@ -1,0 +1,1 @@
+"""Readers of the files that a library is built from."""

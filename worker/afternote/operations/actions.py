@@ -1,0 +1,67 @@
+"""What an operator can do, from the console or the shell. Each action is logged with who took it."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec import Struct
+
+from afternote.logs import log
+from afternote.operations.words import count
+from afternote.settings import Settings
+from afternote.store import erasure, failures, keys, removals, status
+from afternote.store.connection import Redis, redis_errors
+from afternote.store.transaction import write
+
+_KEPT = 50
+
+
+class Action(Struct, frozen=True):
+    at: datetime
+    who: str
+    what: str
+
+
+class Operator:
+    """Each method says in words what it did."""
+
+    def __init__(self, redis: Redis, settings: Settings, who: str) -> None:
+        self.redis = redis
+        self.settings = settings
+        self._who = who
+
+    def pause(self) -> str:
+        status.pause(self.redis)
+        return self.record("paused work")
+
+    def resume(self) -> str:
+        status.resume(self.redis)
+        return self.record("resumed work")
+
+    def replay(self, ids: Collection[str] | None = None, cause: str | None = None) -> str:
+        replayed = failures.replay(self.redis, self.settings, ids=ids, cause=cause)
+        return self.record(f"replayed {count(replayed, 'failure')}")
+
+    def discard(self, chosen: Sequence[failures.Failure]) -> str:
+        failures.give_up(self.redis, self.settings, chosen, f"discarded by {self._who}")
+        return self.record(f"discarded {count(len(chosen), 'failure')}")
+
+    def removed(self, resources: Collection[str]) -> str:
+        cleared = removals.clear_removals(self.redis, resources)
+        return self.record(f"marked {count(cleared, 'resource')} as removed", resources=list(resources))
+
+    def erase(self, patient: str, issuer: str | None) -> erasure.Erased:
+        erased = erasure.erase(self.redis, self.settings, patient, issuer)
+        self.record(f"erased {count(erased.documents, 'note')} of a patient")
+        return erased
+
+    def record(self, what: str, **details: object) -> str:
+        log.info("operator action", who=self._who, action=what, **details)
+        packed = msgspec.msgpack.encode(Action(datetime.now(UTC), self._who, what))
+        write(self.redis, ("LPUSH", keys.ACTIONS, packed), ("LTRIM", keys.ACTIONS, 0, _KEPT - 1))
+        return what
+
+
+@redis_errors()
+def latest_actions(redis: Redis, most: int) -> list[Action]:
+    return [msgspec.msgpack.decode(packed, type=Action) for packed in redis.lrange(keys.ACTIONS, 0, most - 1)]

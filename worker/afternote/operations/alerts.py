@@ -1,0 +1,121 @@
+"""What an operator should know now. `status`, the console and the health checks all judge by this."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+
+from msgspec import Struct
+
+from afternote.errors import AfternoteError
+from afternote.operations.words import count, duration, sentence
+from afternote.settings import Settings
+from afternote.settings.intake import DEFAULT_SOURCE
+from afternote.store.connection import NO_DISK
+from afternote.store.status import Heartbeat, Status
+
+ALL_FEEDS = "*"
+STALL_SECONDS = 60
+REFRESH_SECONDS = 26 * 3600
+REDIS_SHARE = 0.8
+
+
+class Level(IntEnum):
+    """Also the exit code of `status`, as monitoring plug-ins have it."""
+
+    OK = 0
+    WARNING = 1
+    CRITICAL = 2
+
+
+class Alert(Struct, frozen=True):
+    name: str
+    level: Level
+    what: str
+    advice: str
+
+
+def alerts(status: Status, settings: Settings, refusal: str = "", *, listening: bool = True) -> list[Alert]:
+    """Gravest first."""
+    found = [
+        *_of_intake(refusal, listening),
+        *_of_progress(status, settings),
+        *_of_manual_tasks(status),
+        *_of_upkeep(status, settings),
+    ]
+    return sorted(found, key=lambda alert: -alert.level)
+
+
+def level_of(found: Sequence[Alert]) -> Level:
+    return max((alert.level for alert in found), default=Level.OK)
+
+
+def unreadable(error: AfternoteError) -> Alert:
+    return Alert("unreadable", Level.CRITICAL, "The status cannot be read", sentence(str(error)))
+
+
+def is_stalled(worker: Heartbeat, settings: Settings) -> bool:
+    """A worker restarts its own silent processes, so this is silence that a restart has not ended."""
+    patience = settings.note_timeout_seconds + settings.lease_seconds + STALL_SECONDS
+    return max(worker.silence.values(), default=0) > patience
+
+
+def feed_silences(status: Status, settings: Settings) -> dict[str, float]:
+    """Seconds since a message came from any source, and from each that the settings name."""
+    named = {name.lower() for name in settings.sources if not settings.source(name).excluded} - {DEFAULT_SOURCE}
+    start = status.first_start or status.at
+    latest = {ALL_FEEDS: max(status.sources.values(), default=start)}
+    latest |= {name: status.sources.get(name, start) for name in sorted(named)}
+    return {name: max(0, (status.at - moment).total_seconds()) for name, moment in latest.items()}
+
+
+def refresh_age(status: Status) -> float:
+    """Seconds since the last refresh, or on a new site since the first worker started."""
+    since = status.last_refresh.started if status.last_refresh else status.first_start or status.at
+    return (status.at - since).total_seconds()
+
+
+def _of_intake(refusal: str, listening: bool) -> Iterator[Alert]:
+    # `submit` and XADD do without a disk, so only a listener would refuse.
+    if refusal == NO_DISK and not listening:
+        yield Alert("volatile", Level.WARNING, "`afternote serve` would refuse senders", sentence(refusal))
+    elif refusal:
+        yield Alert("refusing", Level.CRITICAL, "Senders are being refused", sentence(refusal))
+
+
+def _of_progress(status: Status, settings: Settings) -> Iterator[Alert]:
+    if not status.workers:
+        yield Alert("no-workers", Level.CRITICAL, "No worker is running", "Start one with `afternote worker`.")
+    for worker in status.workers:
+        if is_stalled(worker, settings):
+            yield Alert("stalled", Level.CRITICAL, f"Worker {worker.name} takes no tasks", "Restart it.")
+    oldest = max(status.lanes["live"].oldest_seconds, status.lanes["delivery"].oldest_seconds)
+    if status.paused:
+        advice = "Messages are still accepted, and wait until you resume."
+        yield Alert("paused", Level.WARNING, "Work is paused", advice)
+    elif oldest > settings.backlog_alert_seconds:
+        advice = "Nothing is lost. If no cause is shown here, add workers."
+        yield Alert("backlog", Level.CRITICAL, f"A live note has waited {duration(oldest)}", advice)
+    for stage, cause in status.obstacles.items():
+        yield Alert("obstacle", Level.WARNING, f"{stage.capitalize()} has had to wait", sentence(cause))
+
+
+def _of_manual_tasks(status: Status) -> Iterator[Alert]:
+    if status.remove_by_hand:
+        what = f"{count(status.remove_by_hand, 'resource')} must be removed by hand"
+        advice = "A patient may still see links of a note that was withdrawn or changed. See `afternote removals list`."
+        yield Alert("remove-by-hand", Level.WARNING, what, advice)
+    if status.failed:
+        what = f"{count(status.failed, 'message')} failed"
+        yield Alert("failures", Level.WARNING, what, "Mend the cause, then replay. See `afternote failed list`.")
+
+
+def _of_upkeep(status: Status, settings: Settings) -> Iterator[Alert]:
+    silent = {name: s for name, s in feed_silences(status, settings).items() if s > settings.silent_feed_hours * 3600}
+    for name in [ALL_FEEDS] if ALL_FEEDS in silent else silent:
+        what = f"No message from {'any source' if name == ALL_FEEDS else name} for {duration(silent[name])}"
+        yield Alert("silent-feed", Level.WARNING, what, "Check the interface engine or the Subscription.")
+    if (age := refresh_age(status)) > REFRESH_SECONDS:
+        what = f"No refresh for {duration(age)}"
+        yield Alert("missed-refresh", Level.WARNING, what, "Run `afternote stats refresh` and read its error.")
+    if status.redis_limit_bytes and (share := status.redis_bytes / status.redis_limit_bytes) > REDIS_SHARE:
+        advice = "Senders are refused at 90%. Raise `maxmemory`."
+        yield Alert("redis-memory", Level.WARNING, f"Redis is {share:.0%} full", advice)

@@ -1,0 +1,49 @@
+"""How many live notes were waiting in each minute. The server looks, since it matters most when no worker runs."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from afternote.errors import TransientError
+from afternote.logs import log
+from afternote.store import keys
+from afternote.store.connection import Redis, redis_errors
+from afternote.store.status import read_status
+from afternote.store.transaction import DAY, write
+
+_SAMPLE_SECONDS = 2
+
+
+class DepthSampler:
+    def __init__(self, redis: Redis) -> None:
+        self._redis = redis
+        self._deepest = (0, 0)  # minute, notes
+        self._tried = time.monotonic()
+
+    @property
+    def silence(self) -> float:
+        """Seconds since a sample last ended, well or badly. It grows only if the server's threads are stuck."""
+        return time.monotonic() - self._tried
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await asyncio.to_thread(self._sample)
+            except Exception:  # a chart is no reason to fail the health check, and so to restart the listener
+                log.exception("cannot sample the lanes")
+            self._tried = time.monotonic()
+            await asyncio.sleep(_SAMPLE_SECONDS)
+
+    def _sample(self) -> None:
+        with suppress(TransientError):
+            lanes = read_status(self._redis).lanes
+            sample = (int(time.time()) // 60, lanes["live"].waiting + lanes["delivery"].waiting)
+            if sample > self._deepest:
+                write(self._redis, ("SET", f"{keys.DEPTH}{sample[0]}", sample[1], "EX", DAY + 3600))
+                self._deepest = sample
+
+
+@redis_errors()
+def depths(redis: Redis, minutes: range) -> list[int | None]:
+    """None for a minute in which no server looked."""
+    return [None if depth is None else int(depth) for depth in redis.mget([f"{keys.DEPTH}{at}" for at in minutes])]

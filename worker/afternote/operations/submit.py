@@ -1,0 +1,73 @@
+"""Putting many messages in the inbox, no faster than Redis has room for them."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from afternote.errors import TransientError
+from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.connection import FULL, connect, redis_errors
+from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Inbox, Message
+from afternote.store.status import live_workers
+
+_GROUP_MESSAGES = 200
+_GROUP_BYTES = 2**20
+_MOST_WAITING = 50_000  # so that a year of notes is never in Redis at once
+_OUTAGE_SECONDS = 60
+
+
+class Submission:
+    """`on_wait` is told why nothing is moving. The files stay on disk, so any Redis will do."""
+
+    def __init__(self, settings: Settings, lane: Lane, on_wait: Callable[[str], None]) -> None:
+        self.stored = 0
+        self._redis = connect(settings)
+        self._inbox = Inbox(settings, lane, volatile=True)
+        self._lane = lane
+        self._on_wait = on_wait
+
+    def send(self, messages: Iterable[Message]) -> Iterator[list[Message]]:
+        """Yield each group of messages once it is stored."""
+        for group in _groups(messages):
+            self._put(group)
+            self.stored += len(group)
+            yield group
+
+    def _put(self, group: list[Message]) -> None:
+        patience = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                if not self._is_far_ahead():
+                    self._inbox.put_many(group)
+                    return
+                self._on_wait("the workers to catch up")
+            except TransientError as error:
+                draining = str(error) == FULL and self._is_draining()
+                if not draining and (not self.stored or time.monotonic() > patience):
+                    raise
+                self._on_wait(f"Redis ({error})")
+            time.sleep(0.5)
+
+    @redis_errors()
+    def _is_far_ahead(self) -> bool:
+        return self._redis.xlen(self._lane.value) > _MOST_WAITING and self._is_draining()
+
+    @redis_errors()
+    def _is_draining(self) -> bool:
+        return bool(self._redis.xlen(self._lane.value) and live_workers(self._redis)) and not self._redis.exists(
+            keys.PAUSED
+        )
+
+
+def _groups(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    group: list[Message] = []
+    size = 0
+    for message in messages:
+        group.append(message)
+        size += len(message.body)
+        if len(group) >= _GROUP_MESSAGES or size >= _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

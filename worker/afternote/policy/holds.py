@@ -1,0 +1,102 @@
+"""Why a link waits for a clinician, and when nothing at all is written."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from afternote.links import Analysis, Link
+from afternote.notes import (
+    ADOLESCENCE,
+    CONFIDENTIALITY,
+    PSYCHOTHERAPY_LABEL,
+    SENSITIVITY,
+    Coding,
+    Demographics,
+    NoteEvent,
+)
+from afternote.policy.topics import held_labels, topics
+from afternote.settings import Settings
+from afternote.settings.intake import DEFAULT_SOURCE, Source
+from afternote.settings.linking import LinkingSettings
+
+RESTRICTED = Coding(CONFIDENTIALITY, "R")
+
+_DEFAULT_STRATEGY = LinkingSettings().strategy
+
+
+class Hold(Struct, frozen=True):
+    reason: str
+    label: Coding | None = None  # for the draft
+
+
+FOR_REVIEW = Hold("the note came in a backfill, or while its source was under review")
+
+
+def source_of(note: NoteEvent, settings: Settings) -> Source:
+    return settings.source(note.document.source if note.document else DEFAULT_SOURCE)
+
+
+def exclusion(note: NoteEvent, analysis: Analysis, settings: Settings, patient: Demographics | None = None) -> str:
+    """Why not even a draft may be written, or nothing. `patient` is from the Patient resource."""
+    if source_of(note, settings).excluded:
+        return "the source is excluded"
+    if note.psychotherapy or analysis.psychotherapy or PSYCHOTHERAPY_LABEL in _label_codes(note):
+        return "a psychotherapy note"
+    if note.demographics.deceased or analysis.deceased or (patient and patient.deceased):
+        return "the patient has died"
+    return ""
+
+
+def note_holds(
+    note: NoteEvent, analysis: Analysis, settings: Settings, patient: Demographics | None = None
+) -> tuple[Hold, ...]:
+    """The holds on all of a note's links."""
+    ages = _ages(note, analysis, patient)
+    holds = {
+        Hold("the source is under review"): source_of(note, settings).mode == "review",
+        Hold("the query strategy is for comparison only"): settings.strategy != _DEFAULT_STRATEGY,
+        Hold("the note is not known to be signed"): not note.signed,
+        Hold("the note is not available for patient care"): note.unavailable,
+        Hold("the note is restricted"): note.restricted,
+        Hold("the note has a security label"): _has_held_label(note),
+        Hold("the patient may not have been told the report's result"): note.report,
+        Hold("the patient's age is unknown"): not ages,
+        Hold("the patient is aged 12 to 17", Coding(SENSITIVITY, "ADOL")): any(
+            ADOLESCENCE[0] <= age < ADOLESCENCE[1] for age in ages
+        ),
+    }
+    return tuple(hold for hold, applies in holds.items() if applies)
+
+
+def link_holds(link: Link, site_terms: tuple[str, ...] = ()) -> tuple[Hold, ...]:
+    """The holds that a link's own subject calls for. `site_terms` is the `held_terms` setting."""
+    found = topics(site_terms).matching(link.page, (link.concept, link.mention, *link.broader), link.trees)
+    return tuple(
+        Hold(topic.reason, Coding(SENSITIVITY, topic.label) if topic.label else None)
+        for topic in found
+        if not (topic.grave and link.long_known)
+    )
+
+
+def is_confidential(note: NoteEvent) -> bool:
+    """Whether the record system itself has marked the note as one to keep back."""
+    return note.restricted or note.unavailable or _has_held_label(note)
+
+
+def _has_held_label(note: NoteEvent) -> bool:
+    return not held_labels().isdisjoint(_label_codes(note))
+
+
+def _label_codes(note: NoteEvent) -> set[str]:
+    # Senders give these codes under old OIDs, local systems or none, so the system is not compared.
+    return {label.code.strip().upper() for label in note.security_labels}
+
+
+def _ages(note: NoteEvent, analysis: Analysis, patient: Demographics | None) -> list[float]:
+    """The age when the note was written, which the care was confidential at, and now, when the portal is read."""
+    today = datetime.now(UTC).date()
+    then = min(note.written.date(), today) if note.written else today
+    for known in (patient, note.demographics):
+        if known and (ages := [age for day in (then, today) if (age := known.age_on(day)) is not None]):
+            return ages
+    return [] if analysis.age is None else [analysis.age, analysis.age + (today - then).days / 365.25]

@@ -1,0 +1,123 @@
+"""The sensitive topics and grave diagnoses of the files in `data/`, and the search for them in a link."""
+
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any
+
+from msgspec import Struct
+
+from afternote.links import Page
+
+Words = tuple[str, ...]
+
+CACHED_NAMES = 20_000
+
+
+class Topic(Struct, frozen=True):
+    reason: str
+    label: str
+    grave: bool
+
+
+class _Phrases:
+    """Phrases of whole words, in which a word may instead be a beginning (`leuk*`) or an ending (`*blastoma`)."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._exact: set[Words] = set()
+        patterns = []
+        for phrase in filter(_words, phrases):
+            if "*" in phrase:
+                patterns.append(" ".join(_words(phrase, "*")).replace("*", r"\w*"))
+            else:
+                self._exact.add(_words(phrase))
+        self._longest = max(map(len, self._exact), default=0)
+        self._pattern = re.compile(rf"\b(?:{'|'.join(patterns)})\b") if patterns else None
+
+    def spans(self, words: Words) -> Iterator[range]:
+        for start in range(len(words)):
+            for end in range(start + 1, min(start + self._longest, len(words)) + 1):
+                if words[start:end] in self._exact:
+                    yield range(start, end)
+        text = " ".join(words)
+        for match in self._pattern.finditer(text) if self._pattern else ():
+            yield range(text.count(" ", 0, match.start()), text.count(" ", 0, match.end()) + 1)
+
+
+class _Rule:
+    def __init__(self, topic: Topic, table: dict[str, Any]) -> None:
+        self.topic = topic
+        self._terms = _Phrases(term for name in ("terms", "medicines") for term in _listed(table, name))
+        self._exceptions = _Phrases(_listed(table, "except"))
+        self._whole = {_words(name) for name in _listed(table, "whole")}
+        self._pages = tuple(_listed(table, "pages"))
+        self._trees = tuple(f"{tree}." for tree in _listed(table, "mesh"))
+        self._spared_trees = tuple(f"{tree}." for tree in _listed(table, "except_mesh"))
+
+    def has_page(self, url: str) -> bool:
+        return any(page in url for page in self._pages)
+
+    def has_tree(self, trees: Words) -> bool:
+        spared = any(tree.startswith(self._spared_trees) for tree in trees)
+        return not spared and any(tree.startswith(self._trees) for tree in trees)
+
+    def has_name(self, words: Words) -> bool:
+        found = list(self._terms.spans(words))
+        excepted = {at for span in self._exceptions.spans(words) for at in span} if found else set()
+        return words in self._whole or any(not excepted.issuperset(span) for span in found)
+
+
+class Topics:
+    def __init__(self, site_terms: Words) -> None:
+        self._rules = [
+            _Rule(Topic(f"{kind}: {table['name']}", table.get("label", ""), file == "grave"), table)
+            for file, kind in (("sensitive", "a sensitive topic"), ("grave", "a grave diagnosis"))
+            for table in _read(file)["topic"]
+        ]
+        self._rules.append(_Rule(Topic("a topic that this site holds", "", False), {"terms": "\n".join(site_terms)}))
+        self._everyday = _Phrases(_listed(_read("everyday"), "terms"))
+        self._named = lru_cache(CACHED_NAMES)(self._rules_for_name)
+        self._filed = lru_cache(CACHED_NAMES)(self._rules_for_page)
+
+    def matching(self, page: Page, names: Iterable[str], trees: Words) -> list[Topic]:
+        found = self._filed(page, trees).union(self._named(page.title), *map(self._named, names))
+        return [rule.topic for rule in self._rules if rule in found]
+
+    def _rules_for_name(self, name: str) -> frozenset[_Rule]:
+        words = _words(name)
+        return frozenset(rule for rule in self._rules if rule.has_name(words))
+
+    def _rules_for_page(self, page: Page, trees: Words) -> frozenset[_Rule]:
+        trusted = trees and not any(self._everyday.spans(_words(page.title)))
+        branches = tuple(f"{tree}." for tree in trees) if trusted else ()
+        return frozenset(rule for rule in self._rules if rule.has_page(page.url) or rule.has_tree(branches))
+
+
+@cache
+def topics(site_terms: Words) -> Topics:
+    return Topics(site_terms)
+
+
+@cache
+def held_labels() -> frozenset[str]:
+    return frozenset(code.upper() for code in _read("labels")["codes"])
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("data", f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _listed(table: dict[str, Any], name: str) -> list[str]:
+    """Entries are parted by commas or line ends, and `#` starts a comment."""
+    return [entry.strip() for entry in re.split(r"#.*|[,\n]", table.get(name, "")) if entry.strip()]
+
+
+def _words(text: str, keep: str = "") -> Words:
+    """Without case, accents, punctuation, possessives, plurals or British digraphs."""
+    plain = unicodedata.normalize("NFKD", re.sub(r"['’]s\b", "", text.lower()))
+    plain = re.sub(r"[\u0300-\u036f]", "", plain).replace("ae", "e").replace("oe", "e").replace("our", "or")
+    words = re.findall(rf"[\w{keep}]+", plain)
+    return tuple(word.removesuffix("s") if len(word) > 3 and word != "aids" else word for word in words)

@@ -1,0 +1,77 @@
+"""What a task needs from the worker that runs it: when to stop, and somewhere to show that it is getting on."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.sharedctypes import RawValue
+
+from afternote.errors import TransientError
+from afternote.logs import log
+from afternote.store import keys
+from afternote.store.connection import Redis
+from afternote.store.status import Stage
+from afternote.store.transaction import write
+
+_IDLE_SECONDS = 2
+_OBSTACLE_SECONDS = 30
+
+
+class Liveness:
+    """Shared between a worker and all that it forks. It takes no lock, since any of them may be killed."""
+
+    def __init__(self) -> None:
+        self._last = RawValue("d", time.monotonic())
+        self._stopping = RawValue("b", 0)
+
+    def beat(self) -> None:
+        self._last.value = time.monotonic()
+
+    @property
+    def silence(self) -> float:
+        return float(time.monotonic() - self._last.value)
+
+    def stop(self) -> None:
+        self._stopping.value = 1
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self._stopping.value)
+
+
+class TaskLoop:
+    """One run of a task, which goes on until its lane has been idle for a moment."""
+
+    def __init__(self, redis: Redis, stage: Stage, liveness: Liveness) -> None:
+        self.liveness = liveness
+        self._redis = redis
+        self._stage = stage
+        self._worked = time.monotonic()
+        self._reported = ("", 0.0)
+
+    def goes_on(self) -> bool:
+        self.liveness.beat()
+        return not self.liveness.stopping and time.monotonic() - self._worked < _IDLE_SECONDS
+
+    def worked(self) -> None:
+        self._worked = time.monotonic()
+
+    def report(self, obstacle: TransientError, entry: str = "") -> None:
+        """Say in the log and in `status` why notes are waiting, but not once a note. The log names one that waits."""
+        cause, when = self._reported
+        if cause == str(obstacle) and time.monotonic() - when < _OBSTACLE_SECONDS / 3:
+            return
+        self._reported = (str(obstacle), time.monotonic())
+        example = {"correlation_id": entry} if entry else {}
+        log.warning("notes are waiting", stage=self._stage, cause=str(obstacle), **example)
+        with suppress(TransientError):
+            write(self._redis, ("SET", keys.OBSTACLE + self._stage, str(obstacle), "EX", _OBSTACLE_SECONDS))
+
+    @contextmanager
+    def outages(self) -> Iterator[None]:
+        """Sit out an outage, keeping the lease and so the work in hand."""
+        try:
+            yield
+        except TransientError as error:
+            self.report(error)
+            self.worked()
+            time.sleep(0.25)

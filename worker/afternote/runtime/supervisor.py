@@ -1,0 +1,212 @@
+"""`afternote worker`: it forks Celery's workers and beat, wakes them when notes wait, and restarts any that stall."""
+
+import gc
+import os
+import signal
+import socket
+import tempfile
+import time
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
+from functools import partial
+
+import msgspec
+from celery import signals
+from kombu.exceptions import KombuError
+
+from afternote.delivery.fhir.server import FhirServer
+from afternote.errors import TransientError
+from afternote.linking.linker import Linker
+from afternote.logs import log
+from afternote.policy.topics import topics
+from afternote.runtime.children import ChildProcess
+from afternote.runtime.linkers import LatestLinker
+from afternote.runtime.loop import Liveness
+from afternote.runtime.tasks import TICK_SECONDS, make_app, send
+from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.connection import FORMAT_VERSION, check_redis, connect, redis_errors
+from afternote.store.keys import Lane
+from afternote.store.status import STAGES, Heartbeat, Stage
+from afternote.store.transaction import write
+
+_POLL_SECONDS = 0.03
+_HEARTBEAT_SECONDS = 2
+_RESTART_SECONDS = 1
+_REDIS_WAIT_SECONDS = 30
+_STOP_SECONDS = 25
+_MOST_PROCESSES = 8
+
+
+class Supervisor:
+    """It runs no thread of its own, so that it can fork safely."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._redis = connect(settings)
+        if settings.fhir_url:
+            FhirServer(settings)  # so that a bad key or certificate file stops the worker now
+        self._prepare_redis()
+        self._linker = LatestLinker(Linker.open(settings))
+        topics(settings.held_terms)  # now, or else each delivery thread would compile them for its first note
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._started = datetime.now(UTC)
+        self._processes = settings.analysis_processes or min(_cores(), _MOST_PROCESSES)
+        self._liveness = {stage: Liveness() for stage in STAGES}
+        self._app = make_app(settings, self._linker, self._liveness)
+        self._children = {stage: ChildProcess(stage, partial(self._run_celery, stage)) for stage in STAGES}
+        self._ticks = Liveness()
+        self._beat = ChildProcess("beat", self._run_beat)
+        self._untaken_since: dict[Stage, float] = {}
+        self._restarts = 0
+        self._reported = 0.0
+        self._reachable = True
+        self._stopping = False
+
+    def run(self) -> None:
+        """Work until SIGTERM or Ctrl-C, then finish the notes in hand."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._stop_soon)
+        # What is loaded by now stays shared with the children, since their collectors will not touch it.
+        gc.freeze()
+        log.info("worker started", worker=self._name, analysis_processes=self._processes)
+        try:
+            while not self._stopping:
+                self._keep_children_running()
+                self._dispatch()
+                time.sleep(_POLL_SECONDS if self._reachable else 0.5)
+        finally:
+            self._stop()
+
+    def _prepare_redis(self) -> None:
+        deadline = time.monotonic() + _REDIS_WAIT_SECONDS
+        while True:
+            try:
+                warnings = check_redis(self._redis)
+                break
+            except TransientError as error:
+                if time.monotonic() > deadline:
+                    raise
+                log.warning("waiting for Redis", cause=str(error))
+                time.sleep(2)
+        for warning in warnings:
+            log.warning(warning)
+
+    def _keep_children_running(self) -> None:
+        for child in (*self._children.values(), self._beat):
+            if not child.is_running() and time.monotonic() - child.started > _RESTART_SECONDS:
+                if child.started:
+                    self._restarts += 1
+                    log.warning("restarting a process", process=child.name)
+                child.start()
+
+    def _dispatch(self) -> None:
+        try:
+            wanted, queued = self._look()
+            for stage in STAGES:
+                self._watch(stage, queued[stage])
+                if wanted.get(stage) and not queued[stage]:
+                    with redis_errors():
+                        send(self._app, stage)
+            _kill_if_stalled(self._beat, self._ticks.silence, self._settings.lease_seconds)
+            if time.monotonic() - self._reported > _HEARTBEAT_SECONDS:
+                self._report()
+            self._reachable = True
+        except (TransientError, KombuError, OSError) as error:
+            if self._reachable:
+                log.warning("cannot dispatch", exc_info=error)
+            self._reachable = False
+            self._untaken_since.clear()
+            self._ticks.beat()
+
+    @redis_errors()
+    def _look(self) -> tuple[dict[Stage, bool], dict[Stage, int]]:
+        """Which stages have work, and how many tasks wait in each one's Celery queue."""
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.exists(keys.PAUSED).xlen(Lane.LIVE.value).xlen(Lane.BACKFILL.value)
+        pipeline.exists(keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.DELIVERING)
+        for stage in STAGES:
+            pipeline.llen(keys.CELERY + stage)
+        paused, live, backfill, deliveries, *queued = pipeline.execute()
+        # Delivery is woken along with analysis, so that it is ready when the first result comes.
+        wanted: dict[Stage, bool] = {"analysis": bool(live or backfill), "delivery": bool(live or deliveries)}
+        return {} if paused else wanted, dict(zip(STAGES, queued, strict=True))
+
+    def _watch(self, stage: Stage, queued: int) -> None:
+        """Celery can live on and yet take no tasks, as after a reconnection."""
+        if not queued:
+            self._untaken_since.pop(stage, None)
+        self._untaken_since.setdefault(stage, time.monotonic())
+        # Until a note's time is up, a process that is silent may only be busy with it.
+        patience = self._settings.lease_seconds + (self._settings.note_timeout_seconds if stage == "analysis" else 0)
+        _kill_if_stalled(self._children[stage], self._silence(stage), patience)
+
+    def _silence(self, stage: Stage) -> float:
+        """How long tasks have waited with no sign of work from this stage."""
+        now = time.monotonic()
+        return min(self._liveness[stage].silence, now - self._untaken_since.get(stage, now))
+
+    def _report(self) -> None:
+        self._reported = time.monotonic()
+        silence = {stage: round(self._silence(stage), 1) for stage in STAGES}
+        versions = self._linker.get().versions()
+        beat = Heartbeat(
+            self._name, self._started, datetime.now(UTC), self._processes, silence, self._restarts, versions
+        )
+        write(
+            self._redis,
+            ("HSET", keys.WORKERS, self._name, msgspec.msgpack.encode(beat)),
+            ("SET", keys.FORMAT, FORMAT_VERSION, "NX"),
+            ("SET", keys.FIRST_START, int(time.time()), "NX"),
+        )
+
+    def _run_celery(self, stage: Stage) -> None:
+        # Analysis has a pool, so that a note which crashes takes only one process with it.
+        worker = partial(
+            self._app.Worker,
+            hostname=f"{stage}@{self._name}",
+            queues=[keys.CELERY + stage],
+            pool_cls="prefork" if stage == "analysis" else "solo",
+            concurrency=self._processes if stage == "analysis" else 1,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+            quiet=True,
+        )
+        # The pool leaves a temporary folder behind.
+        with tempfile.TemporaryDirectory(prefix="afternote-") if stage == "analysis" else nullcontext() as folder:
+            tempfile.tempdir = folder or tempfile.tempdir
+            worker().start()
+
+    def _run_beat(self) -> None:
+        signals.before_task_publish.connect(lambda **_: self._ticks.beat(), weak=False)
+        self._app.Beat(scheduler="celery.beat:Scheduler", quiet=True).run()
+
+    def _stop_soon(self, *_: object) -> None:
+        self._stopping = True
+
+    def _stop(self) -> None:
+        # A refresh or a sync that is cut short leaves the old counts or library in use.
+        self._beat.kill()
+        self._children["schedule"].kill()
+        for stage, child in self._children.items():
+            self._liveness[stage].stop()
+            child.ask_to_stop()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while any(child.is_running() for child in self._children.values()) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        for child in self._children.values():
+            child.kill()
+        with suppress(TransientError):
+            write(self._redis, ("HDEL", keys.WORKERS, self._name))
+        log.info("worker stopped", worker=self._name)
+
+
+def _kill_if_stalled(child: ChildProcess, silence: float, patience: float) -> None:
+    if child.pid and min(silence, time.monotonic() - child.started) > max(patience, 2.5 * TICK_SECONDS):
+        log.warning("a process has stalled", process=child.name)
+        child.kill()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,162 @@
+"""The MLLP listener. A message is acknowledged only once it is on Redis's disk; reading it is the worker's job."""
+
+import asyncio
+import re
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
+
+from afternote.errors import PermanentError, TransientError
+from afternote.hl7.acknowledgements import Verdict, acknowledgement, prepare
+from afternote.hl7.er7 import header_of, trimmed
+from afternote.hl7.frames import END, START, Frame, Framer
+from afternote.intake.reader import TOO_LARGE, control_id, stand_in
+from afternote.intake.splitting import hl7_messages, is_json
+from afternote.logs import log
+from afternote.settings import Settings
+from afternote.store.queues.inbox import AsyncInbox
+from afternote.tls import server_context
+
+_READ_BYTES = 2**18
+_RETRY_SECONDS = 0.5
+_CLOSING_SECONDS = 5
+_LOST = "stopped before a message was stored, and its sender asks for no acknowledgement: have it send again"
+# Bare HL7, a TLS greeting, or HTTP, by which a web page could otherwise post a frame to a loopback port.
+_OTHER_PROTOCOL = re.compile(rb"MSH|\x16\x03|[A-Z]{3,7} /")
+
+
+@asynccontextmanager
+async def mllp_listener(settings: Settings, inbox: AsyncInbox) -> AsyncIterator[int]:
+    """Listen until the block ends. Gives the port, which the system chooses if `mllp_port` is 0."""
+    prepare()
+    listener = _Listener(settings, inbox)
+    tls = server_context("mllp", settings.mllp_certificate_file, settings.mllp_key_file, settings.mllp_client_ca_file)
+    try:
+        server = await asyncio.start_server(
+            listener.connected, settings.mllp_host, settings.mllp_port, ssl=tls, limit=_READ_BYTES, backlog=1024
+        )
+    except OSError as error:
+        where = f"{settings.mllp_host}:{settings.mllp_port}"
+        raise PermanentError(f"cannot listen for MLLP on {where}: {error.strerror}") from None
+    try:
+        yield server.sockets[0].getsockname()[1]
+    finally:
+        server.close()
+        await listener.close()
+
+
+class _Listener:
+    def __init__(self, settings: Settings, inbox: AsyncInbox) -> None:
+        self._settings = settings
+        self._inbox = inbox
+        self._connections: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
+        self._refusal = ""
+
+    def connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(self._connections) >= self._settings.mllp_max_connections:
+            log.warning("MLLP connection refused", cause="more than mllp_max_connections")
+            writer.transport.abort()
+            return
+        task = asyncio.create_task(self._serve(reader, writer))
+        self._connections[task] = writer
+        task.add_done_callback(self._connections.pop)
+
+    async def close(self) -> None:
+        """Store what has arrived, since a sender that asks for no acknowledgement will not send it again."""
+        for writer in self._connections.values():
+            with suppress(OSError, AttributeError):  # it has just closed
+                writer.get_extra_info("socket").shutdown(socket.SHUT_RD)
+        if self._connections:
+            await asyncio.wait(self._connections, timeout=_CLOSING_SECONDS)
+        for task in self._connections:
+            task.cancel()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            # Senders stay connected and idle for days; this frees the places of those that vanished.
+            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            await self._converse(reader, writer)
+        except OSError as error:
+            log.warning("MLLP connection dropped", cause=type(error).__name__)
+            writer.transport.abort()
+        except Exception:
+            log.exception("MLLP connection failed")
+        finally:
+            writer.close()
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        framer = Framer(self._settings.max_message_bytes)
+        data = await reader.read(_READ_BYTES)
+        if _OTHER_PROTOCOL.match(data):
+            log.warning("MLLP connection refused", cause="the sender does not speak MLLP, or expects TLS")
+            writer.write(_framed([acknowledgement(data, Verdict.NOT_FRAMED)]))
+            return
+        while data:
+            if frames := framer.feed(data):
+                writer.write(b"".join(await asyncio.gather(*map(self._answer, frames))))
+            async with asyncio.timeout(self._settings.mllp_stall_seconds) as deadline:
+                await writer.drain()
+                if not framer.within_frame:
+                    deadline.reschedule(None)
+                data = await reader.read(_READ_BYTES)
+        if framer.within_frame:
+            log.warning("MLLP message lost", cause="the connection ended within it")
+
+    async def _answer(self, frame: Frame) -> bytes:
+        body = trimmed(frame.body)
+        if not body:  # some engines keep a connection alive with empty frames
+            return b""
+        if frame.too_large:
+            log.warning("MLLP message refused", cause=TOO_LARGE)
+            return _framed([await self._keep(stand_in(control_id(body)), body, Verdict.TOO_LARGE)])
+        if body.rfind(b"MSH") <= 0:
+            return _framed([await self._take(body)])
+        replies = await asyncio.gather(*map(self._take, hl7_messages(body.splitlines(keepends=True))))
+        if body.startswith((b"FHS", b"BHS")) and any(replies):
+            return _framed([b"BHS|^~\\&\r", *replies, b"BTS|%d\r" % sum(map(bool, replies))])
+        return _framed(replies)
+
+    async def _take(self, message: bytes) -> bytes | None:
+        header = header_of(message)
+        if header is None:
+            log.warning("MLLP message refused", cause="no readable MSH segment")
+            if not is_json(message):  # FHIR would be believed, and MLLP has no login
+                await self._store(message)  # for its recorded outcome
+            return acknowledgement(message, Verdict.NOT_HL7)
+        if header.code(9) == "ACK":
+            return None
+        return await self._keep(message, message, Verdict.STORED)
+
+    async def _keep(self, stored: bytes, message: bytes, verdict: Verdict) -> bytes | None:
+        arrived = datetime.now(UTC)
+        try:
+            while not await self._store(stored):
+                if refusal := acknowledgement(message, Verdict.NOT_STORED):
+                    return refusal
+                await asyncio.sleep(_RETRY_SECONDS)  # this sender cannot be told, so it is made to wait
+        except asyncio.CancelledError:
+            if not acknowledgement(message, verdict):
+                log.error(_LOST, since=arrived.isoformat(timespec="seconds"))
+            raise
+        return acknowledgement(message, verdict)
+
+    async def _store(self, message: bytes) -> bool:
+        """Logs when refusing starts and ends, not for each message."""
+        try:
+            await self._inbox.put(message, self._settings.mllp_source)
+        except TransientError as error:
+            if str(error) != self._refusal:
+                log.error("MLLP listener is refusing messages", cause=str(error))
+            self._refusal = str(error)
+            return False
+        if self._refusal:
+            log.info("MLLP listener is taking messages again")
+            self._refusal = ""
+        return True
+
+
+def _framed(replies: list[bytes | None]) -> bytes:
+    body = b"".join(filter(None, replies))
+    return START + body + END if body else b""

@@ -1,0 +1,91 @@
+"""Connections to Redis, and what Redis must promise before we trust it with notes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import redis
+from redis.backoff import ExponentialWithJitterBackoff, NoBackoff
+from redis.retry import Retry
+
+from afternote.errors import PermanentError, TransientError
+from afternote.settings import Settings
+from afternote.store import keys
+
+# redis-py types every reply as "awaitable or anything", which no caller can use.
+Redis = Any
+
+FORMAT_VERSION = 1
+FULL = "Redis is full: raise its maxmemory, or let the workers and the outbox's consumer catch up"
+LOADING = "Redis is still loading its data"
+NO_DISK = "Redis keeps no append-only file, so a restart would lose notes: set `appendonly yes`, `appendfsync always`"
+
+
+def connect(settings: Settings) -> Redis:
+    """A thread-safe, fork-safe client. It connects on first use, and tries a dropped connection twice more."""
+    url = settings.redis_url.get_secret_value()
+    authority = settings.redis_ca_file if url.startswith("rediss:") else None
+    tls: dict[str, Any] = {"ssl_ca_certs": str(authority)} if authority else {}
+    try:
+        return redis.Redis.from_url(
+            url,
+            protocol=2,
+            socket_timeout=10,
+            socket_connect_timeout=3,
+            socket_keepalive=True,
+            max_connections=1024,
+            retry=Retry(ExponentialWithJitterBackoff(cap=0.2, base=0.02), 2, (redis.ConnectionError,)),
+            **tls,
+        )
+    except ValueError:
+        raise PermanentError("redis_url is not valid: percent-encode any / ? # or @ in its password") from None
+
+
+def answers(url: str) -> bool:
+    """Whether a Redis is up at this URL and has loaded its data."""
+    try:
+        with redis.Redis.from_url(url, socket_timeout=2, retry=Retry(NoBackoff(), 0)) as client:
+            return bool(client.ping())
+    except (redis.ConnectionError, redis.TimeoutError):
+        return False
+
+
+@contextmanager
+def redis_errors() -> Iterator[None]:
+    """Turn the driver's errors, which may quote a command's arguments, into ours. Also a decorator."""
+    try:
+        yield
+    except redis.AuthenticationError:
+        raise TransientError("Redis refused the login: check the user and password in redis_url") from None
+    except redis.BusyLoadingError:
+        raise TransientError(LOADING) from None
+    except (redis.ConnectionError, redis.TimeoutError):
+        raise TransientError("cannot reach Redis: check that it is running, redis_url, and its certificate") from None
+    except redis.OutOfMemoryError:
+        raise TransientError(FULL) from None
+    except redis.RedisError as error:
+        raise TransientError(f"Redis refused a command ({type(error).__name__}): see its log and its ACL") from error
+
+
+def compact_disk(client: Redis) -> None:
+    """Have Redis rewrite its append-only file, which holds deleted data until then. A hosted one may refuse."""
+    with suppress(redis.RedisError):
+        if client.info("persistence")["aof_enabled"]:
+            client.bgrewriteaof()
+
+
+@redis_errors()
+def check_redis(client: Redis) -> list[str]:
+    """Raise if this Redis could lose or misread our data. Return warnings about lesser faults."""
+    info = client.info()
+    if int(str(info["redis_version"]).partition(".")[0]) < 7:
+        raise PermanentError(f"Redis {info['redis_version']} is too old: use 7 or later")
+    # The volatile policies are no better: ledger records have expiry times.
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        raise PermanentError(
+            f"Redis may evict our keys (maxmemory-policy is {policy}): "
+            "run `CONFIG SET maxmemory-policy noeviction`, and put that setting in redis.conf"
+        )
+    if (stored := int(client.get(keys.FORMAT) or FORMAT_VERSION)) != FORMAT_VERSION:
+        raise PermanentError(f"Redis holds data of format {stored}, and this release reads {FORMAT_VERSION}: upgrade")
+    return [] if info.get("aof_enabled") else [NO_DISK]

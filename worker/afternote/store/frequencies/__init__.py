@@ -1,0 +1,1 @@
+"""Running document frequencies, and the refresh that recounts and publishes them."""

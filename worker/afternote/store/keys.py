@@ -1,0 +1,62 @@
+"""Every key that Afternote keeps in Redis. docs/storage.md describes them."""
+
+from enum import StrEnum
+
+from afternote.digests import digest
+from afternote.notes import DocumentId
+
+GROUP = "afternote"
+WAITING = "waiting"  # the consumer that holds entries which were handed back
+BACKFILL_ENTRY = "backfill:"  # before the id of a backfilled entry, since two streams may use the same id
+
+FORMAT = "afternote:format"
+OUTBOX = "afternote:outbox"
+PAUSED = "afternote:paused"
+WORKERS = "afternote:workers"
+FIRST_START = "afternote:first-start"
+
+DELIVERY = "afternote:delivery"
+DELIVERY_BACKFILL = "afternote:delivery:backfill"
+DELIVERY_SINCE = "afternote:delivery:since"
+DELIVERING = "afternote:delivery:locks"
+FHIR_HOLD_OFF = "afternote:fhir-hold-off"
+
+FAILURES = "afternote:failures"
+FAILED_BODIES = "afternote:failures:bodies"
+BY_HAND = "afternote:by-hand"
+SHADOW = "afternote:shadow"
+TOTALS = "afternote:totals"
+ACTIONS = "afternote:actions"
+SOURCES = "afternote:sources"
+HISTORY = "afternote:history"
+
+LINKS = "afternote:links"
+ATTRIBUTES = "afternote:attributes"
+GENERATIONS = "afternote:generations"
+COUNTING = "afternote:counting"
+SNAPSHOT = "afternote:snapshot"
+LAST_REFRESH = "afternote:last-refresh"
+
+LEASE = "afternote:lease:"
+RECORD = "afternote:doc:"
+CONTENTS = "afternote:note:"
+ACTIVE_PAGES = "afternote:pages:"
+PATIENT = "afternote:patient:"
+HISTORY_INDEX = "afternote:history:"
+OBSTACLE = "afternote:obstacle:"
+MINUTE = "afternote:minute:"
+DEPTH = "afternote:waiting:"
+COUNTED = "afternote:counted:"
+COUNTS = "afternote:counts:"
+CELERY = "afternote:celery:"
+
+
+class Lane(StrEnum):
+    """An inbox stream."""
+
+    LIVE = "afternote:inbox"
+    BACKFILL = "afternote:backfill"
+
+
+def document_key(document: DocumentId) -> str:
+    return digest(document.source, document.value, document.namespace)

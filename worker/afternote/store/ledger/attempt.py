@@ -1,0 +1,146 @@
+"""The ledger's side of delivering one document: deciding what is wanted, and storing how it went."""
+
+import time
+import zlib
+
+import msgspec
+from msgspec.structs import replace
+
+from afternote.delivery.journal import DeliveryResult, DeliveryState
+from afternote.errors import PermanentError
+from afternote.lifecycle import Document, Event, PublishLevel, Record
+from afternote.policy.plan import DeliveryPlan, Subject, decide, withdrawal
+from afternote.store import failures, keys
+from afternote.store.history import HistoryEntry, append
+from afternote.store.ledger.documents import Ledger
+from afternote.store.ledger.repeats import ActivePages, pages_key
+from afternote.store.queues.claims import arrival_of
+from afternote.store.removals import ask_removal
+from afternote.store.tally import Tally
+from afternote.store.transaction import DAY
+
+
+class DeliveryAttempt:
+    """A document as it stood when it was locked. Later events may change its record, and they queue it again."""
+
+    def __init__(self, ledger: Ledger, key: str, lease: str) -> None:
+        self._damaged = False
+        try:
+            document = ledger.document(key)
+        except (msgspec.DecodeError, zlib.error):
+            document, self._damaged = Document(ledger.record(key)), True
+        self.key = key
+        self.record = document.record
+        self.desired_state = document.desired_state if document.record.document else None
+        if isinstance(self.desired_state, Event) and document.record.reach is PublishLevel.COUNTERS:
+            self.desired_state = None
+        self._lease = lease
+
+    def plan(self, ledger: Ledger, subject: Subject | None) -> DeliveryPlan | None:
+        """What the chart should hold, if anything is to change. Its pages are reserved at once."""
+        desired_state, days = self.desired_state, ledger.settings.repeat_days
+        if self._damaged:
+            raise PermanentError("what Redis holds of the note is damaged")
+        if desired_state is None or self.record.document is None:
+            return None
+        if not isinstance(desired_state, Event):
+            self._keep_pages_under(ledger, "")
+            return withdrawal(self.record.document, desired_state)
+        assert desired_state.analysis
+        patient = pages_key(subject.patient) if subject and days else ""
+        self._keep_pages_under(ledger, patient, subject)
+        review = self.record.reach is not PublishLevel.CHART
+        if not patient:
+            return decide(desired_state.note, desired_state.analysis, subject, (), ledger.settings, review=review)
+        pages, day = ActivePages(ledger.transaction, patient, days), _day_of(desired_state)
+        elsewhere = pages.from_other_notes(self.key, day, (link.page.url for link in desired_state.analysis.links))
+        wanted = decide(desired_state.note, desired_state.analysis, subject, elsewhere, ledger.settings, review=review)
+        pages.update(self.key, day, wanted.active_urls, wanted.repeats)
+        return wanted
+
+    def save(self, ledger: Ledger, written: DeliveryState) -> None:
+        ledger.store_record(self.key, replace(self._locked_record(ledger), written=written))
+
+    def keep(self, ledger: Ledger, tally: Tally, result: DeliveryResult) -> None:
+        """Store what a write achieved."""
+        assert self.record.document
+        self.save(ledger, result.written)
+        tally.add("drafts", result.drafts)
+        for resource in result.by_hand:
+            ask_removal(ledger.transaction, resource, self.record.document)
+
+    def finish(
+        self, ledger: Ledger, tally: Tally, wanted: DeliveryPlan | None, result: DeliveryResult | None
+    ) -> HistoryEntry | None:
+        if result:
+            self.keep(ledger, tally, result)
+        if self.record.failed:
+            failures.forget(ledger.transaction, self.key)
+        self._settle(ledger, failed=False)
+        entry = self.record.undelivered
+        if wanted is None or result is None or not (entry or result.changed):
+            return None
+        outcome, reason = _outcome(wanted, result)
+        tally.add(outcome)
+        if entry and not entry.startswith(keys.BACKFILL_ENTRY):
+            tally.latency(time.time() - arrival_of(entry)[0] / 1000)
+        return self._remember(ledger, outcome, reason)
+
+    def fail(self, ledger: Ledger, tally: Tally, cause: str) -> HistoryEntry:
+        # Its pages are not in the chart, so other notes should not go without them.
+        self._keep_pages_under(ledger, "")
+        line = self._remember(ledger, "failed", cause)
+        if self._settle(ledger, failed=True):
+            failures.fail(ledger.transaction, self.key, "delivery", line)
+            tally.add("failed")
+        return line
+
+    def postpone(self, ledger: Ledger, seconds: float, missing_since: int = 0) -> None:
+        record = self._locked_record(ledger)
+        if missing_since and record.undelivered == self.record.undelivered:
+            ledger.store_record(self.key, replace(record, missing_since=missing_since))
+        ledger.enqueue(self.key, record, seconds)
+        ledger.transaction.run("unlock", self.key)
+
+    def _settle(self, ledger: Ledger, *, failed: bool) -> bool:
+        """Unlock the document, and say whether this delivery was of its latest change."""
+        record = self._locked_record(ledger)
+        is_latest = record.undelivered == self.record.undelivered
+        if is_latest and record.document:
+            done = record if failed else replace(record, undelivered="", moved=False)
+            ledger.settle(self.key, replace(done, failed=failed, missing_since=0))
+        ledger.transaction.run("unlock", self.key)
+        return is_latest
+
+    def _keep_pages_under(self, ledger: Ledger, patient: str, subject: Subject | None = None) -> None:
+        record = self._locked_record(ledger)
+        if record.pages and record.pages != patient:
+            ActivePages(ledger.transaction, record.pages, ledger.settings.repeat_days).update(self.key)
+        changed = ledger.index(self.key, replace(record, pages=patient), subject.patient if subject else None)
+        if changed != record:
+            ledger.store_record(self.key, changed)
+
+    def _locked_record(self, ledger: Ledger) -> Record:
+        ledger.transaction.require("field_is", keys.DELIVERING, self.key, self._lease)
+        return ledger.record(self.key)
+
+    def _remember(self, ledger: Ledger, outcome: str, reason: str) -> HistoryEntry:
+        document = self.record.document
+        source, value = (document.source, document.value) if document else ("", "")
+        line = HistoryEntry(self.record.undelivered, outcome, source, value, reason=reason)
+        append(ledger.transaction, ledger.settings, line)
+        return line
+
+
+def _outcome(wanted: DeliveryPlan, result: DeliveryResult) -> tuple[str, str]:
+    """The reason for a hold is left out, since it hints at a diagnosis."""
+    by_hand = "; a resource must be removed by hand" if result.by_hand else ""
+    if wanted.active or wanted.held:
+        repeats = f", {len(wanted.repeats)} not repeated" if wanted.repeats else ""
+        return "delivered", f"{len(wanted.active)} active, {len(wanted.held)} held{repeats}{by_hand}"
+    return "withdrawn" if wanted.retraction else "skipped", wanted.reason + by_hand
+
+
+def _day_of(text: Event) -> int:
+    dated = text.note.written or text.note.version
+    return int(dated.timestamp() if dated else text.arrival[0] / 1000) // DAY

@@ -1,0 +1,1 @@
+"""The queues: the inbox, documents due for delivery, and the outbox."""

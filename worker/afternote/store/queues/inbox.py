@@ -1,0 +1,117 @@
+"""The way in. Once `put` returns, the message is on Redis's disk and may be acknowledged."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+import redis
+from msgspec import Struct
+
+from afternote.errors import TransientError
+from afternote.settings import Settings
+from afternote.store.connection import FULL, LOADING, NO_DISK, connect, redis_errors
+from afternote.store.keys import Lane
+
+# Shares of maxmemory. Senders are refused early, and a backfill earliest, so that workers have room to finish.
+_CEILING = {Lane.LIVE: 0.9, Lane.BACKFILL: 0.7}
+_INSPECTION_SECONDS = 0.25
+_SYNC_TIMEOUT_MS = 5000
+
+
+class Message(Struct, frozen=True):
+    body: bytes
+    source: str | None = None
+    write: bool = False  # in a backfill: write its links, as drafts
+
+    def fields(self) -> dict[str, bytes | str]:
+        optional = {"source": self.source, "write": "drafts" if self.write else None}
+        return {"body": self.body} | {name: value for name, value in optional.items() if value}
+
+
+class Inbox:
+    """Thread-safe. With `volatile`, a Redis that has no append-only file is accepted."""
+
+    def __init__(self, settings: Settings, lane: Lane = Lane.LIVE, *, volatile: bool = False) -> None:
+        self._redis = connect(settings)
+        self._lane = lane
+        self._volatile = volatile or settings.allow_volatile_redis
+        self._inspected_until = 0.0
+        self._await_sync = True
+
+    def put(self, body: bytes, source: str | None = None) -> str:
+        """Store one message and return its entry id, or raise TransientError: the sender must send it again."""
+        return self.put_many([Message(body, source)])[0]
+
+    @redis_errors()
+    def put_many(self, messages: Sequence[Message]) -> list[str]:
+        """Store messages with one write to disk. After an error some may be stored; repeats are harmless."""
+        if time.monotonic() > self._inspected_until:
+            self._inspect()
+        pipeline = self._redis.pipeline(transaction=False)
+        for message in messages:
+            pipeline.xadd(self._lane.value, message.fields())
+        if await_sync := self._await_sync:
+            pipeline.execute_command("WAITAOF", 1, 0, _SYNC_TIMEOUT_MS)
+        replies = pipeline.execute()
+        if await_sync and not replies.pop()[0]:
+            raise TransientError("Redis did not write to its disk in time")
+        return [entry.decode() for entry in replies]
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _inspect(self) -> None:
+        info = self._redis.info("server", "memory", "persistence")
+        if info["loading"]:
+            raise TransientError(LOADING)
+        if info["maxmemory"] and info["used_memory"] > _CEILING[self._lane] * info["maxmemory"]:
+            raise TransientError(FULL)
+        if not info["aof_enabled"] and not self._volatile:
+            raise TransientError(NO_DISK)
+        has_waitaof = tuple(map(int, str(info["redis_version"]).split(".")[:2])) >= (7, 2)
+        if not has_waitaof and not self._volatile and not self._syncs_every_write():
+            raise TransientError("Redis before 7.2 cannot confirm a write to disk: set `appendfsync always`")
+        self._await_sync = bool(info["aof_enabled"]) and has_waitaof
+        self._inspected_until = time.monotonic() + _INSPECTION_SECONDS
+
+    def _syncs_every_write(self) -> bool:
+        try:
+            return bool(self._redis.config_get("appendfsync")["appendfsync"] == "always")
+        except redis.ResponseError:
+            return False
+
+
+class AsyncInbox:
+    """For listeners. Messages that arrive during one write to disk, on any connection, share the next."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._inbox = Inbox(settings)
+        self._waiting: list[tuple[Message, asyncio.Future[str]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    async def put(self, body: bytes, source: str | None = None) -> str:
+        """Store one message and return its entry id, or raise TransientError: the sender must send it again."""
+        stored: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._waiting.append((Message(body, source), stored))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        return await stored
+
+    async def close(self) -> None:
+        if self._writer:
+            await self._writer
+        self._inbox.close()
+
+    async def _write(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting, []
+            try:
+                entries = await asyncio.to_thread(self._inbox.put_many, [message for message, _ in group])
+            except Exception as error:  # handed to every waiting sender, none of whom may hang
+                for _, stored in group:
+                    if not stored.done():
+                        stored.set_exception(error)
+            else:
+                for (_, stored), entry in zip(group, entries, strict=True):
+                    if not stored.done():
+                        stored.set_result(entry)

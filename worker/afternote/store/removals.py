@@ -1,0 +1,36 @@
+"""Resources that the server would not let us withdraw, listed until a person says that they have removed them."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec import Struct
+
+from afternote.notes import DocumentId
+from afternote.store import keys
+from afternote.store.connection import Redis, redis_errors
+from afternote.store.transaction import Transaction
+
+
+class Removal(Struct, frozen=True):
+    resource: str
+    source: str
+    document: str
+    since: datetime
+
+
+def ask_removal(transaction: Transaction, resource: str, document: DocumentId) -> None:
+    removal = Removal(resource, document.source, document.value, datetime.now(UTC))
+    transaction.run("HSETNX", keys.BY_HAND, resource, msgspec.msgpack.encode(removal))
+
+
+@redis_errors()
+def list_removals(redis: Redis) -> list[Removal]:
+    found = dict(redis.hscan_iter(keys.BY_HAND, count=1000)).values()
+    return sorted((msgspec.msgpack.decode(packed, type=Removal) for packed in found), key=lambda each: each.since)
+
+
+@redis_errors()
+def clear_removals(redis: Redis, resources: Collection[str]) -> int:
+    """Take resources off the list, and say how many were on it."""
+    return int(redis.hdel(keys.BY_HAND, *resources)) if resources else 0

@@ -1,0 +1,34 @@
+"""The Lua scripts, which know the constants of `keys` by the same names."""
+
+from collections.abc import Sequence
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any
+
+from redis.exceptions import NoScriptError
+
+from afternote.store import keys
+from afternote.store.connection import Redis, redis_errors
+
+Word = bytes | str | int | float
+
+_CLOCK = "local function now_ms() local now = redis.call('TIME') return now[1] * 1000 + math.floor(now[2] / 1000) end"
+
+
+def run_script(redis: Redis, name: str, arguments: Sequence[Word], on: Sequence[str] = ()) -> Any:
+    source, sha = _script(name)
+    with redis_errors():
+        try:
+            return redis.evalsha(sha, len(on), *on, *arguments)
+        except NoScriptError:
+            return redis.eval(source, len(on), *on, *arguments)
+
+
+@cache
+def _script(name: str) -> tuple[str, str]:
+    shebang, _, body = files(__package__).joinpath("lua", f"{name}.lua").read_text("utf-8").partition("\n")
+    constants = [f"local {key} = '{value}'" for key, value in vars(keys).items() if key.isupper() and key in body]
+    # All on the first line, so that Redis's errors give the file's own line numbers.
+    source = f"{shebang}\n{' '.join(constants)} {_CLOCK} {body}"
+    return source, sha1(source.encode(), usedforsecurity=False).hexdigest()

@@ -1,0 +1,180 @@
+"""How the system is doing, for `status`, the console, metrics and health checks. It holds no patient data."""
+
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from itertools import accumulate
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from afternote.links import Versions
+from afternote.notes import Outcome
+from afternote.store import keys
+from afternote.store.connection import Redis, redis_errors
+from afternote.store.frequencies.counters import documents_counted
+from afternote.store.frequencies.refresh import Refresh, last_refresh
+from afternote.store.keys import Lane
+from afternote.store.queues.claims import arrival_of
+from afternote.store.scripts import run_script
+from afternote.store.tally import LATENCY_BOUNDS
+from afternote.store.transaction import write
+
+Stage = Literal["analysis", "delivery", "schedule"]
+STAGES: tuple[Stage, ...] = ("analysis", "delivery", "schedule")
+
+_GONE_SECONDS = 20
+
+
+class Heartbeat(Struct, frozen=True):
+    name: str  # "host:pid"
+    started: datetime
+    seen: datetime
+    analysis_processes: int
+    silence: dict[Stage, float]  # seconds for which tasks have waited with no sign of work; about 0 when well
+    restarts: int
+    versions: Versions
+
+
+class LaneStatus(Struct, frozen=True):
+    waiting: int
+    in_progress: int
+    oldest_seconds: float
+
+
+class Activity(Struct, frozen=True):
+    """What was done, in one minute or since the start."""
+
+    messages: int
+    outcomes: dict[str, int]  # documents, by intake's `Outcome`
+    delivered: int
+    withdrawn: int
+    skipped: int  # at delivery: no links, a barred note, or every page a repeat
+    failed: int
+    drafts: int
+    latency_counts: tuple[int, ...]  # live notes, inbox to chart, up to each of LATENCY_BOUNDS; not cumulative
+    latency_seconds: float  # their sum
+
+    def latency(self, quantile: float) -> float | None:
+        """The bound that this share of live notes came within."""
+        total = sum(self.latency_counts)
+        running = zip(LATENCY_BOUNDS, accumulate(self.latency_counts), strict=True)
+        return next((bound for bound, count in running if total and count >= quantile * total), None)
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    at: datetime
+    waiting: int
+    in_progress: int
+    failed: int
+    documents_counted: int
+    paused: bool
+    lanes: dict[str, LaneStatus]  # live, backfill and delivery, whose age leaves out backfilled notes
+    obstacles: dict[Stage, str]  # why notes have had to wait in the last half minute
+    outbox: int
+    remove_by_hand: int
+    totals: Activity
+    recent: Activity  # the last five minutes
+    rate: float  # messages a second, over the last minute or two
+    sources: dict[str, datetime]  # each one's latest live message
+    workers: tuple[Heartbeat, ...]
+    first_start: datetime | None
+    last_refresh: Refresh | None
+    redis_bytes: int
+    redis_limit_bytes: int  # 0 is none
+
+
+@redis_errors()
+def read_status(redis: Redis) -> Status:
+    now = time.time()
+    lanes = _lanes(redis, now)
+    pipeline = redis.pipeline(transaction=False)
+    pipeline.hlen(keys.FAILURES).exists(keys.PAUSED).xlen(keys.OUTBOX).hlen(keys.BY_HAND).hgetall(keys.TOTALS)
+    pipeline.zrange(keys.SOURCES, 0, -1, withscores=True).get(keys.FIRST_START).info("memory")
+    pipeline.mget([keys.OBSTACLE + stage for stage in STAGES])
+    failed, paused, outbox, by_hand, totals, sources, first_start, memory, obstacles = pipeline.execute()
+    minutes = _minutes(redis, int(now) // 60, 5)
+    return Status(
+        at=_moment(now),
+        waiting=sum(lane.waiting for lane in lanes.values()),
+        in_progress=sum(lane.in_progress for lane in lanes.values()),
+        failed=failed,
+        documents_counted=documents_counted(redis),
+        paused=bool(paused),
+        lanes=lanes,
+        obstacles={stage: cause.decode() for stage, cause in zip(STAGES, obstacles, strict=True) if cause},
+        outbox=outbox,
+        remove_by_hand=by_hand,
+        totals=_activity(totals),
+        recent=_activity(*minutes),
+        rate=_activity(*minutes[-2:]).messages / (60 + now % 60),
+        sources={name.decode(): _moment(milliseconds / 1000) for name, milliseconds in sources},
+        workers=live_workers(redis),
+        first_start=_moment(float(first_start)) if first_start else None,
+        last_refresh=last_refresh(redis),
+        redis_bytes=memory["used_memory"],
+        redis_limit_bytes=memory["maxmemory"],
+    )
+
+
+@redis_errors()
+def by_minute(redis: Redis, minutes: int = 60) -> list[tuple[datetime, Activity]]:
+    """Up to a day, oldest first, ending with the minute in progress."""
+    last = int(time.time()) // 60
+    rows = enumerate(_minutes(redis, last, minutes), last - minutes + 1)
+    return [(_moment(minute * 60), _activity(amounts)) for minute, amounts in rows]
+
+
+@redis_errors()
+def live_workers(redis: Redis) -> tuple[Heartbeat, ...]:
+    beats = [msgspec.msgpack.decode(packed, type=Heartbeat) for packed in redis.hvals(keys.WORKERS)]
+    gone = [beat.name for beat in beats if time.time() - beat.seen.timestamp() > _GONE_SECONDS]
+    if gone:
+        redis.hdel(keys.WORKERS, *gone)
+    return tuple(sorted((beat for beat in beats if beat.name not in gone), key=lambda beat: beat.name))
+
+
+def pause(redis: Redis) -> None:
+    """Stop analysis and delivery on every worker, once the notes in hand are done. The inbox still fills."""
+    write(redis, ("SET", keys.PAUSED, int(time.time()), "NX"))
+
+
+def resume(redis: Redis) -> None:
+    write(redis, ("DEL", keys.PAUSED))
+
+
+def _lanes(redis: Redis, now: float) -> dict[str, LaneStatus]:
+    rows = run_script(redis, "read_lanes", [lane.value for lane in Lane])
+    return {
+        name: LaneStatus(waiting, in_progress, max(0, now - arrival_of(oldest.decode())[0] / 1000) if oldest else 0)
+        for name, (waiting, in_progress, oldest) in zip(("live", "backfill", "delivery"), rows, strict=True)
+    }
+
+
+def _minutes(redis: Redis, last: int, count: int) -> list[dict[bytes, bytes]]:
+    pipeline = redis.pipeline(transaction=False)
+    for minute in range(last - count + 1, last + 1):
+        pipeline.hgetall(f"{keys.MINUTE}{minute}")
+    return list(pipeline.execute())
+
+
+def _activity(*hashes: dict[bytes, bytes]) -> Activity:
+    amounts = Counter[str]()
+    for each in hashes:
+        amounts.update({name.decode(): int(amount) for name, amount in each.items()})
+    return Activity(
+        messages=amounts["messages"],
+        outcomes={outcome.value: amounts[f"outcome:{outcome}"] for outcome in Outcome},
+        delivered=amounts["delivered"],
+        withdrawn=amounts["withdrawn"],
+        skipped=amounts["skipped"],
+        failed=amounts["failed"],
+        drafts=amounts["drafts"],
+        latency_counts=tuple(amounts[f"latency:{bound}"] for bound in LATENCY_BOUNDS),
+        latency_seconds=amounts["latency_ms"] / 1000,
+    )
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
