@@ -15,6 +15,8 @@ _REASONS = {
     "hypothetical": "it is only a risk or a warning",
     "screened": "it is only screened for or prevented",
 }
+_EXCLUDED_LATER = "it was considered, then ruled out"
+_WITHDRAWING = frozenset((_REASONS["allergy"], _REASONS["stopped"], _REASONS["denied"], _EXCLUDED_LATER))
 _TAKEN = frozenset(("started", "continued", "changed"))
 
 
@@ -49,17 +51,22 @@ def gather(note: ParsedNote) -> list[Candidate]:
             candidate.live.append(finding)
     for candidate in by_name.values():
         if len(candidate.live) < len(candidate.findings):
-            candidate.dropped = _ruled_out(candidate)
+            candidate.dropped = _why_dropped(candidate)
     return list(by_name.values())
 
 
-def _ruled_out(candidate: Candidate) -> str:
+def ruled_out(candidates: list[Candidate]) -> tuple[str, ...]:
+    """The concepts that the note denies or stops, and nowhere upholds."""
+    return tuple([candidate.concept.name for candidate in candidates if candidate.dropped in _WITHDRAWING])
+
+
+def _why_dropped(candidate: Candidate) -> str:
     if not candidate.live:
         return next(reason for name, reason in _REASONS.items() if name in candidate.findings[-1].modifiers)
     if all(not OPEN_QUESTION.isdisjoint(finding.modifiers) for finding in candidate.live):
         denials = (finding for finding in candidate.findings if "denied" in finding.modifiers)
         if any(denial.start > candidate.live[0].start for denial in denials):
-            return "it was considered, then ruled out"
+            return _EXCLUDED_LATER
     if candidate.concept.type is SemanticType.MEDICINE:
         for finding in reversed(candidate.findings):
             if "allergy" in finding.modifiers and "denied" not in finding.modifiers:

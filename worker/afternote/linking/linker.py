@@ -12,12 +12,12 @@ from afternote.language.compiler import load_lexicon
 from afternote.language.findings import ParsedNote
 from afternote.language.parser import Parser
 from afternote.library.store import Library, open_library
-from afternote.linking import reasons
-from afternote.linking.candidates import Candidate, gather
+from afternote.linking.candidates import Candidate, gather, ruled_out
 from afternote.linking.features.extractor import FeatureExtractor
 from afternote.linking.model import FILE_NAME, SHIPPED, Model, load_model
 from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
+from afternote.linking.reasons import LinkBuilder
 from afternote.linking.strategies import queries_for, retrieve
 from afternote.links import Analysis, Link, Page, SemanticType, Versions
 from afternote.notes import NoteEvent, Sex
@@ -34,6 +34,7 @@ class Case(Struct, frozen=True):
     text: str
     age: float | None = None
     sex: Sex | None = None
+    discharge: bool = False  # choose a discharge set, and not the five best links
 
     @classmethod
     def of(cls, note: NoteEvent) -> "Case":
@@ -61,6 +62,7 @@ class Linker:
         self.lexicon = load_lexicon(library)
         self.parser = Parser(self.lexicon, frozenset(model.real_words))
         self._pages = PageFinder(library, self.lexicon)
+        self._builder = LinkBuilder(self.lexicon, self.parser.tokenizer)
         self._describer = FeatureExtractor(model.evidence)
         self._ranker = Ranker(model.networks, model.evidence.vectors)
 
@@ -97,7 +99,7 @@ class Linker:
         else:
             queries = [queries_for(self.settings.strategy, n, self._describer.tagger.key_words(n)) for n in notes]
             links = list(map(self._links_by_search, queries))
-        analyses = map(_analysis, stated, links, repeat(self.versions(snapshot)))
+        analyses = map(_analysis, stated, candidates, links, repeat(self.versions(snapshot)))
         return list(map(Explanation, analyses, notes, candidates, queries))
 
     def _links_by_concept(
@@ -106,23 +108,9 @@ class Linker:
         eligible = [self._pages.eligible(some, note.patient) for note, some in zip(notes, candidates, strict=True)]
         frequencies = Frequencies(self.model.evidence.frequencies, site)
         self._ranker.score(eligible, self._describer.describe(notes, eligible, frequencies))
-        return [[self._link(one, note) for one in choose(some)] for note, some in zip(notes, eligible, strict=True)]
-
-    def _link(self, candidate: Candidate, note: ParsedNote) -> Link:
-        concept, listing = candidate.concept, self.lexicon.pages[candidate.url]
-        mention, why = reasons.mention_and_why(candidate, note, self.parser.tokenizer)
-        return Link(
-            page=Page(candidate.url, listing.title),
-            concept=concept.name,
-            semantic_type=concept.type,
-            mention=mention,
-            why=why,
-            score=round(candidate.score, 3),
-            spanish=listing.spanish,
-            broader=concept.broader,
-            trees=concept.trees,
-            long_known=reasons.long_known(candidate, note),
-        )
+        return [
+            [self._builder.link(one, note) for one in choose(some)] for note, some in zip(notes, eligible, strict=True)
+        ]
 
     def _links_by_search(self, queries: list[str]) -> list[Link]:
         listings = ((url, self.lexicon.pages[url]) for url in retrieve(self.library, queries, MOST_LINKS))
@@ -147,7 +135,7 @@ def _with_demographics(note: ParsedNote, case: Case) -> ParsedNote:
     )
 
 
-def _analysis(note: ParsedNote, links: list[Link], versions: Versions) -> Analysis:
+def _analysis(note: ParsedNote, candidates: list[Candidate], links: list[Link], versions: Versions) -> Analysis:
     return Analysis(
         links=tuple(links),
         attributes=tuple(term_frequencies(note)),
@@ -156,4 +144,5 @@ def _analysis(note: ParsedNote, links: list[Link], versions: Versions) -> Analys
         sex=note.patient.sex,
         deceased=note.patient.deceased,
         psychotherapy=note.psychotherapy,
+        ruled_out=ruled_out(candidates),
     )

@@ -1,23 +1,73 @@
-"""Says in plain words why a link is there, and whether the patient has long known of its subject."""
+"""Builds the link for a chosen candidate: its page, what the note says of it, and why it is there in plain words.
+
+The linker calls it. It claims only what the note plainly says, since the patient reads it.
+"""
 
 from afternote.language.findings import OPEN_QUESTION, Finding, ParsedNote
-from afternote.language.tokens import Tokenizer
+from afternote.language.lexicon import Lexicon
+from afternote.language.tokens import Tokenizer, render
 from afternote.language.words import INSIDE, NEWS
 from afternote.linking.candidates import Candidate
-from afternote.links import SemanticType
+from afternote.links import Excerpt, Link, Page, Relation, SemanticType, Status
 
 _UNSURE = OPEN_QUESTION | {"probable"}
 _UNSETTLED = _UNSURE | {"new"}
 NEARBY = 15  # tokens
+EXCERPT_REACH = 30  # tokens on each side of the term
 
 
-def mention_and_why(candidate: Candidate, note: ParsedNote, tokenizer: Tokenizer) -> tuple[str, str]:
-    """The words that the note uses, from a definite mention if there is one, and the sentence for the patient."""
-    definite = next((finding for finding in candidate.live if _UNSURE.isdisjoint(finding.modifiers)), None)
-    finding, name = definite or candidate.live[0], candidate.concept.name
-    mention = note.quote(finding).rstrip("-*_\"'")
-    written, named = set(note.keys[finding.start : finding.end]) - INSIDE, set(tokenizer.phrase(name)) - INSIDE
-    if named <= written:
+class LinkBuilder:
+    def __init__(self, lexicon: Lexicon, tokenizer: Tokenizer) -> None:
+        self._lexicon, self._tokenizer = lexicon, tokenizer
+
+    def link(self, candidate: Candidate, note: ParsedNote) -> Link:
+        concept, listing = candidate.concept, self._lexicon.pages[candidate.url]
+        definite = next((finding for finding in candidate.live if _UNSURE.isdisjoint(finding.modifiers)), None)
+        finding = definite or candidate.live[0]
+        mention = note.quote(finding).rstrip("-*_\"'")
+        named = set(self._tokenizer.phrase(concept.name)) - INSIDE <= set(note.keys[finding.start : finding.end])
+        is_medicine = concept.type is SemanticType.MEDICINE
+        return Link(
+            page=Page(candidate.url, listing.title),
+            concept=concept.name,
+            semantic_type=concept.type,
+            mention=mention,
+            why=_why(candidate, mention, named=named, definite=definite is not None),
+            score=round(candidate.score, 3),
+            spanish=listing.spanish,
+            broader=concept.broader,
+            trees=concept.trees,
+            long_known=long_known(candidate, note),
+            status=_status(candidate)
+            if definite
+            else Status.POSSIBLE
+            if concept.type is SemanticType.CONDITION
+            else Status.UNSTATED,
+            relation=Relation.BRAND if is_medicine and not named and not finding.abbreviated else Relation.NONE,
+            aftercare=listing.title.endswith(("- discharge", "- aftercare")),
+            excerpt=_excerpt(finding, note),
+        )
+
+
+def _status(candidate: Candidate) -> Status:
+    last = candidate.live[-1]
+    if candidate.concept.type is SemanticType.MEDICINE and "history" not in last.modifiers:
+        said = (Status.STARTED, Status.CHANGED, Status.CONTINUED)
+        return next((status for status in said if status.value in last.modifiers), Status.UNSTATED)
+    return Status.UNSTATED
+
+
+def _excerpt(finding: Finding, note: ParsedNote) -> Excerpt:
+    start = max(finding.sentence.start, finding.start - EXCERPT_REACH)
+    end = max(min(finding.sentence.end, finding.end + EXCERPT_REACH), finding.end)
+    term = note.quote(finding)
+    term_end = len(render(note.tokens[start : finding.end]))
+    return Excerpt(render(note.tokens[start:end]), term_end - len(term), term_end)
+
+
+def _why(candidate: Candidate, mention: str, *, named: bool, definite: bool) -> str:
+    name = candidate.concept.name
+    if named:
         said = name
     elif candidate.concept.type is SemanticType.MEDICINE:
         said = f"{mention}, a name for {name}"
@@ -30,7 +80,7 @@ def mention_and_why(candidate: Candidate, note: ParsedNote, tokenizer: Tokenizer
         sentences.append("The note does not say that it is certain.")
     if candidate.match == "broader":
         sentences.append("This page covers the wider subject.")
-    return mention, " ".join(sentences)
+    return " ".join(sentences)
 
 
 def long_known(candidate: Candidate, note: ParsedNote) -> bool:

@@ -2,9 +2,7 @@
 
 from datetime import UTC, datetime
 
-from msgspec import Struct
-
-from afternote.links import Analysis, Link
+from afternote.links import Analysis, Hold, Link
 from afternote.notes import (
     ADOLESCENCE,
     CONFIDENTIALITY,
@@ -22,11 +20,6 @@ from afternote.settings.linking import LinkingSettings
 RESTRICTED = Coding(CONFIDENTIALITY, "R")
 
 _DEFAULT_STRATEGY = LinkingSettings().strategy
-
-
-class Hold(Struct, frozen=True):
-    reason: str
-    label: Coding | None = None  # for the draft
 
 
 FOR_REVIEW = Hold("the note came in a backfill, or while its source was under review")
@@ -57,6 +50,7 @@ def note_holds(
         Hold("the query strategy is for comparison only"): settings.strategy != _DEFAULT_STRATEGY,
         Hold("the note is not known to be signed"): not note.signed,
         Hold("the note is not available for patient care"): note.unavailable,
+        Hold("the note says that the patient has not been told, or not to release it"): analysis.withheld,
         Hold("the note is restricted"): note.restricted,
         Hold("the note has a security label"): _has_held_label(note),
         Hold("the patient may not have been told the report's result"): note.report,
@@ -69,13 +63,14 @@ def note_holds(
 
 
 def link_holds(link: Link, site_terms: tuple[str, ...] = ()) -> tuple[Hold, ...]:
-    """The holds that a link's own subject calls for. `site_terms` is the `held_terms` setting."""
+    """The holds that a link's subject and its context call for. `site_terms` is the `held_terms` setting."""
     found = topics(site_terms).matching(link.page, (link.concept, link.mention, *link.broader), link.trees)
-    return tuple(
+    own = (
         Hold(topic.reason, Coding(SENSITIVITY, topic.label) if topic.label else None)
         for topic in found
         if not (topic.grave and link.long_known)
     )
+    return tuple(dict.fromkeys((*own, *link.holds)))
 
 
 def is_confidential(note: NoteEvent) -> bool:

@@ -2,6 +2,7 @@
 
 import zlib
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from afternote.digests import digest
 from afternote.lifecycle import Event, Record
-from afternote.links import Link
+from afternote.links import Hold, Link, Relation, Status
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.transaction import Transaction
@@ -43,10 +44,23 @@ _CACHED_LINKS = 20_000
 
 
 class _Mention(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """The part of a link that differs from note to note. Its fields after the first are named as in `Link`."""
+
     link: str
     mention: str
     long_known: bool = False
     why: str = ""
+    status: Status = Status.UNSTATED
+    relation: Relation = Relation.NONE
+    holds: tuple[Hold, ...] = ()
+    everyday_use: bool = False
+
+
+def _per_note(source: Link | _Mention) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in _Mention.__struct_fields__[1:]}
+
+
+_NO_MENTION = _per_note(_Mention("", "")) | {"score": 0, "excerpt": None}
 
 
 _steps = msgspec.msgpack.Decoder(list[tuple[Event, list[_Mention]]])
@@ -70,9 +84,9 @@ def pack(transaction: Transaction, steps: tuple[Event, ...]) -> bytes:
         links = step.analysis.links if step.analysis else ()
         mentions = []
         for link in links:
-            name, packed = _shared_part(replace(link, mention="", why="", score=0, long_known=False))
+            name, packed = _shared_part(replace(link, **_NO_MENTION))
             transaction.run_once("HSETNX", keys.LINKS, name, packed)
-            mentions.append(_Mention(name, link.mention, link.long_known, link.why))
+            mentions.append(_Mention(name, **_per_note(link)))
         rows.append((_with_links(step, ()), mentions))
     return _deflate(rows, _STEP_DICTIONARY)
 
@@ -109,4 +123,4 @@ def _link(redis: Redis, mention: _Mention) -> Link:
             _links.clear()
         with redis_errors():
             link = _links[mention.link] = msgspec.msgpack.decode(redis.hget(keys.LINKS, mention.link) or b"", type=Link)
-    return replace(link, mention=mention.mention, long_known=mention.long_known, why=mention.why)
+    return replace(link, **_per_note(mention))

@@ -159,9 +159,9 @@ class Recording:
             day = min(day, max(0, int(dated.timestamp()) // DAY))
         # Only a shadow result is ever read by a person.
         shadow = self._settings.source(event.document.source).mode == "shadow"
-        links = tuple(replace(link, score=0, why=link.why if shadow else "") for link in analysis.links)
+        links = tuple(replace(link, score=0, why=link.why if shadow else "", excerpt=None) for link in analysis.links)
         counted = self._numbers.counted(day, event.note_type, analysis.attributes)
-        return replace(step, analysis=replace(analysis, links=links, attributes=()), counted=counted)
+        return replace(step, analysis=replace(analysis, links=links, attributes=(), ruled_out=()), counted=counted)
 
     def _document(self, key: str) -> Document:
         if key not in self._after:
