@@ -7,10 +7,15 @@ from typing import Literal
 from msgspec import Struct
 
 Sex = Literal["female", "male"]
+PatientClass = Literal["inpatient", "observation", "emergency", "outpatient", "preadmission"]
+DiagnosisType = Literal["admitting", "working", "final", "problem"]  # "problem": on the problem list
+DiagnosisStatus = Literal["active", "resolved", "refuted"]
 ADOLESCENCE = (12, 18)  # from the first birthday to the eve of the second
 CONFIDENTIALITY = "http://terminology.hl7.org/CodeSystem/v3-Confidentiality"
 SENSITIVITY = "http://terminology.hl7.org/CodeSystem/v3-ActCode"
 PSYCHOTHERAPY_LABEL = "PSYTHPN"
+_LANGUAGES = {"es": "es", "spa": "es", "spanish": "es", "español": "es", "en": "en", "eng": "en", "english": "en"}
+_NO_LANGUAGE = {"und", "unk", "unknown", "asku", "declined"}
 
 
 class Outcome(StrEnum):
@@ -57,7 +62,7 @@ HANDOUT_HEADING = "Health information chosen for you by Afternote"
 class Demographics(Struct, frozen=True, omit_defaults=True):
     birth_date: date | None = None
     sex: Sex | None = None
-    language: str | None = None  # ISO 639-1
+    language: str | None = None  # "en", "es", or another's code or name in lower case
     deceased: bool = False
 
     def age_on(self, day: date) -> float | None:
@@ -66,6 +71,75 @@ class Demographics(Struct, frozen=True, omit_defaults=True):
         if born is None or born > day:
             return None
         return day.year - born.year + (day.month - born.month + (day.day - born.day) / 31) / 12
+
+
+def language_code(names: list[str]) -> str | None:
+    """The language among a coded value's codes and names, such as `es-MX`, `spa` or `Spanish`."""
+    plain = [name.lower().replace("_", "-").partition("-")[0].strip() for name in names if name]
+    known = next((_LANGUAGES[name] for name in plain if name in _LANGUAGES), None)
+    return known or min((name for name in plain if name.isalpha() and name not in _NO_LANGUAGE), key=len, default=None)
+
+
+class PersonName(Struct, frozen=True, omit_defaults=True):
+    family: str = ""
+    given: str = ""
+
+
+class Signer(Struct, frozen=True, omit_defaults=True):
+    """Who signed the note or, where the message does not say, who wrote it."""
+
+    id: str = ""  # HL7's provider number, or FHIR's identifier, else the Practitioner's id
+    name: str = ""  # for display, the given name first
+
+
+class Visit(Struct, frozen=True, omit_defaults=True):
+    """From PV1, or an Encounter sent with the note. The visit's number is `NoteEvent.encounter`."""
+
+    patient_class: PatientClass | None = None  # None: not sent, or a local code
+    class_code: str = ""  # as sent, in capitals
+    unit: str = ""  # PV1-3.1, or the Encounter's last location
+    admitted: datetime | None = None
+    discharged: datetime | None = None
+
+
+class Hl7Segments(Struct, frozen=True):
+    """Whole segments in the standard delimiters, `|^~\\&`, with no line end."""
+
+    pid: str
+    pv1: str = ""
+
+
+class Diagnosis(Struct, frozen=True, omit_defaults=True):
+    """A DG1 segment, or a coded problem of a C-CDA document or FHIR resource."""
+
+    code: str = ""
+    system: str = ""  # "icd10", "icd9", "snomed", "rxnorm", or else as sent
+    text: str = ""
+    type: DiagnosisType | None = None
+    status: DiagnosisStatus = "active"
+
+
+class Allergen(Struct, frozen=True, omit_defaults=True):
+    code: str = ""
+    system: str = ""  # as in Diagnosis
+    text: str = ""
+
+
+class CodedFacts(Struct, frozen=True, omit_defaults=True):
+    diagnoses: tuple[Diagnosis, ...] = ()
+    allergens: tuple[Allergen, ...] = ()
+
+
+class PatientEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Something that happened to a patient, and not to a document. A message of any outcome may bring one."""
+
+    kind: Literal["discharge", "discharge_cancelled", "death", "merge"]
+    source: str
+    patient: Identity  # in a merge, the one that survives
+    time: datetime | None = None  # when it happened, else the message's time
+    encounter: Identity | None = None
+    visit: Visit | None = None
+    prior: Identity | None = None  # in a merge, the one that is retired
 
 
 class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -93,3 +167,12 @@ class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     psychotherapy: bool = False
     security_labels: tuple[Coding, ...] = ()
     aliases: tuple[DocumentId, ...] = ()  # its identifiers, by which a later message may retract it
+    visit: Visit | None = None
+    discharge_summary: bool = False
+    appends: DocumentId | None = None  # the note to which this one is an addendum
+    sender: str = ""  # "MSH-3|MSH-4"; empty in FHIR
+    signer: Signer | None = None
+    patient_name: PersonName | None = None
+    segments: Hl7Segments | None = None
+    coded: CodedFacts = CodedFacts()
+    patient_events: tuple[PatientEvent, ...] = ()

@@ -1,6 +1,7 @@
 """The parts of FHIR R4 resources that are read. All else in them is passed over, valid or not."""
 
 import re
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -38,6 +39,7 @@ class Reference(Element, frozen=True):
     reference: str = ""
     type: str = ""
     identifier: Identifier = Identifier()
+    display: str = ""
 
 
 class Meta(Element, frozen=True):
@@ -99,18 +101,10 @@ class Note(Element, frozen=True):
         return self.resource_type == "DiagnosticReport"
 
 
-class Communication(Element, frozen=True):
-    language: CodeableConcept = CodeableConcept()
-    preferred: bool = False
+class Identified(Element, frozen=True):
+    """Any resource, for its business identifiers."""
 
-
-class PatientResource(Element, frozen=True):
     identifier: tuple[Identifier, ...] = ()
-    birth_date: str = ""
-    gender: str = ""
-    deceased_boolean: bool = False
-    deceased_date_time: str = ""
-    communication: tuple[Communication, ...] = ()
 
 
 class BundleRequest(Element, frozen=True):
@@ -158,6 +152,18 @@ def typed(resource: Json, kind: type[T]) -> T:
     except msgspec.ValidationError as error:
         path = re.sub(r"\[\d+\]", "", str(error).rpartition("`$.")[2].rstrip("`"))
         raise PermanentError(f"not FHIR R4: {path} has the wrong type") from None
+
+
+def lenient(resource: Json, kind: type[T]) -> T:
+    """As `typed`, but an element of the wrong type reads as absent. For details that must never cost a note."""
+    with suppress(PermanentError):
+        return typed(resource, kind)
+    sound: Json = {}
+    for name, value in resource.items():
+        with suppress(PermanentError):
+            typed({name: value}, kind)
+            sound[name] = value
+    return typed(sound, kind)
 
 
 def _without_nulls(value: Any) -> Any:

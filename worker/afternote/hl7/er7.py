@@ -27,11 +27,13 @@ _CHARACTER_SETS = {
 
 # After an OBX, a line that is none of these nor a Z segment is the rest of its text, cut by a raw line break.
 _SEGMENT_NAMES = (
-    "AL1 ARV CON CTD CTI DEV DG1 DSC EVN FT1 GT1 IAM IN1 IN2 IN3 MSH NK1 NTE OBR OBX OH1 OH2 OH3 OH4 ORC PD1 PID PR1 "
+    "AL1 ARV CON CTD CTI DEV DG1 DSC EVN FT1 GT1 IAM IN1 IN2 IN3 MRG MSH NK1 NTE OBR OBX OH1 OH2 OH3 OH4 ORC PD1 PID PR1 "
     "PRT PV1 PV2 ROL SAC SFT SGH SGT SPM TQ1 TQ2 TXA UAC"
 )
 _SEGMENTS = frozenset(_SEGMENT_NAMES.split())
 _STATUSES = frozenset("CDFPRUWX")  # of OBX-11
+_STANDARD = "|^~\\&"
+_STANDARD_ESCAPES = {ord(mark): f"\\{name}\\" for mark, name in zip(_STANDARD + "\n", [*"FSRET", ".br"], strict=True)}
 _FORMATTING = {".br": "\n", ".sp": "\n\n", ".ce": "\n", ".sk": " "}
 
 
@@ -109,6 +111,18 @@ class Segment:
 
     def repeats(self, field: int) -> list[str]:
         return self.raw(field).split(self.syntax.repeat)
+
+    def in_standard_delimiters(self) -> str:
+        """The whole segment, other than an MSH, as it would stand in a message that uses `|^~\\&`."""
+        syntax = self.syntax
+        line = syntax.field.join(self.fields).replace("\n", " ")
+        own = syntax.field + syntax.component + syntax.repeat + syntax.escape + syntax.subcomponent
+        if own == _STANDARD:
+            return line
+        pieces = re.split(f"([{re.escape(own.replace(syntax.escape, ''))}])", line)
+        pieces[::2] = [syntax.unescape(text).translate(_STANDARD_ESCAPES) for text in pieces[::2]]
+        pieces[1::2] = [_STANDARD[own.index(mark)] for mark in pieces[1::2]]
+        return "".join(pieces)
 
     def _leaf(self, value: str) -> str:
         return "" if value == '""' else self.syntax.unescape(value).strip()

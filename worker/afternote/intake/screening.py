@@ -1,5 +1,6 @@
 """The decisions that are the same for HL7 and FHIR: which notes are wanted, and what their text makes of them."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -14,6 +15,13 @@ from afternote.settings.intake import IntakeSettings, Source
 OWN_OUTPUT = "our own output, echoed back"
 _ECHO_REACH = 400  # characters: room for a record system's banner, but not for a note that quotes a handout
 _LONGEST_TYPE = 40
+# HL7 table 0270, and LOINC's discharge summaries: general, physician's, attending's, hospital and hospitalist's.
+_DISCHARGE_CODES = frozenset({"DS", "18842-5", "11490-0", "28655-9", "34105-7", "34106-5"})
+_DISCHARGE_TITLE = re.compile(r"(?<![a-z])(?:disch(?:arge)?|d/?c)[\W_]*summ?|\bdischarge note\b", re.IGNORECASE)
+_DISCHARGE_HEADING = re.compile(
+    r"^\W*(?:(?!(?:see|per|the|pending)\b)\w+ ){0,3}discharge summary[^\w\n]*$", re.I | re.M
+)
+_TITLE_REACH = 200  # characters
 
 
 class NoteType(Struct, frozen=True):
@@ -27,6 +35,12 @@ class NoteType(Struct, frozen=True):
     def is_psychotherapy(self, source: Source) -> bool:
         words = f"{self.names} {' '.join(self.codes)}".lower()
         return "psychotherap" in words or not source.psychotherapy_note_types.isdisjoint(self.codes)
+
+    @property
+    def is_discharge_summary(self) -> bool:
+        return not _DISCHARGE_CODES.isdisjoint(self.codes) or bool(
+            _DISCHARGE_TITLE.search(f"{self.names} {' '.join(self.codes)}")
+        )
 
 
 def unwanted(source: Source, note_type: NoteType) -> str:
@@ -62,7 +76,8 @@ def with_text(event: NoteEvent, read: Callable[[], Text], settings: IntakeSettin
         )
     if HANDOUT_HEADING.lower() in " ".join(text[:_ECHO_REACH].lower().split()):
         return replace(event, outcome=Outcome.IGNORED, reason=OWN_OUTPUT)
-    return replace(event, text=text)
+    titled = not event.discharge_summary and _DISCHARGE_HEADING.search(text, 0, _TITLE_REACH)
+    return replace(event, text=text, discharge_summary=event.discharge_summary or bool(titled))
 
 
 def _checked(text: str, settings: IntakeSettings) -> str:

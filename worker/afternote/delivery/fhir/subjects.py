@@ -1,14 +1,13 @@
 """The right patient or none."""
 
 import json
-from calendar import monthrange
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
 from itertools import islice
 
 from afternote.errors import PermanentError
 from afternote.fhir.client import FhirClient, Resource, id_in, token
 from afternote.fhir.errors import PatientNotFound, Refused
+from afternote.fhir.patient import demographics_of
 from afternote.intake.hl7.patient import NOT_THE_PATIENTS
 from afternote.notes import Demographics, Identity, NoteEvent
 from afternote.policy.plan import Subject, by_identifier
@@ -33,7 +32,7 @@ def find_subject(server: FhirClient, note: NoteEvent, encounters: bool) -> Subje
     return Subject(
         patient=Identity(reference=f"Patient/{patient['id']}"),
         encounter=_encounter(server, note.encounter, ids) if note.encounter and encounters else None,
-        demographics=_demographics(patient),
+        demographics=demographics_of(patient, estimate_birth=True),
         about=Identity(reference=about.reference) if about and about.server_id else by_identifier(about),
     )
 
@@ -150,41 +149,3 @@ def _encounter(server: FhirClient, named: Identity, patient_ids: set[str]) -> Id
         return None
     theirs = [one for one in found if id_in(one.get("subject", {}).get("reference", ""), "Patient") in patient_ids]
     return Identity(reference=f"Encounter/{theirs[0]['id']}") if len(theirs) == 1 else None
-
-
-def _demographics(patient: Resource) -> Demographics:
-    gender = patient.get("gender")
-    return Demographics(
-        birth_date=_birth_date(patient.get("birthDate", "")),
-        sex=gender if gender in ("female", "male") else None,
-        language=_language(patient.get("communication", [])),
-        deceased=bool(patient.get("deceasedBoolean") or {"deceasedDateTime", "_deceasedDateTime"} & patient.keys()),
-    )
-
-
-def _birth_date(text: str) -> date | None:
-    """Of a year or month alone, the end at which the patient could be an adolescent."""
-    try:
-        year, *rest = map(int, text[:10].split("-"))
-        if len(rest) == 2:
-            return date(year, *rest)
-        if datetime.now(UTC).year - year < 15:
-            return date(year, rest[0] if rest else 1, 1)
-        month = rest[0] if rest else 12
-        return date(year, month, monthrange(year, month)[1])
-    except ValueError:
-        return None
-
-
-def _language(communication: list[Resource]) -> str | None:
-    preferred = [one for one in communication if one.get("preferred")]
-    if not preferred and len(communication) == 1 and "preferred" not in communication[0]:
-        preferred = communication
-    if not preferred:
-        return None
-    language = preferred[0].get("language", {})
-    codes = [*(coding.get("code") for coding in language.get("coding", ())), language.get("text")]
-    names = [code.lower().replace("_", "-").partition("-")[0] for code in codes if code]
-    if {"es", "spa", "spanish", "español"}.intersection(names):
-        return "es"
-    return names[0] if names else None

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from afternote.errors import PermanentError
 from afternote.fhir.elements import Bundle, BundleEntry, Element, Json, Meta, Reference, parse, typed
 from afternote.fhir.errors import Deleted
+from afternote.intake.fhir.adt import patient_events
 from afternote.intake.fhir.note import NOTE_TYPES, document_at, document_bearing, read_note
 from afternote.intake.fhir.references import Fetch, ReferenceScope, Target, search_of, target_of
 from afternote.intake.screening import ignored, rejected
@@ -76,26 +77,46 @@ def _read(resource: Any, scope: ReferenceScope, meta: Meta, settings: Settings, 
         if kind in NOTE_TYPES:
             return [read_note(resource, scope, meta, settings)]
         if kind == "Bundle":
-            events = list(_read_bundle(typed(resource, Bundle), scope, meta, settings, depth + 1))
-            return events or [ignored("the Bundle holds no DocumentReference or DiagnosticReport", message_id)]
+            return _bundle_events(typed(resource, Bundle), scope, meta, settings, depth + 1)
     except PermanentError as error:
         return [rejected(str(error), message_id)]
     if kind in _UNREADABLE:
         return [rejected(_UNREADABLE[kind], message_id)]
-    return [ignored("not a DocumentReference or DiagnosticReport", message_id)]
+    event = ignored("not a DocumentReference or DiagnosticReport", message_id)
+    return [replace(event, patient_events=tuple(patient_events(resource, scope)))]
+
+
+def _bundle_events(
+    bundle: Bundle, scope: ReferenceScope, meta: Meta, settings: Settings, depth: int
+) -> list[NoteEvent]:
+    if depth > MAX_BUNDLE_NESTING:
+        raise PermanentError(f"Bundles are nested more than {MAX_BUNDLE_NESTING} deep")
+    scope = replace(scope, bundled=_index(bundle))
+    events = list(_read_bundle(bundle, scope, meta, settings, depth))
+    events = events or [ignored("the Bundle holds no DocumentReference or DiagnosticReport", bundle.id)]
+    happened = [
+        event
+        for entry in bundle.entry
+        if entry.resource and entry.request.method != "DELETE"
+        for event in patient_events(entry.resource, _scope_of(entry, scope))
+    ]
+    if happened:
+        events[0] = replace(events[0], patient_events=(*events[0].patient_events, *happened))
+    return events
+
+
+def _scope_of(entry: BundleEntry, scope: ReferenceScope) -> ReferenceScope:
+    target = target_of(_name(entry))
+    return replace(scope, base=target.base if target else "")
 
 
 def _read_bundle(
     bundle: Bundle, scope: ReferenceScope, outer: Meta, settings: Settings, depth: int
 ) -> Iterator[NoteEvent]:
-    if depth > MAX_BUNDLE_NESTING:
-        raise PermanentError(f"Bundles are nested more than {MAX_BUNDLE_NESTING} deep")
-    scope = replace(scope, bundled=_index(bundle))
     meta = Meta(security=outer.security + bundle.meta.security)
     seen: set[tuple[str, str]] = set()
     for entry in bundle.entry:
-        target = target_of(entry.full_url) or target_of(entry.request.url)
-        within = replace(scope, base=target.base if target else "")
+        target, within = target_of(_name(entry)), _scope_of(entry, scope)
         kind = entry.resource.get("resourceType") if entry.resource else None
         if entry.request.method == "DELETE":  # first, as some servers send the deleted resource along
             if target:

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.fhir.elements import Identifier, Json, Meta, Note, Reference, typed
-from afternote.intake.fhir.references import ReferenceScope, Target, identity_of, search_of, subject_of, target_of
+from afternote.fhir.patient import demographics_of, name_of
+from afternote.intake.fhir.context import coded_facts, signer_of, visit_of
+from afternote.intake.fhir.references import ReferenceScope, Target, identity_of, search_of, target_of
 from afternote.intake.fhir.text import text_of_note
 from afternote.intake.labels import fhir_labels, labelled
 from afternote.intake.screening import OWN_OUTPUT, NoteType, ignored, unwanted, with_text
@@ -37,11 +39,11 @@ def read_note(resource: Json, scope: ReferenceScope, bundle_meta: Meta, settings
     if not retracted and (reason := unwanted(scope.source, note_type)):
         return replace(event, outcome=Outcome.IGNORED, reason=reason)
     try:
-        patient, demographics = subject_of(note.subject, note.contained, scope)
+        event = _with_patient(event, note, scope)
     except PermanentError as error:
         stands = retracted or event.outcome is Outcome.UNSIGNED
         return event if stands else replace(event, outcome=Outcome.REJECTED, reason=str(error))
-    event = replace(event, patient=patient, demographics=demographics, encounter=_encounter(note, scope))
+    event = _with_visit(event, resource, note, scope)
     if event.outcome is not Outcome.PROCESSED:  # a FHIR signature brings the whole resource, so no draft is kept
         return event
     return with_text(event, lambda: text_of_note(note, scope, settings), settings)
@@ -79,6 +81,7 @@ def _status(note: Note, note_type: NoteType, scope: ReferenceScope) -> NoteEvent
         report=note.is_report,
         note_type=note_type.key,
         psychotherapy=note_type.is_psychotherapy(scope.source),
+        discharge_summary=note_type.is_discharge_summary,
     )
     if outcome is Outcome.RETRACTED:
         kind = _RETRACTIONS.get(note.doc_status) or _RETRACTIONS[note.status]
@@ -125,7 +128,12 @@ def _related(event: NoteEvent, note: Note, scope: ReferenceScope) -> NoteEvent:
     names = dict.fromkeys(document_bearing(each, scope) for each in identifiers if each.value)
     # An identifier that all versions share must not make a replacement withdraw itself.
     shared = {*found, *(document_bearing(target.identifier, scope) for target in targets), event.document}
-    event = replace(event, aliases=tuple(name for name in names if name not in shared))
+    appended = (_parent(relation.target, note, scope) for relation in note.relates_to if relation.code == "appends")
+    event = replace(
+        event,
+        aliases=tuple(name for name in names if name not in shared),
+        appends=next((parent for parent in appended if parent and parent != event.document), None),
+    )
     if event.outcome is not Outcome.PROCESSED or not targets:
         return event
     parents = tuple(dict.fromkeys(parent for parent in found if parent and parent != event.document))
@@ -156,8 +164,24 @@ def _note_type(note: Note) -> NoteType:
     return NoteType([coding.code.upper() for coding in codings], " ".join([*names, note.description]))
 
 
-def _encounter(note: Note, scope: ReferenceScope) -> Identity | None:
+def _with_patient(event: NoteEvent, note: Note, scope: ReferenceScope) -> NoteEvent:
+    sent_along = scope.resolve(note.subject.reference, note.contained)
+    patient = identity_of(note.subject, "Patient", scope, sent_along)
+    if not patient:
+        raise PermanentError("subject does not name a Patient by reference or identifier")
+    if not sent_along:
+        return replace(event, patient=patient)
+    return replace(event, patient=patient, demographics=demographics_of(sent_along), patient_name=name_of(sent_along))
+
+
+def _with_visit(event: NoteEvent, resource: Json, note: Note, scope: ReferenceScope) -> NoteEvent:
     reference = note.context.encounter[0] if note.context.encounter else note.encounter
-    if not reference.reference and not reference.identifier.value:
-        return None
-    return identity_of(reference, "Encounter", scope)
+    sent_along = scope.resolve(reference.reference, note.contained)
+    named = reference.reference or reference.identifier.value
+    return replace(
+        event,
+        encounter=identity_of(reference, "Encounter", scope) if named else None,
+        visit=visit_of(sent_along, scope) if sent_along else None,
+        signer=signer_of(resource, note, scope),
+        coded=coded_facts(resource, note),
+    )

@@ -6,11 +6,9 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from afternote.errors import PermanentError
-from afternote.fhir.elements import Identifier, Json, PatientResource, Reference, typed
-from afternote.notes import Demographics, Identity, Sex
+from afternote.fhir.elements import Identified, Identifier, Json, Reference, typed
+from afternote.notes import Identity
 from afternote.settings.intake import Source
-from afternote.times import birth_date
 
 Fetch = Callable[[str], tuple[bytes, str]]  # a URL under the configured server, to its body and content type
 
@@ -18,7 +16,6 @@ Fetch = Callable[[str], tuple[bytes, str]]  # a URL under the configured server,
 _ID = r"(?!\.+(?:/|$))[A-Za-z0-9._-]{1,256}"
 _LITERAL = re.compile(rf"(?:(https?://[^?#\s]{{1,1000}})/)?([A-Z][A-Za-z]+)/({_ID})(/_history/{_ID})?")
 _CONDITIONAL = re.compile(r"([A-Z][A-Za-z]+)\?identifier=([^|&,]*)\|([^|&,]+)")
-_SEXES: dict[str, Sex] = {"female": "female", "male": "male"}
 
 
 class Target(Struct, frozen=True):
@@ -96,7 +93,7 @@ def identity_of(
         return None
     identifier = conditional.identifier if conditional else reference.identifier
     if resource and not identifier.value:
-        identifier = _best_identifier(typed(resource, PatientResource).identifier, scope.source)
+        identifier = best_identifier(typed(resource, Identified).identifier, scope.source)
     if not target and not identifier.value:
         return None
     return Identity(
@@ -107,7 +104,7 @@ def identity_of(
     )
 
 
-def _best_identifier(identifiers: tuple[Identifier, ...], source: Source) -> Identifier:
+def best_identifier(identifiers: tuple[Identifier, ...], source: Source) -> Identifier:
     usable = [each for each in identifiers if each.value and each.use != "old"]
     if systems := list(source.identifier_systems.values()):
         return next((each for system in systems for each in usable if each.system == system), Identifier())
@@ -117,22 +114,3 @@ def _best_identifier(identifiers: tuple[Identifier, ...], source: Source) -> Ide
 def _rank(identifier: Identifier) -> tuple[bool, bool, bool]:
     types = {coding.code for coding in identifier.type.coding}
     return not identifier.system, "MR" not in types, bool(types)
-
-
-def subject_of(subject: Reference, contained: tuple[Json, ...], scope: ReferenceScope) -> tuple[Identity, Demographics]:
-    resource = scope.resolve(subject.reference, contained)
-    patient = identity_of(subject, "Patient", scope, resource)
-    if not patient:
-        raise PermanentError("subject does not name a Patient by reference or identifier")
-    return patient, _demographics(typed(resource, PatientResource)) if resource else Demographics()
-
-
-def _demographics(patient: PatientResource) -> Demographics:
-    spoken = [each for each in patient.communication if each.preferred or len(patient.communication) == 1]
-    codes = (coding.code.partition("-")[0].lower() for each in spoken for coding in each.language.coding)
-    return Demographics(
-        birth_date=birth_date(patient.birth_date),
-        sex=_SEXES.get(patient.gender),
-        language=next((code for code in codes if len(code) == 2), None),
-        deceased=patient.deceased_boolean or bool(patient.deceased_date_time),
-    )

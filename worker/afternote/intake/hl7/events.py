@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment, codes
-from afternote.intake.hl7.patient import demographics_of, encounter_of, patient_of, universal_system
+from afternote.intake.hl7.coded import coded_facts
+from afternote.intake.hl7.patient import demographics_of, encounter_of, name_of, patient_of, universal_system, visit_of
 from afternote.intake.hl7.text import text_of_observations
 from afternote.intake.labels import labelled
 from afternote.intake.screening import NoteType, unwanted, with_text
-from afternote.notes import Coding, DocumentId, Identity, NoteEvent, Outcome
+from afternote.notes import Coding, DocumentId, Hl7Segments, Identity, NoteEvent, Outcome, Signer
 from afternote.settings.intake import IntakeSettings, Source
 from afternote.times import hl7_time
 
@@ -22,6 +23,7 @@ _UNIVERSAL_ID_TYPES = {"ISO", "URI", "UUID", "GUID", "DNS", "CLIA"}
 class Hl7Message(Struct, frozen=True):
     segments: list[Segment]
     first: dict[str, Segment]
+    sender: str
     source_name: str
     source: Source
     settings: IntakeSettings
@@ -30,6 +32,11 @@ class Hl7Message(Struct, frozen=True):
     @property
     def id(self) -> str:
         return self.segments[0].get(10)
+
+    @property
+    def trigger(self) -> str:
+        evn = self.first.get("EVN")
+        return self.segments[0].components(9, 2)[1].upper() or (evn.code(1) if evn else "")
 
     def time(self, *places: tuple[Segment | None, int]) -> datetime | None:
         """The first time that can be read among these fields."""
@@ -49,6 +56,7 @@ class Parts(Struct, frozen=True):
     pid: Segment | None
     pv1: Segment | None
     observations: list[Segment]
+    coded: list[Segment]  # DG1, AL1 and IAM
 
 
 def entity_id(
@@ -84,10 +92,29 @@ def note_type_of(segment: Segment, position: int, title: str = "") -> NoteType:
     return NoteType([each.upper() for each in (code, other_code) if each], f"{name} {other_name} {title}")
 
 
+def signer_of(segment: Segment, positions: tuple[int, ...]) -> Signer | None:
+    """From the first of these fields that names someone. OBR-32 has its parts one level down from an XCN's."""
+    for position in positions:
+        if segment.raw(position):
+            number, family, given = segment.components(position, 3)
+            syntax = segment.syntax
+            if syntax.subcomponent in number:
+                number, family, given = segment.split(number, syntax.subcomponent, 3)
+            if number or family:
+                return Signer(number, f"{given} {family.partition(syntax.subcomponent)[0]}".strip())
+    return None
+
+
 def completed(event: NoteEvent, parts: Parts, note_type: NoteType, message: Hl7Message) -> NoteEvent:
     """Add the patient and the text. A retraction stands without either."""
     source = message.source
-    event = replace(event, note_type=note_type.key, psychotherapy=note_type.is_psychotherapy(source))
+    event = replace(
+        event,
+        note_type=note_type.key,
+        psychotherapy=note_type.is_psychotherapy(source),
+        discharge_summary=note_type.is_discharge_summary,
+        sender=message.sender,
+    )
     event = labelled(event, message.labels)
     retracted = event.outcome is Outcome.RETRACTED
     if not retracted and (reason := unwanted(source, note_type)):
@@ -97,7 +124,18 @@ def completed(event: NoteEvent, parts: Parts, note_type: NoteType, message: Hl7M
     except PermanentError as error:
         return event if retracted else replace(event, outcome=Outcome.REJECTED, reason=str(error))
     assert parts.pid
-    event = replace(event, patient=patient, encounter=encounter, demographics=demographics_of(parts.pid))
+    event = replace(
+        event,
+        patient=patient,
+        encounter=encounter,
+        demographics=demographics_of(parts.pid),
+        patient_name=name_of(parts.pid),
+        visit=visit_of(parts.pv1, source),
+        segments=Hl7Segments(
+            parts.pid.in_standard_delimiters(), parts.pv1.in_standard_delimiters() if parts.pv1 else ""
+        ),
+        coded=coded_facts(parts.coded),
+    )
     if retracted or (event.status_only and not event.signed):
         return event
     if event.status_only:

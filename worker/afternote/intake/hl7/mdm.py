@@ -4,7 +4,17 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment
-from afternote.intake.hl7.events import Hl7Message, Parts, cancelled, completed, entity_id, is_withdrawn, note_type_of
+from afternote.intake.hl7.coded import CODED_SEGMENTS
+from afternote.intake.hl7.events import (
+    Hl7Message,
+    Parts,
+    cancelled,
+    completed,
+    entity_id,
+    is_withdrawn,
+    note_type_of,
+    signer_of,
+)
 from afternote.intake.hl7.text import carries_content
 from afternote.notes import DocumentId, NoteEvent, Outcome
 
@@ -29,6 +39,8 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
         about=about,
         signed=signed,
         unavailable=txa.code(19) == "UN",
+        signer=signer_of(txa, (22, 10, 9, 5)),
+        appends=_appended_to(txa, document) if trigger in ("T05", "T06") else None,
     )
     if trigger in ("T09", "T10"):
         event = _replacing_parent(event, txa, document)
@@ -41,13 +53,13 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
         event = cancelled(event, "OBX-11 marks the text wrong or deleted")
     elif trigger in _TEXT_UNCHANGED and not any(map(carries_content, observations)):
         event = replace(event, status_only=True)
-    parts = Parts(message.first.get("PID"), message.first.get("PV1"), observations)
+    coded = [segment for segment in message.segments if segment.name in CODED_SEGMENTS]
+    parts = Parts(message.first.get("PID"), message.first.get("PV1"), observations, coded)
     return completed(event, parts, note_type_of(txa, 2, txa.get(25)), message)
 
 
 def _trigger(message: Hl7Message) -> str:
-    evn = message.first.get("EVN")
-    trigger = message.segments[0].components(9, 2)[1].upper() or (evn.code(1) if evn else "")
+    trigger = message.trigger
     if trigger not in _EVENTS:
         raise PermanentError("the MDM event in MSH-9 is not one of T01 to T11")
     names = [segment.name for segment in message.segments]
@@ -56,6 +68,12 @@ def _trigger(message: Hl7Message) -> str:
     if names.count("PID") > 1 or names.count("TXA") > 1:
         raise PermanentError("an MDM message has more than one PID or TXA segment")
     return trigger
+
+
+def _appended_to(txa: Segment, document: DocumentId) -> DocumentId | None:
+    parent, _ = entity_id(txa, 13, document.source)
+    parent = parent and replace(parent, namespace=parent.namespace or document.namespace)
+    return None if parent == document else parent
 
 
 def _replacing_parent(event: NoteEvent, txa: Segment, document: DocumentId) -> NoteEvent:

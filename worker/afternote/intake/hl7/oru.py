@@ -5,7 +5,17 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment, hides_header
-from afternote.intake.hl7.events import Hl7Message, Parts, cancelled, completed, entity_id, is_withdrawn, note_type_of
+from afternote.intake.hl7.coded import CODED_SEGMENTS
+from afternote.intake.hl7.events import (
+    Hl7Message,
+    Parts,
+    cancelled,
+    completed,
+    entity_id,
+    is_withdrawn,
+    note_type_of,
+    signer_of,
+)
 from afternote.intake.hl7.text import carries_content
 from afternote.intake.screening import rejected
 from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
@@ -53,16 +63,19 @@ def _orders(segments: list[Segment]) -> list[_Order]:
     orders: list[_Order] = []
     pid = pv1 = None
     results: list[Segment] = []
+    coded: list[Segment] = []  # one list for all of a patient's orders, wherever its segments stand
     for segment in segments:
         if segment.name == "OBX":
             results.append(segment)
         elif segment.name == "PID":
-            pid, pv1, results = segment, None, []  # an OBX before this patient's first OBR belongs to no report
+            pid, pv1, results, coded = segment, None, [], []  # an OBX before the first OBR belongs to no report
+        elif segment.name in CODED_SEGMENTS:
+            coded.append(segment)
         elif segment.name == "PV1":
             pv1 = segment
         elif segment.name == "OBR":
             results = []
-            orders.append(_Order(segment, Parts(pid, pv1, results)))
+            orders.append(_Order(segment, Parts(pid, pv1, results, coded)))
     return orders
 
 
@@ -84,6 +97,7 @@ def _report(document: DocumentId, about: Identity | None, orders: list[_Order], 
         about=about,
         signed=bool(final),
         report=True,
+        signer=signer_of(first.obr, (32,)),
     )
     if not standing:
         event = cancelled(event, "the report was cancelled")

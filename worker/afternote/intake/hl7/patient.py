@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment
-from afternote.notes import Demographics, Identity, Sex
+from afternote.intake.codes import PATIENT_CLASSES
+from afternote.notes import Demographics, Identity, PersonName, Sex, Visit
 from afternote.settings.intake import Source
-from afternote.times import birth_date
+from afternote.times import birth_date, hl7_time
 
 MAX_IDENTIFIERS = 200
 _OID = re.compile(r"[0-2](\.\d+)+")
@@ -84,6 +85,23 @@ def encounter_of(pv1: Segment | None, source: Source) -> Identity | None:
     return numbers[0].identity(source.visit_systems) if numbers else None
 
 
+def prior_patient_of(mrg: Segment, source: Source) -> Identity:
+    """The number that a merge retires, chosen from MRG-1 as the patient's is from PID-3."""
+    return patient_of(Segment(["PID", "", "", mrg.raw(1)], mrg.syntax), source)
+
+
+def visit_of(pv1: Segment | None, source: Source) -> Visit | None:
+    if not pv1:
+        return None
+    code, zone = pv1.code(2), source.time_zone
+    return Visit(PATIENT_CLASSES.get(code), code, pv1.get(3), hl7_time(pv1.get(44), zone), hl7_time(pv1.get(45), zone))
+
+
+def name_of(pid: Segment) -> PersonName | None:
+    surname, given = pid.components(5, 2)
+    return PersonName(surname.partition(pid.syntax.subcomponent)[0], given) if surname or given else None
+
+
 def _numbers(segment: Segment, field: int) -> list[_Number]:
     syntax = segment.syntax
     if segment.raw(field).count(syntax.repeat) >= MAX_IDENTIFIERS:
@@ -103,8 +121,12 @@ def demographics_of(pid: Segment) -> Demographics:
         birth_date=birth_date(pid.get(7)),
         sex=_SEXES.get(pid.code(8)),
         language=_language(pid) if pid.raw(15) else None,
-        deceased=pid.code(30) in ("Y", "YES") or bool(pid.get(29)),
+        deceased=has_died(pid),
     )
+
+
+def has_died(pid: Segment) -> bool:
+    return pid.code(30) in ("Y", "YES") or bool(pid.get(29))
 
 
 def _language(pid: Segment) -> str | None:

@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from afternote.digests import digest
 from afternote.lifecycle import FOREVER, STALE, Document, Event, PublishLevel, Record, advance, withdraw
@@ -23,6 +23,11 @@ from afternote.store.transaction import DAY, Transaction
 
 _SHADOW_RESULTS = 50_000
 _MOST_BEARERS = 16
+_DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
+_NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
+_NOT_STORED = {
+    name: _DEFAULTS[name] for name in ("sender", "signer", "patient_name", "segments", "coded", "patient_events")
+}
 
 
 class AnalysedEntry(Struct, frozen=True):
@@ -146,12 +151,7 @@ class Recording:
     def _step(self, entry: InboxEntry, event: NoteEvent, analysis: Analysis | None) -> Event:
         # With no time of its own an event counts as oldest, so that a late copy can never undo a cancellation.
         version = _microseconds(event.version) if event.version else 1
-        step = Event(
-            version,
-            entry.arrival,
-            digest(replace(event, message_id=""), size=9),
-            replace(event, text="", aliases=()),
-        )
+        step = Event(version, entry.arrival, _fingerprint(event), _as_stored(event))
         if analysis is None or event.document is None:
             return step
         day = entry.arrival[0] // 1000 // DAY
@@ -188,6 +188,16 @@ class Recording:
         unknown = before.record == Record() and bool(after.record.cancelled or after.record.replaced)
         writes = bool(self._settings.fhir_url) and self._settings.source(document_id.source).mode != "shadow"
         return unknown and writes and entry.lane is Lane.LIVE
+
+
+def _as_stored(event: NoteEvent) -> NoteEvent:
+    """Without the text, names and coded facts, which the ledger has no need to keep."""
+    return replace(event, text="", aliases=(), **_NOT_STORED)
+
+
+def _fingerprint(event: NoteEvent) -> str:
+    """Of the fields that release 0.1.0 had, so that a note which it stored is still known when sent again."""
+    return digest(replace(event, message_id="", **_NOT_FINGERPRINTED), size=9)
 
 
 def _chart_differs(before: Document, after: Document) -> bool:

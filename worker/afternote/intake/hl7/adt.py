@@ -1,0 +1,64 @@
+"""What an HL7 message says has happened to a patient: a discharge, a death or a merge. The ledger acts on these."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from afternote.errors import PermanentError
+from afternote.hl7.er7 import Segment
+from afternote.intake.codes import DIED
+from afternote.intake.hl7.events import Hl7Message
+from afternote.intake.hl7.patient import encounter_of, has_died, patient_of, prior_patient_of, visit_of
+from afternote.notes import PatientEvent
+
+# Those that retire a patient's number. The other events with an MRG move an account or a visit.
+_MERGES = {"A18", "A30", "A34", "A36", "A39", "A40", "A47"}
+
+
+def patient_events(message: Hl7Message) -> Iterator[PatientEvent]:
+    trigger = message.trigger if message.segments[0].code(9) == "ADT" else ""
+    for group in _patients(message.segments):
+        with suppress(PermanentError):  # with no usable number, the patient has no notes here either
+            yield from _events(group, trigger, message)
+
+
+def _patients(segments: list[Segment]) -> list[dict[str, Segment]]:
+    """Each PID, with the PV1 and MRG that follow it."""
+    groups: list[dict[str, Segment]] = []
+    for segment in segments:
+        if segment.name == "PID":
+            groups.append({"PID": segment})
+        elif segment.name in ("PV1", "MRG") and groups:
+            groups[-1].setdefault(segment.name, segment)
+    return groups
+
+
+def _events(group: dict[str, Segment], trigger: str, message: Hl7Message) -> Iterator[PatientEvent]:
+    pid, pv1, source = group["PID"], group.get("PV1"), message.source
+    # An A13 may still carry the disposition of the discharge that it cancels.
+    died = has_died(pid) or bool(pv1 and pv1.code(36) in DIED and trigger != "A13")
+    if not died and not trigger:
+        return
+    event = PatientEvent(
+        kind="death",
+        source=message.source_name,
+        patient=patient_of(pid, source),
+        time=message.version,
+        encounter=encounter_of(pv1, source),
+        visit=visit_of(pv1, source),
+    )
+    if died:
+        yield replace(event, time=message.time((pid, 29), (pv1, 45)) or event.time)
+    if trigger == "A03":
+        yield replace(
+            event, kind="discharge", time=message.time((pv1, 45), (message.first.get("EVN"), 6)) or event.time
+        )
+    elif trigger == "A13":
+        yield replace(event, kind="discharge_cancelled")
+    elif trigger in _MERGES and "MRG" in group:
+        prior = prior_patient_of(group["MRG"], source)
+        if prior.authority == "" and prior.system is None:  # MRG-1 is often the bare number
+            prior = replace(event.patient, value=prior.value)
+        if prior != event.patient:
+            yield replace(event, kind="merge", prior=prior)
