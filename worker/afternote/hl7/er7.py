@@ -33,7 +33,7 @@ _SEGMENT_NAMES = (
 _SEGMENTS = frozenset(_SEGMENT_NAMES.split())
 _STATUSES = frozenset("CDFPRUWX")  # of OBX-11
 _STANDARD = "|^~\\&"
-_STANDARD_ESCAPES = {ord(mark): f"\\{name}\\" for mark, name in zip(_STANDARD + "\n", [*"FSRET", ".br"], strict=True)}
+_STANDARD_ESCAPES = {ord(mark): f"\\{name}\\" for mark, name in zip(_STANDARD, "FSRET", strict=True)} | {ord("\n"): " "}
 _FORMATTING = {".br": "\n", ".sp": "\n\n", ".ce": "\n", ".sk": " "}
 
 

@@ -197,6 +197,8 @@ def _as_stored(event: NoteEvent) -> NoteEvent:
 
 def _fingerprint(event: NoteEvent) -> str:
     """Of the fields that release 0.1.0 had, so that a note which it stored is still known when sent again."""
+    if event.patient:  # msgspec omits a default by identity, and that release always encoded this one
+        event = replace(event, demographics=replace(event.demographics))
     return digest(replace(event, message_id="", **_NOT_FINGERPRINTED), size=9)
 
 
