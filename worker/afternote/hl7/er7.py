@@ -27,13 +27,13 @@ _CHARACTER_SETS = {
 
 # After an OBX, a line that is none of these nor a Z segment is the rest of its text, cut by a raw line break.
 _SEGMENT_NAMES = (
-    "AL1 ARV CON CTD CTI DEV DG1 DSC EVN FT1 GT1 IAM IN1 IN2 IN3 MRG MSH NK1 NTE OBR OBX OH1 OH2 OH3 OH4 ORC PD1 PID PR1 "
-    "PRT PV1 PV2 ROL SAC SFT SGH SGT SPM TQ1 TQ2 TXA UAC"
+    "AL1 ARV CON CTD CTI DEV DG1 DSC EVN FT1 GT1 IAM IN1 IN2 IN3 MRG MSH NK1 NTE OBR OBX OH1 OH2 OH3 OH4 ORC PD1 PID "
+    "PR1 PRT PV1 PV2 ROL SAC SFT SGH SGT SPM TQ1 TQ2 TXA UAC"
 )
 _SEGMENTS = frozenset(_SEGMENT_NAMES.split())
 _STATUSES = frozenset("CDFPRUWX")  # of OBX-11
 _STANDARD = "|^~\\&"
-_STANDARD_ESCAPES = {ord(mark): f"\\{name}\\" for mark, name in zip(_STANDARD, "FSRET", strict=True)} | {ord("\n"): " "}
+_STANDARD_ESCAPES = str.maketrans({"|": "\\F\\", "^": "\\S\\", "~": "\\R\\", "\\": "\\E\\", "&": "\\T\\", "\n": " "})
 _FORMATTING = {".br": "\n", ".sp": "\n\n", ".ce": "\n", ".sk": " "}
 
 
