@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from afternote.store import keys
-from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Lane
 from benchmarks.rates import Rates, one_core_rates
 from benchmarks.workload import Workload, as_hl7
 from tests.server.served import Served

@@ -7,7 +7,7 @@ from functools import partial
 
 from hl7.client import MLLPClient
 
-from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Lane
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure
 from benchmarks.workload import as_hl7

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from afternote.store import keys
-from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Lane
 from benchmarks.bench import Bench, BenchSite
 from benchmarks.figures import MOST_NOTE_BYTES, Figure, number
 from benchmarks.workload import FORMATS

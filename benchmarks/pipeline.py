@@ -7,9 +7,8 @@ import msgspec
 
 from afternote.store import keys
 from afternote.store.history import HistoryEntry
-from afternote.store.keys import Lane
 from afternote.store.queues.claims import arrival_of
-from afternote.store.queues.inbox import Inbox
+from afternote.store.queues.inbox import Inbox, Lane
 from afternote.store.status import pause, resume
 from benchmarks.bench import Bench, BenchSite
 from benchmarks.figures import MOST_NOTE_BYTES, Figure, number, percentile

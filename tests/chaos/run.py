@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from afternote.store import failures
 from afternote.store.frequencies.refresh import refresh
-from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Lane
 from tests.chaos.faults import FAULTS, POISONS, WORDS, everything_at_once
 from tests.chaos.hospital import Hospital
 from tests.chaos.notes import PLANTED, build_library, make_note, make_unreadable

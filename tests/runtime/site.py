@@ -15,8 +15,7 @@ from afternote.store import keys
 from afternote.store.connection import connect
 from afternote.store.frequencies.counters import running_counts
 from afternote.store.history import trace
-from afternote.store.keys import Lane
-from afternote.store.queues.inbox import Inbox, Message
+from afternote.store.queues.inbox import Inbox, Lane, Message
 from afternote.store.status import read_status
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -12,9 +12,9 @@ from afternote.operations.actions import Operator
 from afternote.store import failures, keys
 from afternote.store.erasure import erase
 from afternote.store.frequencies.refresh import refresh
-from afternote.store.keys import Lane
 from afternote.store.ledger.packing import unpack_record
 from afternote.store.ledger.shadow import sample_shadow
+from afternote.store.queues.inbox import Lane
 from afternote.store.removals import list_removals
 from tests.messages import (
     MRN_SYSTEM,

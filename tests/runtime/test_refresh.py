@@ -38,7 +38,7 @@ class Notes:
             day = TODAY - self.random.choice([0, 1, 30, 100, 200, 300, 364, 365, 365, 366])
             note = (day, self.random.choice(["PN", "DS", ""]), self.random.sample(ATTRIBUTES, 5))
             self.standing[key] = None if self.random.random() < 0.2 else note
-            transaction.run("count", bucket_of(key), key, self.numbers.counted(*note) if self.standing[key] else b"")
+            transaction.set_counted(bucket_of(key), key, self.numbers.counted(*note) if self.standing[key] else b"")
         transaction.commit()
 
     def expected(self, days=9999):

@@ -10,11 +10,11 @@ from afternote.library.build import build
 from afternote.linking.linker import prepare
 from afternote.notes import DocumentId
 from afternote.runtime.analysis import NO_BODY
-from afternote.runtime.schedule import trim_outbox
 from afternote.store import failures, keys
 from afternote.store.erasure import Erased, erase
 from afternote.store.frequencies.refresh import last_refresh
-from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Lane
+from afternote.store.queues.outbox import trim_outbox
 from afternote.store.removals import list_removals
 from afternote.store.status import by_minute, pause, resume
 from tests.messages import mdm

@@ -12,7 +12,8 @@ from afternote.operations.words import duration, latency
 from afternote.server.console.charts import SPANS, read_charts
 from afternote.settings import Settings
 from afternote.store import keys
-from afternote.store.status import Heartbeat, LaneStatus, read_status
+from afternote.store.status import LaneStatus, read_status
+from afternote.store.workers import Heartbeat
 
 HOUR = timedelta(hours=1)
 

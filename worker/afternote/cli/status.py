@@ -16,7 +16,8 @@ from afternote.operations.health import HealthMonitor, HealthReport
 from afternote.operations.words import ago, count, duration, latency, size
 from afternote.settings import Settings, load_settings
 from afternote.store.connection import Redis
-from afternote.store.status import Status, live_workers
+from afternote.store.status import Status
+from afternote.store.workers import live_workers
 
 _WATCH_SECONDS = 2
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.CRITICAL: "red"}

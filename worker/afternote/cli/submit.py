@@ -14,8 +14,7 @@ from afternote.intake.splitting import is_hl7, is_json
 from afternote.operations.submit import Submission
 from afternote.settings import load_settings
 from afternote.store.connection import check_redis, connect
-from afternote.store.keys import Lane
-from afternote.store.queues.inbox import Message
+from afternote.store.queues.inbox import Lane, Message
 
 _NO_MESSAGE = "is neither HL7 v2 nor FHIR JSON, so it will be listed as failed; `afternote link` reads a bare note"
 

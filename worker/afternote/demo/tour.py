@@ -10,8 +10,8 @@ from afternote.demo.notes import Example
 from afternote.demo.site import Site
 from afternote.errors import PermanentError
 from afternote.links import Page
-from afternote.store import keys
 from afternote.store.history import trace
+from afternote.store.queues.outbox import read_bundles
 from afternote.store.status import read_status
 
 Bundle = dict[str, Any]
@@ -35,13 +35,13 @@ def visit(site: Site, example: Example) -> Visit:
         status = read_status(site.redis)
         return not status.waiting and not status.in_progress
 
-    before = site.redis.xlen(keys.OUTBOX)
+    before = len(read_bundles(site.redis))
     entry = site.inbox.put(example.path.read_bytes())
     site.wait_until(is_settled)
     line = trace(site.redis, site.settings, entry)[-1].line
     if line.outcome == "failed":
         raise PermanentError(f"{example.file} failed: {line.reason}")
-    bundles = [msgspec.json.decode(fields[b"body"]) for _, fields in site.redis.xrange(keys.OUTBOX)[before:]]
+    bundles = [msgspec.json.decode(bundle) for bundle in read_bundles(site.redis)[before:]]
     resources = [entry["resource"] for bundle in bundles for entry in bundle["entry"]]
     requests = [_request(each) for each in resources if each["resourceType"] == "CommunicationRequest"]
     return Visit(line.reason, bundles, requests)

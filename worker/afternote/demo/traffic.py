@@ -8,9 +8,8 @@ from itertools import count
 
 from afternote.demo.notes import CANCELLATION, DEPRESSION, DIABETES, DISCHARGE, DRAFT, MISFILED, Example
 from afternote.demo.site import Site
-from afternote.store import keys
-from afternote.store.connection import redis_errors
 from afternote.store.queues.inbox import Message
+from afternote.store.queues.outbox import empty_outbox
 
 _STORIES: dict[tuple[Example, ...], int] = {  # and how often each is told
     (DISCHARGE,): 25,
@@ -36,8 +35,7 @@ def send_forever(site: Site) -> None:
             first, rest = Message(_renumbered(DISCHARGE, serial).replace(*_SLIPS[serial // _SLIP_EVERY % 2])), []
         site.inbox.put_many([*later, first])
         later = rest
-        with redis_errors():
-            site.redis.xtrim(keys.OUTBOX, maxlen=0, approximate=False)  # in place of the engine that would read it
+        empty_outbox(site.redis)  # in place of the engine that would read it
         tide = math.sin((time.monotonic() - started) / 170)
         time.sleep(chance.expovariate(2 + 0.8 * tide))
 

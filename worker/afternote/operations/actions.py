@@ -1,25 +1,13 @@
 """What an operator can do, from the console or the shell. Each action is logged with who took it."""
 
 from collections.abc import Collection, Sequence
-from datetime import UTC, datetime
-
-import msgspec
-from msgspec import Struct
 
 from afternote.logs import log
 from afternote.operations.words import count
 from afternote.settings import Settings
-from afternote.store import erasure, failures, keys, removals, status
-from afternote.store.connection import Redis, redis_errors
-from afternote.store.transaction import write
-
-_KEPT = 50
-
-
-class Action(Struct, frozen=True):
-    at: datetime
-    who: str
-    what: str
+from afternote.store import erasure, failures, removals, status
+from afternote.store.actions import record_action
+from afternote.store.connection import Redis
 
 
 class Operator:
@@ -57,11 +45,5 @@ class Operator:
 
     def record(self, what: str, **details: object) -> str:
         log.info("operator action", who=self._who, action=what, **details)
-        packed = msgspec.msgpack.encode(Action(datetime.now(UTC), self._who, what))
-        write(self.redis, ("LPUSH", keys.ACTIONS, packed), ("LTRIM", keys.ACTIONS, 0, _KEPT - 1))
+        record_action(self.redis, self._who, what)
         return what
-
-
-@redis_errors()
-def latest_actions(redis: Redis, most: int) -> list[Action]:
-    return [msgspec.msgpack.decode(packed, type=Action) for packed in redis.lrange(keys.ACTIONS, 0, most - 1)]

@@ -10,7 +10,8 @@ from afternote.operations.words import count, duration, sentence
 from afternote.settings import Settings
 from afternote.settings.intake import DEFAULT_SOURCE
 from afternote.store.connection import NO_DISK
-from afternote.store.status import Heartbeat, Status
+from afternote.store.status import Status
+from afternote.store.workers import Heartbeat
 
 ALL_FEEDS = "*"
 STALL_SECONDS = 60

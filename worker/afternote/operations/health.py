@@ -4,11 +4,10 @@ from msgspec import Struct
 
 from afternote.errors import TransientError
 from afternote.operations.alerts import Alert, alerts, unreadable
-from afternote.operations.depth import depths
 from afternote.settings import Settings
 from afternote.store.connection import connect
 from afternote.store.queues.inbox import Inbox
-from afternote.store.status import Status, read_status
+from afternote.store.status import Status, depths, read_status
 
 
 class HealthReport(Struct, frozen=True):

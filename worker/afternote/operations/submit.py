@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from afternote.errors import TransientError
 from afternote.settings import Settings
-from afternote.store import keys
-from afternote.store.connection import FULL, connect, redis_errors
-from afternote.store.keys import Lane
-from afternote.store.queues.inbox import Inbox, Message
-from afternote.store.status import live_workers
+from afternote.store.connection import FULL, connect
+from afternote.store.queues.inbox import Inbox, Lane, Message
+from afternote.store.status import is_paused
+from afternote.store.workers import live_workers
 
 _GROUP_MESSAGES = 200
 _GROUP_BYTES = 2**20
@@ -24,7 +23,6 @@ class Submission:
         self.stored = 0
         self._redis = connect(settings)
         self._inbox = Inbox(settings, lane, volatile=True)
-        self._lane = lane
         self._on_wait = on_wait
 
     def send(self, messages: Iterable[Message]) -> Iterator[list[Message]]:
@@ -49,15 +47,11 @@ class Submission:
                 self._on_wait(f"Redis ({error})")
             time.sleep(0.5)
 
-    @redis_errors()
     def _is_far_ahead(self) -> bool:
-        return self._redis.xlen(self._lane.value) > _MOST_WAITING and self._is_draining()
+        return self._inbox.length() > _MOST_WAITING and self._is_draining()
 
-    @redis_errors()
     def _is_draining(self) -> bool:
-        return bool(self._redis.xlen(self._lane.value) and live_workers(self._redis)) and not self._redis.exists(
-            keys.PAUSED
-        )
+        return bool(self._inbox.length() and live_workers(self._redis)) and not is_paused(self._redis)
 
 
 def _groups(messages: Iterable[Message]) -> Iterator[list[Message]]:

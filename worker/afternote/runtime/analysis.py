@@ -25,10 +25,10 @@ from afternote.store.connection import connect
 from afternote.store.failures import CRASHES
 from afternote.store.frequencies.counters import AttributeNumbers, PublishedSnapshot
 from afternote.store.history import HistoryEntry, log_event
-from afternote.store.keys import Lane
 from afternote.store.lease import Lease
 from afternote.store.ledger.recording import AnalysedEntry, Recording
 from afternote.store.queues.claims import Claims, InboxEntry
+from afternote.store.queues.inbox import Lane
 from afternote.store.transaction import Lost, Transaction, chunks, transact
 
 T = TypeVar("T")

@@ -8,7 +8,6 @@ from afternote.errors import TransientError
 _FAULTS_THAT_MEAN_AN_OUTAGE = 5
 _LONGEST_REST = 5
 _LONGEST_RETRY = 20
-_LONGEST_RETRY_AFTER = 3600
 
 
 class Backoff:
@@ -33,12 +32,7 @@ class Backoff:
 
 def retry_delay(error: TransientError, waited: float) -> float:
     """Seconds until one note is tried again. They grow with the time that it has waited."""
-    return min(error.retry_after or 0, _LONGEST_RETRY_AFTER) or _jittered(min(max(waited / 4, 1), _LONGEST_RETRY))
-
-
-def hold_off(seconds: float) -> tuple[str, int]:
-    """The step of a transaction that keeps every worker away from the server."""
-    return "hold_off", max(1, int(min(seconds, _LONGEST_RETRY_AFTER) * 1000))
+    return error.retry_after or _jittered(min(max(waited / 4, 1), _LONGEST_RETRY))
 
 
 def _jittered(seconds: float) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 from kombu.transport import redis
 from kombu.utils import json
 
-from afternote.store.transaction import write
+from afternote.store.queues.tasks import push_task
 
 
 class Channel(redis.Channel):
@@ -15,7 +15,7 @@ class Channel(redis.Channel):
 
     def _put(self, queue: str, message: dict[str, Any], **_: Any) -> None:
         with self.conn_or_acquire() as client:
-            write(client, ("LPUSH", queue, json.dumps(message)))  # type: ignore[no-untyped-call]
+            push_task(client, queue, json.dumps(message))  # type: ignore[no-untyped-call]
 
     def _queue_bind(self, *_: Any) -> None:
         """Tasks are sent straight to their queue, so no routing table is stored."""

@@ -14,14 +14,14 @@ from afternote.policy.plan import Subject
 from afternote.runtime.loop import Liveness, TaskLoop
 from afternote.runtime.server_delivery import ServerDelivery
 from afternote.settings import Settings
-from afternote.store import keys
 from afternote.store.connection import connect
 from afternote.store.history import HistoryEntry, log_event
 from afternote.store.lease import Lease
 from afternote.store.ledger.attempt import DeliveryAttempt
 from afternote.store.ledger.documents import Ledger
-from afternote.store.ledger.repeats import pages_key
-from afternote.store.scripts import run_script
+from afternote.store.ledger.repeats import fetch_active_pages
+from afternote.store.queues.deliveries import claim_documents
+from afternote.store.queues.outbox import add_bundle
 from afternote.store.tally import Tally
 from afternote.store.transaction import Lost, Transaction, transact
 
@@ -83,8 +83,7 @@ class DeliveryStage:
             self._swept = time.monotonic()
         # A backfill leaves a quarter of the room free, so that a live note never waits for it.
         backfill_room = max(room - (room + len(in_hand)) // 4, 0)
-        arguments = (lease.name, room, backfill_room, lease.milliseconds // 2, "sweep" if sweep else "")
-        claimed = dict.fromkeys(key.decode() for key in run_script(self._redis, "claim_documents", arguments))
+        claimed = claim_documents(self._redis, lease, room, backfill_room, sweep=sweep)
         return [key for key in claimed if key not in in_hand]
 
     def _consign_all(self, documents: list[str], lease: Lease, transaction: Transaction) -> list[HistoryEntry | None]:
@@ -94,7 +93,7 @@ class DeliveryStage:
         subjects = [
             Subject.as_sent(c.desired_state.note) if isinstance(c.desired_state, Event) else None for c in attempts
         ]
-        transaction.fetch([keys.ACTIVE_PAGES + pages_key(subject.patient) for subject in subjects if subject])
+        fetch_active_pages(transaction, (subject.patient for subject in subjects if subject))
         lines = [self._consign(ledger, tally, *pair) for pair in zip(attempts, subjects, strict=True)]
         tally.store(transaction)
         return lines
@@ -111,5 +110,5 @@ class DeliveryStage:
             log.error("a note could not be delivered", correlation_id=attempt.record.undelivered, exc_info=error)
             return attempt.fail(ledger, tally, cause_of(error))
         if bundle:
-            ledger.transaction.run("XADD", keys.OUTBOX, "*", "body", bundle)
+            add_bundle(ledger.transaction, bundle)
         return attempt.finish(ledger, tally, wanted, result)

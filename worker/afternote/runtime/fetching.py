@@ -8,13 +8,12 @@ from msgspec import Struct
 
 from afternote.errors import TransientError
 from afternote.fhir.client import FhirClient
-from afternote.runtime.backoff import Backoff, hold_off
+from afternote.runtime.backoff import Backoff
 from afternote.settings import Settings
-from afternote.store import keys
-from afternote.store.connection import Redis, redis_errors
-from afternote.store.keys import Lane
+from afternote.store.connection import Redis
 from afternote.store.queues.claims import InboxEntry
-from afternote.store.transaction import write
+from afternote.store.queues.deliveries import hold_off, is_held_off
+from afternote.store.queues.inbox import Lane
 
 Fetched = tuple[bytes, str]  # the body and its content type
 
@@ -79,14 +78,13 @@ class Fetcher:
 
     def _get(self, url: str) -> Fetched:
         self._outage.check()
-        with redis_errors():
-            if self._redis.exists(keys.FHIR_HOLD_OFF):
-                raise TransientError("the FHIR server is being left alone for a moment")
+        if is_held_off(self._redis):
+            raise TransientError("the FHIR server is being left alone for a moment")
         try:
             reply = self._server.fetch(url, limit=self._settings.max_message_bytes)
         except TransientError as error:
             if error.retry_after:
-                write(self._redis, hold_off(error.retry_after))
+                hold_off(self._redis, error.retry_after)
             else:
                 self._outage = _Rest(time.monotonic() + self._backoff.failed(error), str(error))
             raise

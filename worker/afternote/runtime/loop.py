@@ -7,13 +7,10 @@ from multiprocessing.sharedctypes import RawValue
 
 from afternote.errors import TransientError
 from afternote.logs import log
-from afternote.store import keys
 from afternote.store.connection import Redis
-from afternote.store.status import Stage
-from afternote.store.transaction import write
+from afternote.store.workers import OBSTACLE_SECONDS, Stage, record_obstacle
 
 _IDLE_SECONDS = 2
-_OBSTACLE_SECONDS = 30
 
 
 class Liveness:
@@ -58,13 +55,13 @@ class TaskLoop:
     def report(self, obstacle: TransientError, entry: str = "") -> None:
         """Say in the log and in `status` why notes are waiting, but not once a note. The log names one that waits."""
         cause, when = self._reported
-        if cause == str(obstacle) and time.monotonic() - when < _OBSTACLE_SECONDS / 3:
+        if cause == str(obstacle) and time.monotonic() - when < OBSTACLE_SECONDS / 3:
             return
         self._reported = (str(obstacle), time.monotonic())
         example = {"correlation_id": entry} if entry else {}
         log.warning("notes are waiting", stage=self._stage, cause=str(obstacle), **example)
         with suppress(TransientError):
-            write(self._redis, ("SET", keys.OBSTACLE + self._stage, str(obstacle), "EX", _OBSTACLE_SECONDS))
+            record_obstacle(self._redis, self._stage, str(obstacle))
 
     @contextmanager
     def outages(self) -> Iterator[None]:

@@ -8,20 +8,19 @@ from pathlib import Path
 from afternote.errors import AfternoteError
 from afternote.logs import log
 from afternote.settings import Settings
-from afternote.store import keys
-from afternote.store.connection import Redis, compact_disk, redis_errors
+from afternote.store.connection import Redis, compact_disk
 from afternote.store.failures import expire_failures
 from afternote.store.frequencies.refresh import AlreadyRunning, last_refresh, refresh
-from afternote.store.queues.claims import arrival_of
-from afternote.store.transaction import DAY
+from afternote.store.history import trim_history
+from afternote.store.queues.outbox import trim_outbox
+from afternote.store.workers import first_start
 
 _SYNC_RETRY_SECONDS = 3600
-_TRIMMED_AT_ONCE = 50_000
 
 
 def keep_schedule(redis: Redis, settings: Settings) -> None:
     trim_outbox(redis)
-    _trim_history(redis, settings)
+    trim_history(redis, settings)
     if refresh_is_due(redis, settings, datetime.now(UTC)):
         _nightly(redis, settings)
     if settings.library_sync_days:
@@ -36,39 +35,11 @@ def latest_night(settings: Settings, now: datetime) -> datetime:
     return today if today <= now else today - timedelta(days=1)
 
 
-@redis_errors()
 def refresh_is_due(redis: Redis, settings: Settings, now: datetime) -> bool:
     """A new site's first refresh is on its first night."""
     last = last_refresh(redis)
-    since = last.started.timestamp() if last else float(redis.get(keys.FIRST_START) or now.timestamp())
+    since = last.started.timestamp() if last else first_start(redis) or now.timestamp()
     return since < latest_night(settings, now).timestamp()
-
-
-@redis_errors()
-def trim_outbox(redis: Redis) -> None:
-    """Drop the Bundles that every consumer group has acknowledged. With no group, none goes."""
-    if not redis.exists(keys.OUTBOX):
-        return
-    needed = []
-    for group in redis.xinfo_groups(keys.OUTBOX):
-        if group["entries-read"] is None:  # it has read nothing, and may have been made at `$` by mistake
-            return
-        # Read after the group's position, so that an entry handed out in between is seen as pending.
-        pending = redis.xpending(keys.OUTBOX, group["name"])["min"]
-        milliseconds, sequence = arrival_of(group["last-delivered-id"].decode())
-        needed.append((milliseconds, sequence + 1))
-        if pending:
-            needed.append(arrival_of(pending.decode()))
-    if needed:
-        redis.xtrim(keys.OUTBOX, minid="{}-{}".format(*min(needed)), approximate=False)
-
-
-@redis_errors()
-def _trim_history(redis: Redis, settings: Settings) -> None:
-    cutoff = int(time.time()) - settings.history_days * DAY
-    redis.xtrim(keys.HISTORY, minid=cutoff * 1000, limit=_TRIMMED_AT_ONCE)
-    redis.zremrangebyscore(keys.SHADOW, "-inf", cutoff)
-    redis.zremrangebyscore(keys.SOURCES, "-inf", cutoff * 1000)
 
 
 def _nightly(redis: Redis, settings: Settings) -> None:

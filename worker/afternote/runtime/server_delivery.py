@@ -15,7 +15,7 @@ from afternote.lifecycle import Event
 from afternote.logs import cause_of, log
 from afternote.policy.holds import is_confidential
 from afternote.policy.plan import DeliveryPlan, Subject, needs_subject, withdrawal
-from afternote.runtime.backoff import Backoff, hold_off, retry_delay
+from afternote.runtime.backoff import Backoff, retry_delay
 from afternote.runtime.loop import TaskLoop
 from afternote.settings import Settings
 from afternote.store.connection import Redis
@@ -111,7 +111,7 @@ class _Attempt:
         def postpone(ledger: Ledger, _: Tally) -> None:
             self._attempt.postpone(ledger, delay, missing_since)
             if rest:
-                ledger.transaction.run(*hold_off(rest))
+                ledger.transaction.hold_off(rest)
 
         self._store(postpone)
 

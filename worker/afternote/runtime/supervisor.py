@@ -10,7 +10,6 @@ from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 
-import msgspec
 from celery import signals
 from kombu.exceptions import KombuError
 
@@ -24,11 +23,9 @@ from afternote.runtime.linkers import LatestLinker
 from afternote.runtime.loop import Liveness
 from afternote.runtime.tasks import TICK_SECONDS, make_app, send
 from afternote.settings import Settings
-from afternote.store import keys
-from afternote.store.connection import FORMAT_VERSION, check_redis, connect, redis_errors
-from afternote.store.keys import Lane
-from afternote.store.status import STAGES, Heartbeat, Stage
-from afternote.store.transaction import write
+from afternote.store.connection import check_redis, connect, redis_errors
+from afternote.store.queues.tasks import pending_work, queue_of
+from afternote.store.workers import STAGES, Heartbeat, Stage, record_heartbeat, remove_worker
 
 _POLL_SECONDS = 0.03
 _HEARTBEAT_SECONDS = 2
@@ -102,10 +99,10 @@ class Supervisor:
 
     def _dispatch(self) -> None:
         try:
-            wanted, queued = self._look()
+            has_work, queued = pending_work(self._redis)
             for stage in STAGES:
                 self._watch(stage, queued[stage])
-                if wanted.get(stage) and not queued[stage]:
+                if has_work.get(stage) and not queued[stage]:
                     with redis_errors():
                         send(self._app, stage)
             _kill_if_stalled(self._beat, self._ticks.silence, self._settings.lease_seconds)
@@ -118,19 +115,6 @@ class Supervisor:
             self._reachable = False
             self._untaken_since.clear()
             self._ticks.beat()
-
-    @redis_errors()
-    def _look(self) -> tuple[dict[Stage, bool], dict[Stage, int]]:
-        """Which stages have work, and how many tasks wait in each one's Celery queue."""
-        pipeline = self._redis.pipeline(transaction=False)
-        pipeline.exists(keys.PAUSED).xlen(Lane.LIVE.value).xlen(Lane.BACKFILL.value)
-        pipeline.exists(keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.DELIVERING)
-        for stage in STAGES:
-            pipeline.llen(keys.CELERY + stage)
-        paused, live, backfill, deliveries, *queued = pipeline.execute()
-        # Delivery is woken along with analysis, so that it is ready when the first result comes.
-        wanted: dict[Stage, bool] = {"analysis": bool(live or backfill), "delivery": bool(live or deliveries)}
-        return {} if paused else wanted, dict(zip(STAGES, queued, strict=True))
 
     def _watch(self, stage: Stage, queued: int) -> None:
         """Celery can live on and yet take no tasks, as after a reconnection."""
@@ -153,19 +137,14 @@ class Supervisor:
         beat = Heartbeat(
             self._name, self._started, datetime.now(UTC), self._processes, silence, self._restarts, versions
         )
-        write(
-            self._redis,
-            ("HSET", keys.WORKERS, self._name, msgspec.msgpack.encode(beat)),
-            ("SET", keys.FORMAT, FORMAT_VERSION, "NX"),
-            ("SET", keys.FIRST_START, int(time.time()), "NX"),
-        )
+        record_heartbeat(self._redis, beat)
 
     def _run_celery(self, stage: Stage) -> None:
         # Analysis has a pool, so that a note which crashes takes only one process with it.
         worker = partial(
             self._app.Worker,
             hostname=f"{stage}@{self._name}",
-            queues=[keys.CELERY + stage],
+            queues=[queue_of(stage)],
             pool_cls="prefork" if stage == "analysis" else "solo",
             concurrency=self._processes if stage == "analysis" else 1,
             without_gossip=True,
@@ -198,7 +177,7 @@ class Supervisor:
         for child in self._children.values():
             child.kill()
         with suppress(TransientError):
-            write(self._redis, ("HDEL", keys.WORKERS, self._name))
+            remove_worker(self._redis, self._name)
         log.info("worker stopped", worker=self._name)
 
 

@@ -21,9 +21,9 @@ from afternote.runtime.linkers import LatestLinker
 from afternote.runtime.loop import Liveness
 from afternote.runtime.schedule import keep_schedule
 from afternote.settings import Settings
-from afternote.store import keys
 from afternote.store.connection import connect
-from afternote.store.status import Stage
+from afternote.store.queues.tasks import queue_of
+from afternote.store.workers import Stage
 
 TICK_SECONDS = 2
 
@@ -60,7 +60,7 @@ def make_app(settings: Settings, linker: LatestLinker, liveness: dict[Stage, Liv
 
 
 def send(app: Celery, stage: Stage) -> None:
-    app.send_task(f"afternote.{stage}", queue=keys.CELERY + stage, retry=False)
+    app.send_task(f"afternote.{stage}", queue=queue_of(stage), retry=False)
 
 
 def _register(app: Celery, stage: Stage, work: Callable[[], None]) -> None:
@@ -96,7 +96,7 @@ def _configuration(settings: Settings) -> dict[str, Any]:
     url = settings.redis_url.get_secret_value()
     authority = str(settings.redis_ca_file) if settings.redis_ca_file else None
     tls = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_ca_certs": authority} if url.startswith("rediss:") else None
-    tick = {"queue": keys.CELERY + "schedule", "expires": 30, "retry": False}
+    tick = {"queue": queue_of("schedule"), "expires": 30, "retry": False}
     return {
         "broker_url": url,
         "broker_transport": "afternote.runtime.broker:Transport",

@@ -10,8 +10,9 @@ from prometheus_client.utils import floatToGoString
 
 from afternote.operations.alerts import feed_silences, is_stalled, refresh_age
 from afternote.settings import Settings
-from afternote.store.status import STAGES, Activity, Status
+from afternote.store.status import Activity, Status
 from afternote.store.tally import LATENCY_BOUNDS
+from afternote.store.workers import STAGES
 
 Values = float | tuple[str, Mapping[str, float]]  # one value, or a label's name and a value for each
 

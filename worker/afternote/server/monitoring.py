@@ -7,9 +7,9 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from afternote.operations.alerts import STALL_SECONDS, Level, level_of
-from afternote.operations.depth import DepthSampler
 from afternote.operations.health import HealthMonitor
 from afternote.server.bearer import bears
+from afternote.server.depth import DepthSampler
 from afternote.server.metrics import exposition
 from afternote.settings import Settings
 

@@ -19,12 +19,11 @@ from afternote.store import failures, keys
 from afternote.store.connection import Redis, compact_disk, redis_errors
 from afternote.store.frequencies.counters import bucket_of
 from afternote.store.history import lines_named
-from afternote.store.keys import Lane
 from afternote.store.ledger.documents import Ledger, identifiers, patient_key
 from afternote.store.queues.claims import InboxEntry
-from afternote.store.queues.inbox import Message
+from afternote.store.queues.inbox import Lane, Message
 from afternote.store.removals import ask_removal
-from afternote.store.transaction import Transaction, transact, write
+from afternote.store.transaction import Transaction, transact, writing
 
 _TELLING_LENGTH = 6
 _ERASED = "(erased)"
@@ -104,10 +103,10 @@ class _Erasure:
         else:
             transaction.run("DEL", keys.RECORD + key)
         transaction.run("DEL", keys.CONTENTS + key, keys.ACTIVE_PAGES + record.pages)
-        transaction.run("count", bucket_of(key), key, b"")
+        transaction.set_counted(bucket_of(key), key, b"")
         for queue in (keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.SHADOW):
             transaction.run("ZREM", queue, key)
-        transaction.run("unlock", key)
+        transaction.unlock_document(key)
         failures.forget(transaction, key)
         return True
 
@@ -123,7 +122,9 @@ class _Erasure:
             for entry_id, fields in self._scan(lane.value):
                 entry = InboxEntry.parse(lane, entry_id, 0, fields)
                 if self._is_theirs_alone(entry.name, entry.message):
-                    write(self._redis, ("XACK", lane.value, keys.GROUP, entry_id), ("XDEL", lane.value, entry_id))
+                    with writing(self._redis) as removal:
+                        removal.run("XACK", lane.value, keys.GROUP, entry_id)
+                        removal.run("XDEL", lane.value, entry_id)
                     erased += 1
         for failure in failures.list_failures(self._redis):
             message = failures.kept_message(self._redis, failure)

@@ -17,10 +17,9 @@ from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.history import HistoryEntry, append
-from afternote.store.keys import Lane
 from afternote.store.ledger.documents import Ledger
 from afternote.store.queues.claims import InboxEntry
-from afternote.store.queues.inbox import Message
+from afternote.store.queues.inbox import Lane, Message
 from afternote.store.removals import ask_removal
 from afternote.store.transaction import DAY, Transaction, chunks, transact
 

@@ -17,6 +17,7 @@ from afternote.store.queues.claims import arrival_of
 from afternote.store.transaction import DAY, Transaction
 
 _LONGEST_ID = 200
+_TRIMMED_AT_ONCE = 50_000
 _SAME_AS_DOCUMENT = "\0"  # stored for a FHIR message's id, to save its bytes
 
 
@@ -41,10 +42,10 @@ def append(transaction: Transaction, settings: Settings, line: HistoryEntry, *, 
     line = replace(line, document=line.document[:_LONGEST_ID], message_id=line.message_id[:_LONGEST_ID])
     today = int(time.time()) // DAY
     names = {name for name in (line.entry, line.document, line.message_id, also) if name}
-    index = [word for name in names for word in _index(today, name)]
     if line.message_id and line.message_id == line.document:
         line = replace(line, message_id=_SAME_AS_DOCUMENT)
-    transaction.run("remember", msgspec.msgpack.encode(line), (settings.history_days + 1) * DAY, *index)
+    index = (_index(today, name) for name in names)
+    transaction.append_history(msgspec.msgpack.encode(line), settings.history_days + 1, index)
 
 
 def log_event(event: str, line: HistoryEntry | None) -> None:
@@ -87,3 +88,12 @@ def _index(day: int, name: str) -> tuple[str, str]:
     # A key for each name would cost more than the line itself, so names share 64 keys a day.
     short = digest(name, size=9)
     return f"{keys.HISTORY_INDEX}{day}:{short[0]}", short[1:]
+
+
+@redis_errors()
+def trim_history(redis: Redis, settings: Settings) -> None:
+    """Drop the entries, shadow results and source times that are older than `history_days`."""
+    cutoff = int(time.time()) - settings.history_days * DAY
+    redis.xtrim(keys.HISTORY, minid=cutoff * 1000, limit=_TRIMMED_AT_ONCE)
+    redis.zremrangebyscore(keys.SHADOW, "-inf", cutoff)
+    redis.zremrangebyscore(keys.SOURCES, "-inf", cutoff * 1000)

@@ -1,7 +1,5 @@
 """Every key that Afternote keeps in Redis. docs/storage.md describes them."""
 
-from enum import StrEnum
-
 from afternote.digests import digest
 from afternote.notes import DocumentId
 
@@ -10,6 +8,8 @@ WAITING = "waiting"  # the consumer that holds entries which were handed back
 BACKFILL_ENTRY = "backfill:"  # before the id of a backfilled entry, since two streams may use the same id
 
 FORMAT = "afternote:format"
+INBOX = "afternote:inbox"
+BACKFILL = "afternote:backfill"
 OUTBOX = "afternote:outbox"
 PAUSED = "afternote:paused"
 WORKERS = "afternote:workers"
@@ -29,6 +29,7 @@ TOTALS = "afternote:totals"
 ACTIONS = "afternote:actions"
 SOURCES = "afternote:sources"
 HISTORY = "afternote:history"
+HOOK_POLL = "afternote:hook:poll"
 
 LINKS = "afternote:links"
 ATTRIBUTES = "afternote:attributes"
@@ -49,13 +50,6 @@ DEPTH = "afternote:waiting:"
 COUNTED = "afternote:counted:"
 COUNTS = "afternote:counts:"
 CELERY = "afternote:celery:"
-
-
-class Lane(StrEnum):
-    """An inbox stream."""
-
-    LIVE = "afternote:inbox"
-    BACKFILL = "afternote:backfill"
 
 
 def document_key(document: DocumentId) -> str:

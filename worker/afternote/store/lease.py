@@ -28,10 +28,10 @@ class Lease:
         self._ended.set()
         self._renewer.join()
         with suppress(TransientError):
-            write(self._redis, ("DEL", keys.LEASE + self.name))
+            write(self._redis, "DEL", keys.LEASE + self.name)
 
     def _renew(self) -> None:
-        write(self._redis, ("SET", keys.LEASE + self.name, 1, "PX", self.milliseconds))
+        write(self._redis, "SET", keys.LEASE + self.name, 1, "PX", self.milliseconds)
 
     def _keep_renewing(self) -> None:
         while not self._ended.wait(self.milliseconds / 8000):

@@ -4,37 +4,20 @@ import time
 from collections import Counter
 from datetime import UTC, datetime
 from itertools import accumulate
-from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
-from afternote.links import Versions
 from afternote.notes import Outcome
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.frequencies.counters import documents_counted
 from afternote.store.frequencies.refresh import Refresh, last_refresh
-from afternote.store.keys import Lane
 from afternote.store.queues.claims import arrival_of
+from afternote.store.queues.inbox import Lane
 from afternote.store.scripts import run_script
 from afternote.store.tally import LATENCY_BOUNDS
-from afternote.store.transaction import write
-
-Stage = Literal["analysis", "delivery", "schedule"]
-STAGES: tuple[Stage, ...] = ("analysis", "delivery", "schedule")
-
-_GONE_SECONDS = 20
-
-
-class Heartbeat(Struct, frozen=True):
-    name: str  # "host:pid"
-    started: datetime
-    seen: datetime
-    analysis_processes: int
-    silence: dict[Stage, float]  # seconds for which tasks have waited with no sign of work; about 0 when well
-    restarts: int
-    versions: Versions
+from afternote.store.transaction import DAY, write
+from afternote.store.workers import STAGES, Heartbeat, Stage, live_workers
 
 
 class LaneStatus(Struct, frozen=True):
@@ -126,22 +109,28 @@ def by_minute(redis: Redis, minutes: int = 60) -> list[tuple[datetime, Activity]
     return [(_moment(minute * 60), _activity(amounts)) for minute, amounts in rows]
 
 
-@redis_errors()
-def live_workers(redis: Redis) -> tuple[Heartbeat, ...]:
-    beats = [msgspec.msgpack.decode(packed, type=Heartbeat) for packed in redis.hvals(keys.WORKERS)]
-    gone = [beat.name for beat in beats if time.time() - beat.seen.timestamp() > _GONE_SECONDS]
-    if gone:
-        redis.hdel(keys.WORKERS, *gone)
-    return tuple(sorted((beat for beat in beats if beat.name not in gone), key=lambda beat: beat.name))
-
-
 def pause(redis: Redis) -> None:
     """Stop analysis and delivery on every worker, once the notes in hand are done. The inbox still fills."""
-    write(redis, ("SET", keys.PAUSED, int(time.time()), "NX"))
+    write(redis, "SET", keys.PAUSED, int(time.time()), "NX")
 
 
 def resume(redis: Redis) -> None:
-    write(redis, ("DEL", keys.PAUSED))
+    write(redis, "DEL", keys.PAUSED)
+
+
+@redis_errors()
+def is_paused(redis: Redis) -> bool:
+    return bool(redis.exists(keys.PAUSED))
+
+
+def record_depth(redis: Redis, minute: int, waiting: int) -> None:
+    write(redis, "SET", f"{keys.DEPTH}{minute}", waiting, "EX", DAY + 3600)
+
+
+@redis_errors()
+def depths(redis: Redis, minutes: range) -> list[int | None]:
+    """The most live notes that waited in each minute. None for a minute in which no server looked."""
+    return [None if depth is None else int(depth) for depth in redis.mget([f"{keys.DEPTH}{at}" for at in minutes])]
 
 
 def _lanes(redis: Redis, now: float) -> dict[str, LaneStatus]:

@@ -1,9 +1,17 @@
-"""Changes that are worked out in Python and take effect in Redis all at once, or not at all."""
+"""Changes that are worked out in Python and take effect in Redis all at once, or not at all.
 
-from collections.abc import Callable, Iterator, Sequence
+Every write in the store goes through one, since a script may write to a full Redis where MULTI may not.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from typing import TypeVar
 
+import msgspec
+
 from afternote.errors import TransientError
+from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.scripts import Word, run_script
 
@@ -24,7 +32,7 @@ class Lost(TransientError):
 
 
 class Transaction:
-    """Reads see this transaction's own writes. The steps that `run` and `require` take are in lua/commit.lua."""
+    """Reads see this transaction's own writes. Each method from `require_field` on is a step of lua/commit.lua."""
 
     def __init__(self, redis: Redis, known: dict[str, bytes] | None = None) -> None:
         self.redis = redis
@@ -49,7 +57,7 @@ class Transaction:
         value = self.peek(name)
         if name not in self._guarded:
             self._guarded.add(name)
-            self.require("unchanged", name, value)
+            self._require("unchanged", name, value)
         return value
 
     def write(self, name: str, value: bytes, days: int | None) -> None:
@@ -61,18 +69,59 @@ class Transaction:
         else:
             self.run("SET", name, value, *(("EX", days * DAY) if days else ()))
 
-    def require(self, *guard: Word) -> None:
+    def run(self, command: str, *arguments: Word) -> None:
+        """Add a plain Redis command."""
+        self._steps += (len(arguments) + 1, command, *arguments)
+
+    def run_once(self, command: str, *arguments: Word) -> None:
+        if (command, *arguments) not in self._seen:
+            self._seen.add((command, *arguments))
+            self.run(command, *arguments)
+
+    def require_field(self, key: str, field: str, value: Word) -> None:
+        """Raise Lost on commit unless the hash's field has this value. An empty value stands for none."""
+        self._require("field_is", key, field, value)
+
+    def require_claim(self, stream: str, entry_id: str, lease: str) -> None:
+        """Raise Lost on commit unless the lease still holds the inbox entry."""
+        self._require("claimed", stream, entry_id, lease)
+
+    def leave_group(self, stream: str, lease: str) -> None:
+        """Delete the lease's consumer, if it holds no entry."""
+        self.run("leave_group", stream, lease)
+
+    def set_counted(self, bucket: int, document: str, counted: bytes) -> None:
+        """Replace what a document adds to the document frequencies. Empty takes it out of them."""
+        self.run("set_counted", bucket, document, counted)
+
+    def drop_expired_count(self, bucket: int, document: bytes) -> None:
+        """Forget what a document added, unless it has been counted again since it expired."""
+        self.run("drop_expired_count", bucket, document)
+
+    def add_counts(self, key: str, fields: Sequence[int], amounts: Sequence[int]) -> None:
+        self.run("add_counts", key, msgspec.msgpack.encode((fields, amounts)))
+
+    def schedule_delivery(self, document: str, delay: float = 0, *, backfill: bool = False) -> None:
+        """Make a document due in `delay` seconds, by Redis's clock."""
+        self.run(
+            "schedule_delivery", keys.DELIVERY_BACKFILL if backfill else keys.DELIVERY, document, int(delay * 1000)
+        )
+
+    def unlock_document(self, document: str) -> None:
+        self.run("unlock_document", document)
+
+    def hold_off(self, seconds: float) -> None:
+        """Keep every worker away from the destination for at least this long."""
+        self.run("hold_off", max(1, int(seconds * 1000)))
+
+    def append_history(self, entry: bytes, keep_days: int, names: Iterable[tuple[str, str]]) -> None:
+        """`names` are pairs of an index's key and a name to find the entry by."""
+        self.run("append_history", entry, keep_days * DAY, *chain.from_iterable(names))
+
+    def _require(self, *guard: Word) -> None:
         if guard not in self._seen:
             self._seen.add(guard)
             self._guards += (len(guard), *guard)
-
-    def run(self, *step: Word) -> None:
-        self._steps += (len(step), *step)
-
-    def run_once(self, *step: Word) -> None:
-        if step not in self._seen:
-            self._seen.add(step)
-            self.run(*step)
 
     def commit(self) -> None:
         if not self._steps:
@@ -102,12 +151,18 @@ def transact(redis: Redis, change: Callable[[Transaction], T], known: dict[str, 
         return result
 
 
-def write(redis: Redis, *steps: Sequence[Word]) -> None:
-    """Run commands at once, even on a full Redis."""
+@contextmanager
+def writing(redis: Redis) -> Iterator[Transaction]:
+    """A transaction that reads nothing, and is committed at the end of the block."""
     transaction = Transaction(redis)
-    for step in steps:
-        transaction.run(*step)
+    yield transaction
     transaction.commit()
+
+
+def write(redis: Redis, command: str, *arguments: Word) -> None:
+    """Run one plain command, even on a full Redis."""
+    with writing(redis) as transaction:
+        transaction.run(command, *arguments)
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

@@ -8,9 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.operations import words
-from afternote.operations.depth import depths
 from afternote.store.connection import Redis
-from afternote.store.status import Activity, by_minute
+from afternote.store.status import Activity, by_minute, depths
 from afternote.store.tally import LATENCY_BOUNDS
 
 

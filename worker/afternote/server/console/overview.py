@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from afternote.operations.actions import Action, latest_actions
 from afternote.server.console.charts import Chart, Span, read_charts
+from afternote.store.actions import Action, latest_actions
 from afternote.store.connection import Redis
 from afternote.store.failures import Cause, by_cause
 from afternote.store.removals import Removal, list_removals

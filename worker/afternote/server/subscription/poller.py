@@ -12,11 +12,11 @@ from afternote.errors import TransientError
 from afternote.fhir.client import FhirClient
 from afternote.logs import log
 from afternote.settings import Settings
-from afternote.store.connection import connect, redis_errors
+from afternote.store.connection import connect
 from afternote.store.queues.inbox import AsyncInbox
+from afternote.store.subscription import move_cursor, read_poll_state, record_followed, record_notification
 from afternote.times import fhir_time
 
-STATE = "afternote:hook:poll"  # a hash: each search's cursor, and counts of notifications received and followed up
 _FIRST_REACH = timedelta(minutes=10)  # the first notification may itself have been delayed
 _BATCH = 100
 _PAUSE_SECONDS = 0.5  # between searches, so that a burst of notifications shares one
@@ -46,23 +46,9 @@ class Poller:
         self._redis.close()
 
     async def request(self) -> None:
-        await asyncio.to_thread(self._record_notification)
+        start = datetime.now(UTC) - _FIRST_REACH
+        await asyncio.to_thread(record_notification, self._redis, self._settings.hook_poll_searches, start)
         self._notified.set()
-
-    @redis_errors()
-    def _record_notification(self) -> None:
-        pipeline = self._redis.pipeline()
-        for search in self._settings.hook_poll_searches:
-            pipeline.hsetnx(STATE, search, (datetime.now(UTC) - _FIRST_REACH).isoformat())
-        pipeline.hincrby(STATE, "received").execute()
-
-    @redis_errors()
-    def _state(self) -> dict[str, str]:
-        return {name.decode(): value.decode() for name, value in self._redis.hgetall(STATE).items()}
-
-    @redis_errors()
-    def _save(self, name: str, value: str) -> None:
-        self._redis.hset(STATE, name, value)
 
     async def _run(self) -> None:
         back_off = _PAUSE_SECONDS
@@ -82,15 +68,14 @@ class Poller:
         settled = None
         while True:
             self._notified.clear()
-            state = await asyncio.to_thread(self._state)
-            received = state.get("received")
-            if received == state.get("followed"):
+            state = await asyncio.to_thread(read_poll_state, self._redis)
+            if state.received == state.followed:
                 return
-            await self._search_all(state)
-            if received and received == settled:
-                await asyncio.to_thread(self._save, "followed", received)
+            await self._search_all(state.cursors)
+            if state.received == settled:
+                await asyncio.to_thread(record_followed, self._redis, state.received)
             else:
-                settled = received
+                settled = state.received
                 await self._pause(_SETTLE_SECONDS)
 
     async def _pause(self, seconds: float) -> None:
@@ -100,10 +85,10 @@ class Poller:
             async with asyncio.timeout(seconds):
                 await self._notified.wait()
 
-    async def _search_all(self, state: dict[str, str]) -> None:
+    async def _search_all(self, cursors: dict[str, datetime]) -> None:
         """A search that the server refuses does not hold up the others."""
-        searches = [search for search in self._settings.hook_poll_searches if search in state]
-        runs = (self._search(search, datetime.fromisoformat(state[search])) for search in searches)
+        searches = [search for search in self._settings.hook_poll_searches if search in cursors]
+        runs = (self._search(search, cursors[search]) for search in searches)
         for result in await asyncio.gather(*runs, return_exceptions=True):
             if result is not None:
                 raise result
@@ -127,4 +112,4 @@ class Poller:
             await asyncio.gather(*puts)
         self._stored[search] = found
         # By the server's clock where it is behind ours, and never past the moment when this search began.
-        await asyncio.to_thread(self._save, search, min(cursor, started).isoformat())
+        await asyncio.to_thread(move_cursor, self._redis, search, min(cursor, started))

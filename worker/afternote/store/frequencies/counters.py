@@ -62,7 +62,7 @@ class AttributeNumbers:
     def vouch(self, transaction: Transaction) -> None:
         """Refuse the transaction if Redis has been restored to a time before our copy was made."""
         if self._newest:
-            transaction.require("field_is", keys.ATTRIBUTES, self._newest[1], self._newest[0])
+            transaction.require_field(keys.ATTRIBUTES, self._newest[1], self._newest[0])
 
     def forget(self) -> None:
         self._numbers, self._newest = {}, None

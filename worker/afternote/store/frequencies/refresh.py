@@ -6,7 +6,8 @@ made in both generations (lua/commit.lua), so the new one is exact at the moment
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from hashlib import sha256
 
@@ -20,7 +21,7 @@ from afternote.store.connection import Redis, redis_errors
 from afternote.store.frequencies.counters import BUCKETS, CHUNK, Counted, TypeCounts
 from afternote.store.lease import Lease
 from afternote.store.scripts import Word, run_script
-from afternote.store.transaction import DAY, Lost, Transaction, chunks, write
+from afternote.store.transaction import DAY, Lost, Transaction, chunks, writing
 
 _counted = msgspec.msgpack.Decoder(Counted)
 _EXPIRING = "-expiring"
@@ -89,7 +90,9 @@ class _Recount:
         report = self._swap(*self._compare())
         self._drop_old_generations()
         for chunk in chunks(self._expired, CHUNK // 4):
-            write(self._redis, *(("drop_expired", *each) for each in chunk))
+            with writing(self._redis) as transaction:
+                for bucket, document in chunk:
+                    transaction.drop_expired_count(bucket, document)
         self._progress(1)
         return report
 
@@ -97,8 +100,8 @@ class _Recount:
         if self._holder and self._redis.exists(keys.LEASE + self._holder.decode()):
             raise AlreadyRunning
         transaction = Transaction(self._redis)
-        transaction.require("field_is", keys.COUNTING, "owner", self._holder)
-        transaction.require("field_is", keys.COUNTING, "next", self._latest)
+        transaction.require_field(keys.COUNTING, "owner", self._holder)
+        transaction.require_field(keys.COUNTING, "next", self._latest)
         state: dict[str, Word] = {"owner": self._owner, "next": self._next, "next_cutoff": self._cutoff}
         transaction.run(
             "HSET", keys.COUNTING, *(word for pair in state.items() for word in pair), "cursor", 0, "step", 0
@@ -132,10 +135,11 @@ class _Recount:
 
     def _store_findings(self) -> None:
         for (generation, note_type), counts in self._found.items():
-            self._step(("HINCRBY", keys.COUNTS + generation, note_type, counts.pop(0)))
+            with self._step() as step:
+                step.run("HINCRBY", keys.COUNTS + generation, note_type, counts.pop(0))
             for chunk in chunks(list(counts), CHUNK):
-                amounts = msgspec.msgpack.encode((chunk, [counts[attribute] for attribute in chunk]))
-                self._step(("add_counts", f"{keys.COUNTS}{generation}:{note_type}", amounts))
+                with self._step() as step:
+                    step.add_counts(f"{keys.COUNTS}{generation}:{note_type}", chunk, [counts[each] for each in chunk])
         self._types = {note_type for _, note_type in self._found}
         self._found.clear()
 
@@ -172,23 +176,25 @@ class _Recount:
             drift_documents=drift_documents,
             drift_attributes=drift_attributes,
         )
-        self._step(
-            ("HSET", keys.COUNTING, "generation", self._next, "cutoff", self._cutoff),
-            ("HDEL", keys.COUNTING, "owner"),
-            ("HSET", keys.SNAPSHOT, "name", report.snapshot, "counts", packed) if counts else ("DEL", keys.SNAPSHOT),
-            ("SET", keys.LAST_REFRESH, msgspec.msgpack.encode(report)),
-        )
+        with self._step() as step:
+            step.run("HSET", keys.COUNTING, "generation", self._next, "cutoff", self._cutoff)
+            step.run("HDEL", keys.COUNTING, "owner")
+            if counts:
+                step.run("HSET", keys.SNAPSHOT, "name", report.snapshot, "counts", packed)
+            else:
+                step.run("DEL", keys.SNAPSHOT)
+            step.run("SET", keys.LAST_REFRESH, msgspec.msgpack.encode(report))
         return report
 
-    def _step(self, *commands: Sequence[Word]) -> None:
+    @contextmanager
+    def _step(self) -> Iterator[Transaction]:
         """Numbered, so that a step which the driver sends twice stops the refresh and is not counted twice."""
-        transaction = Transaction(self._redis)
-        transaction.require("field_is", keys.COUNTING, "owner", self._owner)
-        transaction.require("field_is", keys.COUNTING, "step", self._steps)
-        self._steps += 1
-        for command in (("HSET", keys.COUNTING, "step", self._steps), *commands):
-            transaction.run(*command)
-        transaction.commit()
+        with writing(self._redis) as transaction:
+            transaction.require_field(keys.COUNTING, "owner", self._owner)
+            transaction.require_field(keys.COUNTING, "step", self._steps)
+            self._steps += 1
+            transaction.run("HSET", keys.COUNTING, "step", self._steps)
+            yield transaction
 
     def _drop_old_generations(self) -> None:
         """Those swapped out or abandoned. A later one belongs to a refresh that began after this one's swap."""

@@ -100,7 +100,7 @@ class DeliveryAttempt:
         if missing_since and record.undelivered == self.record.undelivered:
             ledger.store_record(self.key, replace(record, missing_since=missing_since))
         ledger.enqueue(self.key, record, seconds)
-        ledger.transaction.run("unlock", self.key)
+        ledger.transaction.unlock_document(self.key)
 
     def _settle(self, ledger: Ledger, *, failed: bool) -> bool:
         """Unlock the document, and say whether this delivery was of its latest change."""
@@ -109,7 +109,7 @@ class DeliveryAttempt:
         if is_latest and record.document:
             done = record if failed else replace(record, undelivered="", moved=False)
             ledger.settle(self.key, replace(done, failed=failed, missing_since=0))
-        ledger.transaction.run("unlock", self.key)
+        ledger.transaction.unlock_document(self.key)
         return is_latest
 
     def _keep_pages_under(self, ledger: Ledger, patient: str, subject: Subject | None = None) -> None:
@@ -121,7 +121,7 @@ class DeliveryAttempt:
             ledger.store_record(self.key, changed)
 
     def _locked_record(self, ledger: Ledger) -> Record:
-        ledger.transaction.require("field_is", keys.DELIVERING, self.key, self._lease)
+        ledger.transaction.require_field(keys.DELIVERING, self.key, self._lease)
         return ledger.record(self.key)
 
     def _remember(self, ledger: Ledger, outcome: str, reason: str) -> HistoryEntry:

@@ -50,7 +50,7 @@ class Ledger:
         packed = pack(self.transaction, _with_counted(document, b""))
         self.transaction.write(keys.CONTENTS + key, packed, self._contents_days(record))
         if text or not record.summary:
-            self.transaction.run("count", bucket_of(key), key, text.counted if text else b"")
+            self.transaction.set_counted(bucket_of(key), key, text.counted if text else b"")
 
     def store_record(self, key: str, record: Record) -> None:
         withdrawn = record.cancelled or record.replaced
@@ -77,7 +77,7 @@ class Ledger:
 
     def enqueue(self, key: str, record: Record, delay: float = 0) -> None:
         slow = record.reach is PublishLevel.DRAFTS and record.undelivered.startswith(keys.BACKFILL_ENTRY)
-        self.transaction.run("due", keys.DELIVERY_BACKFILL if slow else keys.DELIVERY, key, int(delay * 1000))
+        self.transaction.schedule_delivery(key, delay, backfill=slow)
 
     def _contents_days(self, record: Record) -> int | None:
         if record.failed:

@@ -15,9 +15,10 @@ from afternote.settings import Settings
 from afternote.store import failures, keys
 from afternote.store.frequencies.counters import AttributeNumbers
 from afternote.store.history import HistoryEntry, append
-from afternote.store.keys import Lane, document_key
+from afternote.store.keys import document_key
 from afternote.store.ledger.documents import Ledger
 from afternote.store.queues.claims import InboxEntry
+from afternote.store.queues.inbox import Lane
 from afternote.store.tally import Tally
 from afternote.store.transaction import DAY, Transaction
 

@@ -26,6 +26,11 @@ def pages_key(patient: Identity) -> str:
     return digest(patient.reference or (patient.value, patient.system or patient.authority), size=9)
 
 
+def fetch_active_pages(transaction: Transaction, patients: Iterable[Identity]) -> None:
+    """Read a batch's lists in one round trip."""
+    transaction.fetch([keys.ACTIVE_PAGES + pages_key(patient) for patient in patients])
+
+
 class ActivePages:
     """One patient's list. The transaction fails if another note changes it meanwhile."""
 
@@ -52,7 +57,7 @@ class ActivePages:
         given_up = set(before.active).difference(share.active) if before else set()
         for other, theirs in self._shares.items():
             if not given_up.isdisjoint(theirs.left_out):
-                self._transaction.run("due", keys.DELIVERY, other, 0)
+                self._transaction.schedule_delivery(other)
         if share.active or share.left_out:
             self._shares[document] = share
         if self._shares.get(document) != before:

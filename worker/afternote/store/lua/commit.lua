@@ -1,7 +1,7 @@
 #!lua flags=allow-oom,no-cluster
 -- Runs a transaction. It may write to a full Redis, since finishing notes is what frees memory.
 -- ARGV is a run of steps, each a length and then that many words. Guards come first, so a refusal changes nothing.
--- A step is a Redis command or, in lower case, one of the functions below.
+-- A step is a Redis command or, in lower case, one of the functions below, which the Transaction class has a method for.
 local call = redis.call
 local steps = {}
 
@@ -20,7 +20,7 @@ function steps.claimed(stream, entry, lease)
 end
 
 -- Deleting a consumer forgets the entries that it holds, so only an empty one may go.
-function steps.leave(stream, lease)
+function steps.leave_group(stream, lease)
   if #call('XPENDING', stream, GROUP, '-', '+', 1, lease) == 0 then call('XGROUP', 'DELCONSUMER', stream, GROUP, lease) end
 end
 
@@ -62,7 +62,7 @@ local function tally(bucket, packed, sign)
   end
 end
 
-function steps.count(bucket, document, packed)
+function steps.set_counted(bucket, document, packed)
   local before = call('HGET', COUNTED .. bucket, document) or ''
   if before == packed then return end
   if not counting then read_counting() end
@@ -71,7 +71,7 @@ function steps.count(bucket, document, packed)
   if packed == '' then call('HDEL', COUNTED .. bucket, document) else call('HSET', COUNTED .. bucket, document, packed) end
 end
 
-function steps.drop_expired(bucket, document)
+function steps.drop_expired_count(bucket, document)
   local packed = call('HGET', COUNTED .. bucket, document)
   if not counting then read_counting() end
   if packed and cmsgpack.unpack(packed)[1] < counting.cutoff then call('HDEL', COUNTED .. bucket, document) end
@@ -98,13 +98,13 @@ end
 
 -- The delivery queue.
 
-function steps.due(queue, document, delay)
+function steps.schedule_delivery(queue, document, delay)
   local now = now_ms()
   call('ZADD', queue, now + delay, document)
   if queue == DELIVERY then call('ZADD', DELIVERY_SINCE, 'NX', now, document) end
 end
 
-function steps.unlock(document)
+function steps.unlock_document(document)
   call('HDEL', DELIVERING, document)
   if not call('ZSCORE', DELIVERY, document) then call('ZREM', DELIVERY_SINCE, document) end
 end
@@ -117,7 +117,7 @@ end
 
 -- History. After the line come pairs: an index key, and the name to find the line by.
 
-function steps.remember(line, keep_seconds, ...)
+function steps.append_history(line, keep_seconds, ...)
   local id, names = call('XADD', HISTORY, '*', 'line', line), {...}
   for index = 1, #names, 2 do
     local record = '\n' .. names[index + 1] .. id

@@ -7,9 +7,8 @@ from msgspec import Struct
 
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
-from afternote.store.keys import Lane
 from afternote.store.lease import Lease
-from afternote.store.queues.inbox import Message
+from afternote.store.queues.inbox import Lane, Message
 from afternote.store.scripts import Word, run_script
 from afternote.store.transaction import Transaction
 
@@ -81,13 +80,13 @@ class Claims:
         self._redis.xreadgroup(keys.GROUP, self._lease.name, lanes, count=1, block=int(seconds * 1000))
 
     def finish(self, transaction: Transaction, entry: InboxEntry) -> None:
-        transaction.require("claimed", entry.lane.value, entry.id, self._lease.name)
+        transaction.require_claim(entry.lane.value, entry.id, self._lease.name)
         transaction.run("XACK", entry.lane.value, keys.GROUP, entry.id)
         transaction.run("XDEL", entry.lane.value, entry.id)
 
     def hand_back(self, transaction: Transaction, lane: Lane, entry_id: str) -> None:
         """Leave an entry to be tried again shortly, with nothing held against it."""
-        transaction.require("claimed", lane.value, entry_id, self._lease.name)
+        transaction.require_claim(lane.value, entry_id, self._lease.name)
         transaction.run("XCLAIM", lane.value, keys.GROUP, keys.WAITING, 0, entry_id, "RETRYCOUNT", 0, "JUSTID")
 
     @redis_errors()
@@ -98,5 +97,5 @@ class Claims:
                 held = self._redis.xpending_range(lane.value, keys.GROUP, "-", "+", 2 * most, self._lease.name)
                 for entry in held:
                     self.hand_back(transaction, lane, entry["message_id"])
-                transaction.run("leave", lane.value, self._lease.name)
+                transaction.leave_group(lane.value, self._lease.name)
         transaction.commit()

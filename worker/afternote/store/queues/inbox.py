@@ -3,14 +3,23 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from enum import StrEnum
 
 import redis
 from msgspec import Struct
 
 from afternote.errors import TransientError
 from afternote.settings import Settings
+from afternote.store import keys
 from afternote.store.connection import FULL, LOADING, NO_DISK, connect, redis_errors
-from afternote.store.keys import Lane
+
+
+class Lane(StrEnum):
+    """An inbox stream."""
+
+    LIVE = keys.INBOX
+    BACKFILL = keys.BACKFILL
+
 
 # Shares of maxmemory. Senders are refused early, and a backfill earliest, so that workers have room to finish.
 _CEILING = {Lane.LIVE: 0.9, Lane.BACKFILL: 0.7}
@@ -56,6 +65,10 @@ class Inbox:
         if await_sync and not replies.pop()[0]:
             raise TransientError("Redis did not write to its disk in time")
         return [entry.decode() for entry in replies]
+
+    @redis_errors()
+    def length(self) -> int:
+        return int(self._redis.xlen(self._lane.value))
 
     def close(self) -> None:
         self._redis.close()

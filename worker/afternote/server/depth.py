@@ -6,10 +6,8 @@ from contextlib import suppress
 
 from afternote.errors import TransientError
 from afternote.logs import log
-from afternote.store import keys
-from afternote.store.connection import Redis, redis_errors
-from afternote.store.status import read_status
-from afternote.store.transaction import DAY, write
+from afternote.store.connection import Redis
+from afternote.store.status import read_status, record_depth
 
 _SAMPLE_SECONDS = 2
 
@@ -39,11 +37,5 @@ class DepthSampler:
             lanes = read_status(self._redis).lanes
             sample = (int(time.time()) // 60, lanes["live"].waiting + lanes["delivery"].waiting)
             if sample > self._deepest:
-                write(self._redis, ("SET", f"{keys.DEPTH}{sample[0]}", sample[1], "EX", DAY + 3600))
+                record_depth(self._redis, *sample)
                 self._deepest = sample
-
-
-@redis_errors()
-def depths(redis: Redis, minutes: range) -> list[int | None]:
-    """None for a minute in which no server looked."""
-    return [None if depth is None else int(depth) for depth in redis.mget([f"{keys.DEPTH}{at}" for at in minutes])]

@@ -1,0 +1,41 @@
+"""The Subscription poller's place: each search's cursor, and how many notifications were received and followed up."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from afternote.store import keys
+from afternote.store.connection import Redis, redis_errors
+
+
+class PollState(Struct, frozen=True):
+    received: int
+    followed: int
+    cursors: dict[str, datetime]  # by search
+
+
+@redis_errors()
+def read_poll_state(redis: Redis) -> PollState:
+    fields = {name.decode(): value.decode() for name, value in redis.hgetall(keys.HOOK_POLL).items()}
+    received, followed = int(fields.pop("received", 0)), int(fields.pop("followed", 0))
+    return PollState(received, followed, {search: datetime.fromisoformat(at) for search, at in fields.items()})
+
+
+@redis_errors()
+def record_notification(redis: Redis, searches: Iterable[str], start: datetime) -> None:
+    """A search that has no cursor yet begins at `start`."""
+    pipeline = redis.pipeline()
+    for search in searches:
+        pipeline.hsetnx(keys.HOOK_POLL, search, start.isoformat())
+    pipeline.hincrby(keys.HOOK_POLL, "received").execute()
+
+
+@redis_errors()
+def record_followed(redis: Redis, notifications: int) -> None:
+    redis.hset(keys.HOOK_POLL, "followed", notifications)
+
+
+@redis_errors()
+def move_cursor(redis: Redis, search: str, cursor: datetime) -> None:
+    redis.hset(keys.HOOK_POLL, search, cursor.isoformat())
