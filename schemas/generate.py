@@ -14,7 +14,7 @@ from afternote.library.records import SITE
 from afternote.library.sources.lists import PageRow
 from afternote.links import Analysis, Link, Page, SemanticType, Versions
 from afternote.notes import Demographics, DocumentId, Identity, NoteEvent, Outcome
-from afternote.policy.plan import DeliveryPlan, Subject, decide, withdrawal
+from afternote.policy.plan import DeliveryPlan, Subject, plan_delivery, withdrawal
 from afternote.settings import Settings
 from afternote.training.corpus import LabelledNote
 from schemas.profiles import profiles
@@ -56,7 +56,7 @@ def _wanted(settings: Settings) -> DeliveryPlan:
         demographics=Demographics(birth_date=date(1950, 1, 1)),
         about=Identity(reference="DocumentReference/12345"),
     )
-    return decide(note, analysis, subject, (), settings)
+    return plan_delivery(note, analysis, subject, (), settings)
 
 
 def _link(title: str, path: str) -> Link:

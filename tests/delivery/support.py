@@ -10,7 +10,7 @@ from afternote.delivery.journal import DeliveryState
 from afternote.fhir.errors import NotYet
 from afternote.links import Analysis, Link, Page, SemanticType, Versions
 from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
-from afternote.policy.plan import decide, needs_subject, withdrawal
+from afternote.policy.plan import needs_subject, plan_delivery, withdrawal
 from afternote.settings import Settings
 from tests.messages import MRN_SYSTEM
 
@@ -71,7 +71,7 @@ class Courier:
     def send(self, *links, **fields):
         event, found = note(**fields), analysis(*links)
         subject = self.chart.find_subject(event) if needs_subject(event, found, self.settings) else None
-        return self.reconcile(decide(event, found, subject, (), self.settings))
+        return self.reconcile(plan_delivery(event, found, subject, (), self.settings))
 
     def withdraw(self, why="cancelled"):
         return self.reconcile(withdrawal(DOCUMENT, why))

@@ -7,7 +7,7 @@ from afternote.delivery.journal import DeliveryState
 from afternote.fhir.client import FhirClient, etag
 from afternote.fhir.errors import Conflict
 from afternote.notes import Identity
-from afternote.policy.plan import Subject, decide, withdrawal
+from afternote.policy.plan import Subject, plan_delivery, withdrawal
 from afternote.settings import Settings
 from tests.delivery.support import ASTHMA, DOCUMENT, GOUT, HIV, analysis, change, note, summary
 
@@ -20,7 +20,7 @@ class Outbox:
 
     def send(self, *links, patient="p1"):
         event = note(Identity(reference=f"Patient/{patient}"))
-        return self.apply(decide(event, analysis(*links, age=50), Subject.as_sent(event), (), self.settings))
+        return self.apply(plan_delivery(event, analysis(*links, age=50), Subject.as_sent(event), (), self.settings))
 
     def withdraw(self, why):
         return self.apply(withdrawal(DOCUMENT, why))
@@ -62,7 +62,7 @@ def test_a_consumer_that_adds_the_version_it_last_wrote_overwrites_no_clinician(
     written = etag(fhir.all()[0])
     theirs = change(fhir, "active", status="revoked")
     event = note(Identity(reference="Patient/p1"))
-    edit = decide(event, analysis(GOUT, age=50), Subject.as_sent(event), (), box.settings)
+    edit = plan_delivery(event, analysis(GOUT, age=50), Subject.as_sent(event), (), box.settings)
     bundle = json.loads(outbox.change(edit, box.written, box.settings)[0])
     bundle["entry"][0]["request"]["ifMatch"] = written
     with pytest.raises(Conflict):
@@ -102,5 +102,5 @@ def test_a_handout_is_withdrawn_too(fhir):
 )
 def test_the_patient_is_the_notes_own_reference_or_its_identifier(fhir, patient, subject):
     event, box = note(patient), Outbox(fhir)
-    box.apply(decide(event, analysis(ASTHMA, age=50), Subject.as_sent(event), (), box.settings))
+    box.apply(plan_delivery(event, analysis(ASTHMA, age=50), Subject.as_sent(event), (), box.settings))
     assert fhir.all()[0]["subject"] == subject

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from afternote.linking.linker import BATCH, Case, Explanation, Linker
 from afternote.notes import NoteEvent, Outcome
-from afternote.policy.holds import exclusion, link_holds, note_holds
+from afternote.policy.plan import LinkPlan, PlannedLink, plan_links
 
 
 class ShownLink(Struct, frozen=True):
@@ -46,23 +46,19 @@ def explain_notes(
 def describe(
     file: str, note: NoteEvent, linker: Linker, explanation: Explanation | None, with_text: bool
 ) -> LinkOutput:
-    reason, links = note.reason, []
-    if explanation:
-        analysis = explanation.analysis
-        if bar := exclusion(note, analysis, linker.settings):
-            reason = f"nothing would be written: {bar}"
-        on_all = [hold.reason for hold in note_holds(note, analysis, linker.settings)]
-        for link in () if bar else analysis.links:
-            holds = (*on_all, *(hold.reason for hold in link_holds(link, linker.settings.held_terms)))
-            page = link.page_for(note.demographics.language)
-            links.append(ShownLink(page.url, page.title, link.concept, link.why, link.score, bool(holds), holds))
+    plan = plan_links(note, explanation.analysis, linker.settings) if explanation else LinkPlan()
     return LinkOutput(
         file=file,
         outcome=note.outcome,
-        reason=reason,
+        reason=f"nothing would be written: {plan.exclusion}" if plan.exclusion else note.reason,
         patient=note.patient.as_sent if note.patient else None,
         document=note.document.value if note.document else None,
         retracts=tuple(dict.fromkeys(document.value for document in note.retracts)),
-        links=tuple(links),
+        links=tuple(map(_shown, plan.links)),
         text=note.text if with_text else UNSET,
     )
+
+
+def _shown(planned: PlannedLink) -> ShownLink:
+    link, page = planned.link, planned.page
+    return ShownLink(page.url, page.title, link.concept, link.why, link.score, bool(planned.holds), planned.reasons)

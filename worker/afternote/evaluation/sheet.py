@@ -11,7 +11,7 @@ from msgspec import Struct
 from afternote.errors import PermanentError
 from afternote.links import Analysis
 from afternote.notes import NoteEvent
-from afternote.policy.holds import exclusion, link_holds, note_holds
+from afternote.policy.plan import plan_links
 from afternote.settings import Settings
 from afternote.spreadsheets import read_rows, write_rows
 
@@ -60,13 +60,11 @@ def _whereabouts(note: NoteEvent) -> tuple[str, ...]:
 
 
 def _links(note: NoteEvent, analysis: Analysis, settings: Settings) -> Iterator[tuple[object, ...]]:
-    if (reason := exclusion(note, analysis, settings)) or not analysis.links:
-        yield "", f"(no links{reason and ': '}{reason})", "", "", ""
-        return
-    for rank, link in enumerate(analysis.links, 1):
-        holds = (*note_holds(note, analysis, settings), *link_holds(link, settings.held_terms))
-        page = link.page_for(note.demographics.language)
-        yield rank, page.title, page.url, link.why, ", ".join(hold.reason for hold in holds)
+    plan = plan_links(note, analysis, settings)
+    if not plan.links:
+        yield "", f"(no links{plan.exclusion and ': '}{plan.exclusion})", "", "", ""
+    for rank, planned in enumerate(plan.links, 1):
+        yield rank, planned.page.title, planned.page.url, planned.link.why, ", ".join(planned.reasons)
 
 
 def score_sheet(path: Path) -> dict[str, float]:

@@ -1,17 +1,56 @@
-"""What the chart should hold for a note."""
+"""What a patient is shown of a note.
+
+`plan_links` gives each link its page, status and holds. Delivery, `link`, `explain` and the shadow sheet all call it,
+so they cannot disagree. `plan_delivery` turns that into what the chart should hold.
+"""
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from enum import StrEnum
 from typing import Literal, Self
 
 from msgspec import Struct
 
-from afternote.links import Analysis, Link, Page, Versions
+from afternote.links import Analysis, Hold, Link, Page, Versions
 from afternote.notes import Coding, Demographics, DocumentId, Identity, NoteEvent
-from afternote.policy.holds import FOR_REVIEW, RESTRICTED, exclusion, is_confidential, link_holds, note_holds, source_of
+from afternote.policy.holds import (
+    FOR_REVIEW,
+    RESTRICTED,
+    exclusion,
+    is_confidential,
+    link_holds,
+    note_holds,
+    source_of,
+)
 from afternote.settings import Settings
 
 Retraction = Literal["replaced", "cancelled"]
+
+
+class LinkStatus(StrEnum):
+    ACTIVE = "active"
+    HELD = "held"  # it waits for a clinician
+    REPEAT = "repeat"  # left out, because another note has its page active
+
+
+class PlannedLink(Struct, frozen=True):
+    link: Link
+    page: Page  # in the patient's language, where the library has it
+    status: LinkStatus
+    holds: tuple[Hold, ...]
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return tuple(hold.reason for hold in self.holds)
+
+
+class LinkPlan(Struct, frozen=True):
+    links: tuple[PlannedLink, ...] = ()
+    exclusion: str = ""  # why nothing at all may be written
+    language: str | None = None
+
+    def with_status(self, status: LinkStatus) -> list[PlannedLink]:
+        return [each for each in self.links if each.status is status]
 
 
 class Subject(Struct, frozen=True):
@@ -30,6 +69,8 @@ class Subject(Struct, frozen=True):
 
 
 class DeliveryPlan(Struct, frozen=True, kw_only=True):
+    """What the chart should hold for one document."""
+
     document: DocumentId
     retraction: Retraction | None = None
     named: Identity | None = None  # the patient as the message has it
@@ -54,12 +95,39 @@ def withdrawal(document: DocumentId, retraction: Retraction) -> DeliveryPlan:
     return DeliveryPlan(document=document, retraction=retraction, reason=f"the note was {retraction}")
 
 
+def plan_links(
+    note: NoteEvent,
+    analysis: Analysis,
+    settings: Settings,
+    patient: Demographics | None = None,
+    already_active: Collection[str] = (),
+    *,
+    review: bool = False,
+) -> LinkPlan:
+    """`patient` is from the Patient resource, and `already_active` has the URLs that other notes have given."""
+    if reason := exclusion(note, analysis, settings, patient):
+        return LinkPlan(exclusion=reason)
+    language = (patient and patient.language) or note.demographics.language
+    on_all = note_holds(note, analysis, settings, patient) + ((FOR_REVIEW,) if review else ())
+    # Two concepts may share a page, and then a hold on either holds both.
+    holds = dict.fromkeys((link.page.url for link in analysis.links), on_all)
+    for link in analysis.links:
+        holds[link.page.url] += link_holds(link, settings.held_terms)
+
+    def planned(link: Link) -> PlannedLink:
+        url = link.page.url
+        status = LinkStatus.REPEAT if url in already_active else LinkStatus.HELD if holds[url] else LinkStatus.ACTIVE
+        return PlannedLink(link, link.page_for(language), status, holds[url])
+
+    return LinkPlan(tuple(map(planned, analysis.links)), language=language)
+
+
 def needs_subject(note: NoteEvent, analysis: Analysis, settings: Settings) -> bool:
     """Whether anything may be written, so that the patient is worth looking up."""
-    return not _nothing_to_write(note, analysis, None, settings)
+    return not (exclusion(note, analysis, settings) or _nothing_to_write(note, analysis, settings))
 
 
-def decide(
+def plan_delivery(
     note: NoteEvent,
     analysis: Analysis,
     subject: Subject | None,
@@ -69,42 +137,35 @@ def decide(
     review: bool = False,
 ) -> DeliveryPlan:
     assert note.document
-    patient = subject.demographics if subject else None
-    reason = _nothing_to_write(note, analysis, patient, settings) or ("" if subject else "the note names no patient")
-    if reason:
+    planned = plan_links(
+        note, analysis, settings, subject.demographics if subject else None, already_active, review=review
+    )
+    reason = planned.exclusion or _nothing_to_write(note, analysis, settings)
+    if reason or not subject:
+        reason = reason or "the note names no patient"
         return DeliveryPlan(document=note.document, named=note.patient, subject=subject, reason=reason)
 
-    spanish = ((patient and patient.language) or note.demographics.language) == "es"
-    on_all = note_holds(note, analysis, settings, patient) + ((FOR_REVIEW,) if review else ())
-    judged = [(link, on_all + link_holds(link, settings.held_terms)) for link in analysis.links]
-    fresh = [(link, holds) for link, holds in judged if link.page.url not in already_active]
-    held = [link for link, holds in fresh if holds]
-    # Two concepts may share a page, and then a hold on either keeps it out of the active resource.
-    active = [link for link, _ in fresh if all(link.page.url != other.page.url for other in held)]
-    holds = dict.fromkeys(hold for _, holds in fresh for hold in holds)
-    if not settings.writes_drafts:
-        held = []
-    active_pages, held_pages = (
-        tuple(dict.fromkeys((spanish and link.spanish) or link.page for link in links)) for links in (active, held)
-    )
-    if not active and not held:
-        reason = "every link is held, and the server keeps no drafts" if fresh else "the patient has every page already"
+    active, held = planned.with_status(LinkStatus.ACTIVE), planned.with_status(LinkStatus.HELD)
+    holds = dict.fromkeys(hold for each in held for hold in each.holds)
+    drafts = held if settings.writes_drafts else []
+    if not active and not drafts:
+        reason = "every link is held, and the server keeps no drafts" if held else "the patient has every page already"
     return DeliveryPlan(
         document=note.document,
         named=note.patient,
         subject=subject,
-        active=active_pages,
-        held=held_pages,
+        active=tuple(dict.fromkeys(each.page for each in active)),
+        held=tuple(dict.fromkeys(each.page for each in drafts)),
         reason=reason,
         holds=tuple(dict.fromkeys(hold.reason for hold in holds)),
-        active_urls=tuple(link.page.url for link in active),
-        repeats=tuple(link.page.url for link in analysis.links if link.page.url in already_active),
+        active_urls=tuple(each.link.page.url for each in active),
+        repeats=tuple(each.link.page.url for each in planned.with_status(LinkStatus.REPEAT)),
         called_for=_urls(analysis.links),
-        unheld=_urls(link for link, holds in judged if not holds),
+        unheld=_urls(each.link for each in planned.links if not each.holds),
         confidential=is_confidential(note),
         note_labels=note.security_labels,
         held_labels=tuple(dict.fromkeys([RESTRICTED, *(hold.label for hold in holds if hold.label)])),
-        spanish=spanish,
+        spanish=planned.language == "es",
         written=note.written,
         versions=analysis.versions,
     )
@@ -114,9 +175,7 @@ def _urls(links: Iterable[Link]) -> tuple[str, ...]:
     return tuple(page.url for link in links for page in (link.page, link.spanish) if page)
 
 
-def _nothing_to_write(note: NoteEvent, analysis: Analysis, patient: Demographics | None, settings: Settings) -> str:
-    if reason := exclusion(note, analysis, settings, patient):
-        return reason
+def _nothing_to_write(note: NoteEvent, analysis: Analysis, settings: Settings) -> str:
     if source_of(note, settings).mode == "shadow":
         return "the source is in shadow"
     return "" if analysis.links else "the note calls for no links"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from afternote.delivery.journal import DeliveryResult, DeliveryState
 from afternote.errors import PermanentError
 from afternote.lifecycle import Document, Event, PublishLevel, Record
-from afternote.policy.plan import DeliveryPlan, Subject, decide, withdrawal
+from afternote.policy.plan import DeliveryPlan, Subject, plan_delivery, withdrawal
 from afternote.store import failures, keys
 from afternote.store.history import HistoryEntry, append
 from afternote.store.ledger.documents import Ledger
@@ -51,10 +51,14 @@ class DeliveryAttempt:
         self._keep_pages_under(ledger, patient, subject)
         review = self.record.reach is not PublishLevel.CHART
         if not patient:
-            return decide(desired_state.note, desired_state.analysis, subject, (), ledger.settings, review=review)
+            return plan_delivery(
+                desired_state.note, desired_state.analysis, subject, (), ledger.settings, review=review
+            )
         pages, day = ActivePages(ledger.transaction, patient, days), _day_of(desired_state)
         elsewhere = pages.from_other_notes(self.key, day, (link.page.url for link in desired_state.analysis.links))
-        wanted = decide(desired_state.note, desired_state.analysis, subject, elsewhere, ledger.settings, review=review)
+        wanted = plan_delivery(
+            desired_state.note, desired_state.analysis, subject, elsewhere, ledger.settings, review=review
+        )
         pages.update(self.key, day, wanted.active_urls, wanted.repeats)
         return wanted
 

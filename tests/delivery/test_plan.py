@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from afternote.notes import Demographics, Identity
-from afternote.policy.plan import Subject, decide, needs_subject
+from afternote.policy.plan import Subject, needs_subject, plan_delivery
 from afternote.settings import Settings
 from tests.delivery.support import ASTHMA, GOUT, HIV, analysis, link, note
 
@@ -12,7 +12,7 @@ ADULT = Demographics(birth_date=date(1970, 1, 1))
 
 def wanted(*links, event=None, patient=ADULT, already=(), review=False, **settings):
     subject = Subject(Identity(reference="Patient/p1"), demographics=patient)
-    return decide(event or note(), analysis(*links), subject, already, Settings(**settings), review=review)
+    return plan_delivery(event or note(), analysis(*links), subject, already, Settings(**settings), review=review)
 
 
 def titles(result):
