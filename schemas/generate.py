@@ -65,7 +65,8 @@ def _link(title: str, path: str) -> Link:
 
 
 def _bundle(wanted: DeliveryPlan, written: DeliveryState, settings: Settings) -> tuple[Any, DeliveryState]:
-    body, result = outbox.change(wanted, written, settings)
+    result = outbox.Outbox(settings).write(wanted, written, lambda _: None)
+    body = result.bundle
     bundle = json.loads(body or b"")
     for entry in bundle["entry"]:
         if "recorded" in entry["resource"]:

@@ -81,7 +81,7 @@ class Courier:
             self.ledger[wanted.document] = msgspec.msgpack.encode(written)
 
         stored = self.ledger.get(wanted.document)
-        result = self.chart.reconcile(
+        result = self.chart.write(
             wanted, msgspec.msgpack.decode(stored, type=DeliveryState) if stored else DeliveryState(), save
         )
         if self.dies_before_storing:

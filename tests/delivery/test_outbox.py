@@ -26,8 +26,8 @@ class Outbox:
         return self.apply(withdrawal(DOCUMENT, why))
 
     def apply(self, wanted):
-        bundle, result = outbox.change(wanted, self.written, self.settings)
-        self.written = result.written
+        result = outbox.Outbox(self.settings).write(wanted, self.written, None)
+        self.written, bundle = result.written, result.bundle or None
         if bundle:
             self.fhir.validate(json.loads(bundle))
             self.fhir.request("POST", "", bundle)
@@ -63,7 +63,7 @@ def test_a_consumer_that_adds_the_version_it_last_wrote_overwrites_no_clinician(
     theirs = change(fhir, "active", status="revoked")
     event = note(Identity(reference="Patient/p1"))
     edit = plan_delivery(event, analysis(GOUT, age=50), Subject.as_sent(event), (), box.settings)
-    bundle = json.loads(outbox.change(edit, box.written, box.settings)[0])
+    bundle = json.loads(outbox.Outbox(box.settings).write(edit, box.written, None).bundle)
     bundle["entry"][0]["request"]["ifMatch"] = written
     with pytest.raises(Conflict):
         FhirClient(Settings(fhir_url=fhir.url)).transact(bundle)

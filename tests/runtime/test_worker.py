@@ -12,6 +12,7 @@ from afternote.notes import DocumentId
 from afternote.runtime.analysis import NO_BODY
 from afternote.store import failures, keys
 from afternote.store.erasure import Erased, erase
+from afternote.store.failures import list_failures
 from afternote.store.frequencies.refresh import last_refresh
 from afternote.store.queues.inbox import Lane
 from afternote.store.queues.outbox import trim_outbox
@@ -154,6 +155,16 @@ def test_a_note_that_redis_holds_damaged_fails_alone(site):
     site.redis.zadd(keys.DELIVERY, {key: 0})
     site.send(note("undamaged"))
     assert (written(site, "undamaged"), site.history("damaged")[-1][0]) == (["undamaged"], "failed")
+
+
+def test_a_damaged_record_does_not_block_its_outbox_batch(site):
+    site.redis.set(keys.RECORD + "garbled", b"\xff\xff")
+    site.redis.zadd(keys.DELIVERY, {"garbled": 0})
+    site.send(note("beside"))
+    assert written(site, "beside") == ["beside"]
+    assert "what Redis holds of the note is damaged" in [
+        each.cause for each in list_failures(site.redis) if each.id == "garbled"
+    ]
 
 
 def test_erasure_takes_a_patients_bundles_and_waiting_messages(site):

@@ -51,6 +51,7 @@ class DeliveryResult(Struct, frozen=True):
     by_hand: tuple[str, ...] = ()  # resources that a person must remove, as the server or a clinician's change stops us
     drafts: int = 0  # newly written
     changed: bool = False
+    bundle: bytes = b""  # for the outbox, to which it is added in the transaction that records this result
 
 
 Save = Callable[[DeliveryState], None]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from afternote.delivery.fhir.server import FhirServer
+from afternote.delivery.destinations import open_destination
 from afternote.errors import AfternoteError, PermanentError, TransientError
 from afternote.linking.linker import Linker
 from afternote.logs import cause_of
@@ -118,10 +118,11 @@ def _search(settings: Settings) -> Results:
 
 
 def _fhir(settings: Settings) -> Results:
+    found = open_destination(settings).check()
     if not settings.fhir_url:
-        yield "off", "fhir_url is not set, so Bundles go to the stream afternote:outbox, which something must read"
+        yield "off", f"fhir_url is not set, so {found}"
         return
-    yield "ok", FhirServer(settings).check()
+    yield "ok", found
     if not settings.writes_drafts:
         yield "warn", "held links are not written: set fhir_drafts if the server keeps a draft from the patient"
     yield from _in_the_clear("fhir_url", settings.fhir_url)

@@ -1,33 +1,95 @@
-"""The delivery stage: lock the documents that are due, and bring the outbox or the FHIR server into line with them."""
+"""The delivery stage: claim the documents that are due, and bring the destination into line with each.
 
+`deliver` is the one sequence for every destination. A remote one runs it in a thread for each document, and commits
+each step apart. The outbox runs it for a whole batch in one transaction, so that a Bundle is added exactly once.
+"""
+
+import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
+from typing import Protocol, TypeVar
 
-from afternote.delivery.fhir import outbox
-from afternote.errors import TransientError
-from afternote.lifecycle import Event
+from afternote.delivery.destination import Destination
+from afternote.delivery.destinations import open_destination
+from afternote.delivery.fhir.outbox import Outbox
+from afternote.delivery.journal import DeliveryResult
+from afternote.errors import AfternoteError, PermanentError, TransientError
+from afternote.fhir.errors import NotYet, PatientNotFound
 from afternote.logs import cause_of, log
-from afternote.policy.plan import Subject
+from afternote.policy.holds import is_confidential
+from afternote.policy.plan import DeliveryPlan, Subject, needs_subject, withdrawal
+from afternote.runtime.backoff import Backoff, retry_delay
 from afternote.runtime.loop import Liveness, TaskLoop
-from afternote.runtime.server_delivery import ServerDelivery
 from afternote.settings import Settings
-from afternote.store.connection import connect
+from afternote.store.connection import Redis, connect
 from afternote.store.history import HistoryEntry, log_event
 from afternote.store.lease import Lease
 from afternote.store.ledger.attempt import DeliveryAttempt
-from afternote.store.ledger.documents import Ledger
+from afternote.store.ledger.documents import Ledger, change_ledger
 from afternote.store.ledger.repeats import fetch_active_pages
+from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.deliveries import claim_documents
-from afternote.store.queues.outbox import add_bundle
-from afternote.store.tally import Tally
-from afternote.store.transaction import Lost, Transaction, transact
+from afternote.store.transaction import Lost, Transaction
+
+T = TypeVar("T")
 
 _OUTBOX_BATCH = 96
 _POLL_SECONDS = 0.015
 _SWEEP_SECONDS = 1
+
+
+class Commit(Protocol):
+    """Applies a change to the ledger."""
+
+    def __call__(self, change: Callable[[Ledger], T], /) -> T: ...
+
+
+def deliver(
+    attempt: DeliveryAttempt, destination: Destination, settings: Settings, commit: Commit
+) -> HistoryEntry | None:
+    """Find the patient, plan, write and record. A TransientError is the caller's to handle; others fail the note."""
+    try:
+        subject = _find_subject(attempt, destination, settings, commit)
+        plan = commit(lambda ledger: attempt.plan(ledger, subject))
+        result = _write(plan, attempt, destination, commit) if plan else None
+    except TransientError:
+        raise
+    except Exception as error:
+        return _fail(attempt, error, commit)
+    return commit(lambda ledger: attempt.finish(ledger, plan, result))
+
+
+def _find_subject(
+    attempt: DeliveryAttempt, destination: Destination, settings: Settings, commit: Commit
+) -> Subject | None:
+    text, record = attempt.text, attempt.record
+    if not (text and text.analysis):
+        return None
+    if destination.looks_up_patients and not needs_subject(text.note, text.analysis, settings):
+        return None
+    try:
+        return destination.find_subject(text.note)
+    except (PatientNotFound, PermanentError):
+        # Links in the wrong chart, or of a note now restricted, go however long the patient takes to find.
+        exposed = is_confidential(text.note) and not all(copy.confidential for copy in record.written.copies)
+        if record.document and (record.moved or exposed):
+            plan = withdrawal(record.document, "cancelled" if record.moved else "replaced")
+            result = _write(plan, attempt, destination, commit)
+            commit(lambda ledger: attempt.keep(ledger, result))
+        raise
+
+
+def _write(plan: DeliveryPlan, attempt: DeliveryAttempt, destination: Destination, commit: Commit) -> DeliveryResult:
+    return destination.write(plan, attempt.record.written, lambda state: commit(partial(attempt.save, written=state)))
+
+
+def _fail(attempt: DeliveryAttempt, error: Exception, commit: Commit) -> HistoryEntry:
+    if not isinstance(error, AfternoteError):
+        log.error("a note could not be delivered", correlation_id=attempt.record.undelivered, exc_info=error)
+    return commit(lambda ledger: attempt.fail(ledger, cause_of(error)))
 
 
 class DeliveryStage:
@@ -37,45 +99,15 @@ class DeliveryStage:
         self._settings = settings
         self._liveness = liveness
         self._redis = connect(settings)
-        self._server = ServerDelivery(self._redis, settings) if settings.fhir_url else None
+        self._destination = open_destination(settings)
+        self._backoff = Backoff()
         self._swept = 0.0
 
     def work(self) -> None:
         """Deliver until nothing has been due for a moment."""
         loop = TaskLoop(self._redis, "delivery", self._liveness)
         with Lease(self._redis, self._settings.lease_seconds) as lease:
-            if self._server:
-                self._write_to_server(self._server, lease, loop)
-                return
-            while loop.goes_on():
-                with loop.outages():
-                    if self.fill_outbox(lease):
-                        loop.worked()
-                    else:
-                        time.sleep(_POLL_SECONDS)
-
-    def fill_outbox(self, lease: Lease) -> int:
-        """The Bundles are added in the transaction that records them, so each is added exactly once."""
-        documents = self._claim(lease, _OUTBOX_BATCH, ())
-        with suppress(Lost):
-            for line in transact(self._redis, partial(self._consign_all, documents, lease)):
-                log_event("settled", line)
-        return len(documents)
-
-    def _write_to_server(self, server: ServerDelivery, lease: Lease, loop: TaskLoop) -> None:
-        threads = self._settings.delivery_threads
-        flying: dict[str, Future[None]] = {}
-        with ThreadPoolExecutor(threads) as pool:
-            while loop.goes_on():
-                flying = {key: future for key, future in flying.items() if not future.done()}
-                with loop.outages():
-                    for key in self._claim(lease, threads - len(flying), flying):
-                        flying[key] = pool.submit(server.deliver, key, lease.name, loop)
-                if flying:
-                    loop.worked()
-                if len(flying) >= threads:
-                    wait(flying.values(), _SWEEP_SECONDS, FIRST_COMPLETED)
-                time.sleep(_POLL_SECONDS)
+            (self._fill_outbox if isinstance(self._destination, Outbox) else self._write_remotely)(lease, loop)
 
     def _claim(self, lease: Lease, room: int, in_hand: Collection[str]) -> list[str]:
         sweep = time.monotonic() - self._swept > _SWEEP_SECONDS
@@ -86,29 +118,100 @@ class DeliveryStage:
         claimed = claim_documents(self._redis, lease, room, backfill_room, sweep=sweep)
         return [key for key in claimed if key not in in_hand]
 
-    def _consign_all(self, documents: list[str], lease: Lease, transaction: Transaction) -> list[HistoryEntry | None]:
-        ledger, tally = Ledger(transaction, self._settings), Tally()
+    def _fill_outbox(self, lease: Lease, loop: TaskLoop) -> None:
+        while loop.goes_on():
+            with loop.outages():
+                if not (documents := self._claim(lease, _OUTBOX_BATCH, ())):
+                    time.sleep(_POLL_SECONDS)
+                    continue
+                with suppress(Lost):
+                    for entry in change_ledger(
+                        self._redis, self._settings, partial(self._deliver_batch, documents, lease)
+                    ):
+                        log_event("settled", entry)
+                loop.worked()
+
+    def _deliver_batch(self, documents: list[str], lease: Lease, ledger: Ledger) -> list[HistoryEntry | None]:
         ledger.fetch(documents)
         attempts = [DeliveryAttempt(ledger, key, lease.name) for key in documents]
-        subjects = [
-            Subject.as_sent(c.desired_state.note) if isinstance(c.desired_state, Event) else None for c in attempts
-        ]
-        fetch_active_pages(transaction, (subject.patient for subject in subjects if subject))
-        lines = [self._consign(ledger, tally, *pair) for pair in zip(attempts, subjects, strict=True)]
-        tally.store(transaction)
-        return lines
+        subjects = (self._destination.find_subject(each.text.note) for each in attempts if each.text)
+        fetch_active_pages(ledger.transaction, (subject.patient for subject in subjects if subject))
+        return [deliver(each, self._destination, self._settings, lambda change: change(ledger)) for each in attempts]
 
-    def _consign(
-        self, ledger: Ledger, tally: Tally, attempt: DeliveryAttempt, subject: Subject | None
-    ) -> HistoryEntry | None:
+    def _write_remotely(self, lease: Lease, loop: TaskLoop) -> None:
+        threads = self._settings.delivery_threads
+        running: dict[str, Future[None]] = {}
+        with ThreadPoolExecutor(threads) as pool:
+            while loop.goes_on():
+                running = {key: future for key, future in running.items() if not future.done()}
+                with loop.outages():
+                    for key in self._claim(lease, threads - len(running), running):
+                        running[key] = pool.submit(self._deliver_in_thread, key, lease, loop)
+                if running:
+                    loop.worked()
+                if len(running) >= threads:
+                    wait(running.values(), _SWEEP_SECONDS, FIRST_COMPLETED)
+                time.sleep(_POLL_SECONDS)
+
+    def _deliver_in_thread(self, key: str, lease: Lease, loop: TaskLoop) -> None:
+        """If the outcome cannot be recorded, the document stays locked, and the next sweep hands it out again."""
         try:
-            wanted = attempt.plan(ledger, subject)
-            bundle, result = outbox.change(wanted, attempt.record.written, self._settings) if wanted else (b"", None)
-        except TransientError:
+            reading = Transaction(self._redis)
+            attempt = DeliveryAttempt(Ledger(reading, self._settings), key, lease.name)
+            commit = _CommitEachStep(self._redis, self._settings, loop, reading.values)
+            try:
+                log_event("settled", self._deliver_or_postpone(attempt, commit, loop))
+            except Lost:
+                commit(attempt.doubt)
+        except TransientError as error:
+            loop.report(error)
+        except Exception:
+            log.exception("a delivery could not be recorded")
+
+    def _deliver_or_postpone(self, attempt: DeliveryAttempt, commit: Commit, loop: TaskLoop) -> HistoryEntry | None:
+        try:
+            outcome = deliver(attempt, self._destination, self._settings, commit)
+        except Lost:
             raise
-        except Exception as error:
-            log.error("a note could not be delivered", correlation_id=attempt.record.undelivered, exc_info=error)
-            return attempt.fail(ledger, tally, cause_of(error))
-        if bundle:
-            add_bundle(ledger.transaction, bundle)
-        return attempt.finish(ledger, tally, wanted, result)
+        except TransientError as error:
+            return self._postpone(attempt, error, commit, loop)
+        if not outcome or outcome.outcome != "failed":
+            self._backoff.succeeded()
+        return outcome
+
+    def _postpone(
+        self, attempt: DeliveryAttempt, error: TransientError, commit: Commit, loop: TaskLoop
+    ) -> HistoryEntry | None:
+        now, entry = int(time.time()), attempt.record.undelivered
+        missing_since = (attempt.record.missing_since or now) if isinstance(error, PatientNotFound) else 0
+        if missing_since and now - missing_since >= self._settings.registration_wait_seconds:
+            return _fail(attempt, error, commit)
+        delay, rest = retry_delay(error, now - arrival_of(entry)[0] / 1000 if entry else math.inf), 0.0
+        if not isinstance(error, NotYet):
+            rest = self._backoff.failed(error)
+            loop.report(error, entry)
+
+        def postpone(ledger: Ledger) -> None:
+            attempt.postpone(ledger, delay, missing_since)
+            if rest:
+                ledger.transaction.hold_off(rest)
+
+        commit(postpone)
+        return None
+
+
+class _CommitEachStep:
+    """Waits out an outage of Redis, since what the destination has just told us may be impossible to ask again."""
+
+    def __init__(self, redis: Redis, settings: Settings, loop: TaskLoop, known: dict[str, bytes]) -> None:
+        self._redis, self._settings, self._loop, self._known = redis, settings, loop, known
+
+    def __call__(self, change: Callable[[Ledger], T]) -> T:
+        while True:
+            try:
+                return change_ledger(self._redis, self._settings, change, self._known)
+            except TransientError as error:
+                if isinstance(error, Lost) or self._loop.liveness.stopping:
+                    raise
+                self._loop.report(error)
+                time.sleep(0.5)

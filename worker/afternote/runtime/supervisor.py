@@ -13,7 +13,7 @@ from functools import partial
 from celery import signals
 from kombu.exceptions import KombuError
 
-from afternote.delivery.fhir.server import FhirServer
+from afternote.delivery.destinations import open_destination
 from afternote.errors import TransientError
 from afternote.linking.linker import Linker
 from afternote.logs import log
@@ -41,8 +41,7 @@ class Supervisor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._redis = connect(settings)
-        if settings.fhir_url:
-            FhirServer(settings)  # so that a bad key or certificate file stops the worker now
+        open_destination(settings)  # so that a bad key or certificate file stops the worker now
         self._prepare_redis()
         self._linker = LatestLinker(Linker.open(settings))
         topics(settings.held_terms)  # now, or else each delivery thread would compile them for its first note

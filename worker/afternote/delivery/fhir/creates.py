@@ -19,13 +19,13 @@ MAX_SEARCHED = 2000  # a server that ignores `identifier` gives the patient's ev
 class Creates(Writer):
     """Changed links are a new resource, and the old one is withdrawn."""
 
-    def reach(self, desired: list[PlannedResource]) -> None:
+    def reach(self, planned: list[PlannedResource]) -> None:
         for copy in [copy for copy in self._journal.copies.values() if copy.sent and not copy.id]:
             self._settle(copy)
         copies = list(self._journal.copies.values())
-        stale = [copy for copy in copies if all(copy.digest != one.copy.digest for one in desired)]
+        stale = [copy for copy in copies if all(copy.digest != one.copy.digest for one in planned)]
         theirs = [copy for copy in stale if not self._withdraw(copy)]
-        for one in desired:
+        for one in planned:
             made = next((copy for copy in copies if copy.digest == one.copy.digest), None)
             if not made and all(copy.held != one.copy.held for copy in theirs):
                 self._add_provenance(one, self._create(one))
@@ -58,7 +58,7 @@ class Creates(Writer):
     def _withdraw(self, copy: ResourceRecord) -> bool:
         """False if it stays, because a clinician has made it their own."""
         if self._settings.fhir_writes == "create-and-update" and copy.id:
-            why = revisions.ending(self._wanted, copy.kind, copy.key, copy)
+            why = revisions.ending(self._plan, copy.kind, copy.key, copy)
             try:
                 resource = read_copy(self._server, copy)
                 if resource and why == "unneeded" and not revisions.untouched(resource, copy):
@@ -82,7 +82,7 @@ class Creates(Writer):
         self._journal.created += 1
         copy = replace(one.copy, key=key)
         with self._journal.writing([copy]):
-            made = self._server.create(one.resource | {"identifier": identifiers(key, self._wanted.document)})
+            made = self._server.create(one.resource | {"identifier": identifiers(key, self._plan.document)})
         self.changed = True
         copy = replace(copy, id=made)
         self._journal.record([copy], sent=TURNED_AWAY if made else 0)  # only its Provenance is still in doubt
@@ -91,9 +91,9 @@ class Creates(Writer):
 
     def _add_provenance(self, one: PlannedResource, copy: ResourceRecord, look_first: bool = False) -> None:
         try:
-            wanted = self._settings.fhir_provenance != "none" and copy.id
-            if wanted and not (look_first and has_provenance(self._server, copy.reference)):
-                self._server.create(provenance(self._wanted, one, copy.reference))
+            needed = self._settings.fhir_provenance != "none" and copy.id
+            if needed and not (look_first and has_provenance(self._server, copy.reference)):
+                self._server.create(provenance(self._plan, one, copy.reference))
         except (Refused, Forbidden):  # most such servers take none, and the links are in the chart
             self._prove_login(copy)
         self._journal.record([copy])

@@ -26,11 +26,11 @@ def put_by_id(resource: Resource, base: str, etag: str) -> Resource:
 
 
 def provenance_entries(
-    wanted: DeliveryPlan, one: PlannedResource, target: str, settings: DeliverySettings
+    plan: DeliveryPlan, one: PlannedResource, target: str, settings: DeliverySettings
 ) -> list[Resource]:
     if settings.fhir_provenance == "none":
         return []
-    resource = provenance(wanted, one, target)
+    resource = provenance(plan, one, target)
     # Provenance has no identifier to make a write conditional on, so its id is made from its target's key.
     own_id = _uuid(one.copy.key[::-1])
     request = {"method": "POST", "url": "Provenance"}

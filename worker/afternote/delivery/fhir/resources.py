@@ -57,39 +57,39 @@ def key_of(resource: Resource) -> str:
     )
 
 
-def desired(wanted: DeliveryPlan, settings: DeliverySettings) -> list[PlannedResource]:
-    both = ((False, wanted.active), (True, wanted.held))
-    return [_desired(wanted, pages, held, settings) for held, pages in both if pages]
+def planned(plan: DeliveryPlan, settings: DeliverySettings) -> list[PlannedResource]:
+    both = ((False, plan.active), (True, plan.held))
+    return [_planned(plan, pages, held, settings) for held, pages in both if pages]
 
 
-def state(wanted: DeliveryPlan, resources: list[PlannedResource], settings: DeliverySettings) -> str:
+def state_digest(plan: DeliveryPlan, resources: list[PlannedResource], settings: DeliverySettings) -> str:
     """Equal for two deliveries that would leave the chart the same."""
-    links = [one.copy.digest for one in resources] or wanted.named
-    return digest(settings.fhir_url, wanted.retraction, links, wanted.called_for)
+    links = [one.copy.digest for one in resources] or plan.named
+    return digest(settings.fhir_url, plan.retraction, links, plan.called_for)
 
 
-def _desired(wanted: DeliveryPlan, pages: tuple[Page, ...], held: bool, settings: DeliverySettings) -> PlannedResource:
-    assert wanted.subject
-    kind, patient = settings.fhir_resource, wanted.subject.patient
-    key = links_key(wanted.document, patient, kind, held)
-    added = [label for label in wanted.held_labels if held and label not in wanted.note_labels]
-    labels = _codings([*wanted.note_labels, *added])
-    resource = skeleton(kind, key, wanted.document, patient)
+def _planned(plan: DeliveryPlan, pages: tuple[Page, ...], held: bool, settings: DeliverySettings) -> PlannedResource:
+    assert plan.subject
+    kind, patient = settings.fhir_resource, plan.subject.patient
+    key = links_key(plan.document, patient, kind, held)
+    added = [label for label in plan.held_labels if held and label not in plan.note_labels]
+    labels = _codings([*plan.note_labels, *added])
+    resource = skeleton(kind, key, plan.document, patient)
     if labels:
         resource["meta"]["security"] = labels
     if kind == "CommunicationRequest":
-        resource |= _request(wanted, pages, held)
+        resource |= _request(plan, pages, held)
     else:
-        resource |= _document(wanted, pages, held, settings)
+        resource |= _document(plan, pages, held, settings)
         if labels:
             resource["securityLabel"] = [{"coding": [label]} for label in labels]
     codes = tuple(label.code for label in added)
     # A draft looks the same once its note is restricted, but a release of it made before then no longer stands.
-    meaning = digest(resource, wanted.confidential)
-    copy = ResourceRecord(key, kind, held, patient, digest(wanted.named), meaning, (mark(resource),), labels=codes)
-    copy = replace(copy, pages=page_marks(page.url for page in pages), confidential=wanted.confidential)
-    if wanted.written:  # after the digest, as a new date alone is no reason to write again
-        resource["authoredOn" if kind == "CommunicationRequest" else "date"] = _instant(wanted.written)
+    meaning = digest(resource, plan.confidential)
+    copy = ResourceRecord(key, kind, held, patient, digest(plan.named), meaning, (mark(resource),), labels=codes)
+    copy = replace(copy, pages=page_marks(page.url for page in pages), confidential=plan.confidential)
+    if plan.written:  # after the digest, as a new date alone is no reason to write again
+        resource["authoredOn" if kind == "CommunicationRequest" else "date"] = _instant(plan.written)
     return PlannedResource(resource, copy)
 
 
@@ -109,24 +109,24 @@ def identifiers(key: str, document: DocumentId) -> list[Resource]:
     return [{"system": LINKS_SYSTEM, "value": key}, {"system": NOTE_SYSTEM, "value": note_key(document)}]
 
 
-def _request(wanted: DeliveryPlan, pages: tuple[Page, ...], held: bool) -> Resource:
+def _request(plan: DeliveryPlan, pages: tuple[Page, ...], held: bool) -> Resource:
     attachments = [{"contentType": "text/html", "language": p.language, "url": p.url, "title": p.title} for p in pages]
     fields = {
         "status": "draft" if held else "active",
-        "about": [_about(wanted)],
+        "about": [_about(plan)],
         "payload": [{"contentAttachment": attachment} for attachment in attachments],
     }
-    if wanted.subject and wanted.subject.encounter:
-        return fields | {"encounter": reference(wanted.subject.encounter)}
+    if plan.subject and plan.subject.encounter:
+        return fields | {"encounter": reference(plan.subject.encounter)}
     return fields
 
 
-def _document(wanted: DeliveryPlan, pages: tuple[Page, ...], held: bool, settings: DeliverySettings) -> Resource:
-    language = "es" if wanted.spanish else "en"
+def _document(plan: DeliveryPlan, pages: tuple[Page, ...], held: bool, settings: DeliverySettings) -> Resource:
+    language = "es" if plan.spanish else "en"
     text = handout(pages, language, settings.fhir_handout_type)
-    context = {"related": [_about(wanted)]}
-    if wanted.subject and wanted.subject.encounter:
-        context["encounter"] = [reference(wanted.subject.encounter)]
+    context = {"related": [_about(plan)]}
+    if plan.subject and plan.subject.encounter:
+        context["encounter"] = [reference(plan.subject.encounter)]
     return {
         "status": "current",
         # Some record systems file a `final` document as a signed note, so it is used only to tell released from held.
@@ -141,12 +141,12 @@ def attachment(text: str, content_type: str = "text/plain") -> Resource:
     return {"contentType": f"{content_type}; charset=utf-8", "data": b64encode(data).decode(), "hash": _hash(data)}
 
 
-def provenance(wanted: DeliveryPlan, one: PlannedResource, target: str) -> Resource:
+def provenance(plan: DeliveryPlan, one: PlannedResource, target: str) -> Resource:
     """Each resource has its own, and none names a topic, so that no Provenance tells what is held."""
-    assert wanted.versions
-    versions = wanted.versions
+    assert plan.versions
+    versions = plan.versions
     used = {"model": versions.model, "library": versions.library, "frequencies": versions.frequencies}
-    labels = _codings([RESTRICTED] if one.copy.held else wanted.note_labels)
+    labels = _codings([RESTRICTED] if one.copy.held else plan.note_labels)
     return {
         "resourceType": "Provenance",
         "meta": {"tag": _codings([OUTPUT_TAG])} | ({"security": labels} if labels else {}),
@@ -154,7 +154,7 @@ def provenance(wanted: DeliveryPlan, one: PlannedResource, target: str) -> Resou
         "recorded": _instant(datetime.now(UTC)),
         "agent": [{"type": _ASSEMBLER, "who": _version("software", versions.software)}],
         "entity": [
-            {"role": "source", "what": _about(wanted)},
+            {"role": "source", "what": _about(plan)},
             *({"role": "source", "what": _version(name, version)} for name, version in used.items()),
         ],
     }
@@ -188,9 +188,9 @@ def reference(identity: Identity) -> Resource:
     return {"identifier": {"value": identity.value, **assigner}}
 
 
-def _about(wanted: DeliveryPlan) -> Resource:
-    document = wanted.document
-    known = wanted.subject and wanted.subject.about
+def _about(plan: DeliveryPlan) -> Resource:
+    document = plan.document
+    known = plan.subject and plan.subject.about
     return reference(known or Identity(value=document.value, authority=document.namespace or document.source))
 
 

@@ -14,23 +14,23 @@ _ENDED = ("revoked", "superseded", "entered-in-error")
 _OUR_FIELDS = ("status", "statusReason", "docStatus", "payload", "content", "encounter", "authoredOn", "date")
 
 
-def ending(wanted: DeliveryPlan, kind: str, key: str, copy: ResourceRecord | None) -> Ending:
+def ending(plan: DeliveryPlan, kind: str, key: str, copy: ResourceRecord | None) -> Ending:
     """Why a resource that is no longer wanted goes. One in another patient's chart was never right."""
-    if wanted.retraction:
-        return wanted.retraction
-    if not wanted.subject:
-        moved = copy is not None and copy.named != digest(wanted.named)
+    if plan.retraction:
+        return plan.retraction
+    if not plan.subject:
+        moved = copy is not None and copy.named != digest(plan.named)
     elif copy:
-        moved = _chart(wanted, kind) != _chart(wanted, kind, copy)
+        moved = _chart(plan, kind) != _chart(plan, kind, copy)
     else:
-        moved = key not in _chart(wanted, kind)
+        moved = key not in _chart(plan, kind)
     return "cancelled" if moved else "unneeded"
 
 
-def _chart(wanted: DeliveryPlan, kind: str, copy: ResourceRecord | None = None) -> list[str]:
-    assert wanted.subject
-    patient = copy.patient if copy else wanted.subject.patient
-    return [links_key(wanted.document, patient, kind, held) for held in (False, True)]
+def _chart(plan: DeliveryPlan, kind: str, copy: ResourceRecord | None = None) -> list[str]:
+    assert plan.subject
+    patient = copy.patient if copy else plan.subject.patient
+    return [links_key(plan.document, patient, kind, held) for held in (False, True)]
 
 
 def untouched(resource: Resource, copy: ResourceRecord | None) -> bool:
@@ -46,16 +46,16 @@ def must_withdraw(resource: Resource, copy: ResourceRecord | None, why: Ending) 
     return resource.get("status") not in ("revoked", "superseded") and (why == "replaced" or untouched(resource, copy))
 
 
-def outdated(resource: Resource, copy: ResourceRecord | None, wanted: DeliveryPlan) -> bool:
+def outdated(resource: Resource, copy: ResourceRecord | None, plan: DeliveryPlan) -> bool:
     """Whether a clinician's version, which we leave alone, has a link of ours that the note no longer allows."""
     if resource.get("status") in _ENDED or untouched(resource, copy):
         return False
     shown = set(page_marks(part.get("contentAttachment", {}).get("url", "") for part in resource.get("payload", ())))
     if copy:  # a handout's text is not searched, so it is taken to have all that we wrote
         shown = set(copy.pages) if "content" in resource else shown.intersection(copy.pages)
-    if copy and wanted.confidential and not copy.confidential:
+    if copy and plan.confidential and not copy.confidential:
         return bool(shown)
-    return not shown.issubset(page_marks(wanted.unheld if copy and not copy.held else wanted.called_for))
+    return not shown.issubset(page_marks(plan.unheld if copy and not copy.held else plan.called_for))
 
 
 def withdrawn(resource: Resource, why: Ending) -> Resource:

@@ -22,6 +22,8 @@ REREADS = 2
 
 
 class FhirServer:
+    looks_up_patients = True
+
     def __init__(self, settings: Settings) -> None:
         self.server = FhirClient(settings)
         self._settings = settings
@@ -31,27 +33,26 @@ class FhirServer:
             note = replace(note, patient=remapped(note.patient, source_of(note, self._settings)))
         return find_subject(self.server, note, self._settings.fhir_encounters)
 
-    def reconcile(self, wanted: DeliveryPlan, written: DeliveryState, save: Save) -> DeliveryResult:
-        """Bring the chart to the wanted state. The caller holds the document's lock, and `save` stores at once."""
+    def write(self, plan: DeliveryPlan, state: DeliveryState, save: Save) -> DeliveryResult:
         settings = self._settings
-        desired = resources.desired(wanted, settings)
-        state = resources.state(wanted, desired, settings)
+        planned = resources.planned(plan, settings)
+        reached = resources.state_digest(plan, planned, settings)
         transactions = settings.fhir_writes == "transaction"
         # A withdrawal looks even when nothing is on record, in case the ledger was restored from a backup.
-        if state == written.digest or not (desired or written.copies or (wanted.retraction and transactions)):
-            return DeliveryResult(written)
-        journal = Journal(written, save, settings.fhir_settle_seconds)
-        writer = (Transactions if transactions else Creates)(self.server, settings, wanted, journal)
+        if reached == state.digest or not (planned or state.copies or (plan.retraction and transactions)):
+            return DeliveryResult(state)
+        journal = Journal(state, save, settings.fhir_settle_seconds)
+        writer = (Transactions if transactions else Creates)(self.server, settings, plan, journal)
         for rereads_left in reversed(range(REREADS + 1)):
             try:
-                writer.reach(desired)
+                writer.reach(planned)
                 break
             except Conflict:
                 if not rereads_left:
                     raise
-        after = journal.written(state, drafted=bool(wanted.held))
+        after = journal.written(reached, drafted=bool(plan.held))
         by_hand = tuple(dict.fromkeys(writer.by_hand))
-        return DeliveryResult(after, by_hand, int(after.drafted and not written.drafted), writer.changed)
+        return DeliveryResult(after, by_hand, int(after.drafted and not state.drafted), writer.changed)
 
     def check(self) -> str:
         """Try the login and each kind of request that delivery makes, writing nothing."""

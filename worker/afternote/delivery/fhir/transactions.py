@@ -12,23 +12,23 @@ from afternote.fhir.errors import Conflict, Forbidden, Refused
 
 
 class Transactions(Writer):
-    def reach(self, desired: list[PlannedResource]) -> None:
+    def reach(self, planned: list[PlannedResource]) -> None:
         found = self._observe()
-        kept = {one.copy.key: found[one.copy.key].pop(0) for one in desired if one.copy.key in found}
+        kept = {one.copy.key: found[one.copy.key].pop(0) for one in planned if one.copy.key in found}
         # Withdrawals go first and apart, so that no fault in a new resource leaves links in the wrong chart.
         for key, resources in found.items():
             for resource in resources:
                 self._withdraw(key, resource, duplicate=key in kept)
-        self._write(desired, kept)
+        self._write(planned, kept)
         for copy in list(self._journal.copies.values()):
-            if all(copy.key != one.copy.key for one in desired):
+            if all(copy.key != one.copy.key for one in planned):
                 self._close(copy, found.get(copy.key, []))
 
     def _observe(self) -> dict[str, list[Resource]]:
         """Our resources for the document, by key. Where a race made two, the one that a clinician changed is first."""
         copies = self._journal.copies
         found: dict[str, list[Resource]] = {}
-        note = {"system": NOTE_SYSTEM, "value": note_key(self._wanted.document)}
+        note = {"system": NOTE_SYSTEM, "value": note_key(self._plan.document)}
         for kind in {self._settings.fhir_resource, *(copy.kind for copy in copies.values())}:
             for resource in self._server.search(kind, {"identifier": token(**note)}):
                 identifiers = resource.get("identifier", ())
@@ -46,7 +46,7 @@ class Transactions(Writer):
 
     def _withdraw(self, key: str, resource: Resource, duplicate: bool) -> None:
         copy, kind = self._journal.copies.get(key), resource["resourceType"]
-        why = revisions.ending(self._wanted, kind, key, copy)
+        why = revisions.ending(self._plan, kind, key, copy)
         if duplicate and self._untouched(key, resource):
             why = "cancelled"
         if not revisions.must_withdraw(resource, copy, why):
@@ -63,8 +63,8 @@ class Transactions(Writer):
             self._observe()  # raises if it is our login that is refused
             self.by_hand.append(f"{kind}/{resource['id']}")
 
-    def _write(self, desired: list[PlannedResource], kept: dict[str, Resource]) -> None:
-        plans = [(one, *self._plan(one, kept.get(one.copy.key))) for one in desired]
+    def _write(self, planned: list[PlannedResource], kept: dict[str, Resource]) -> None:
+        plans = [(one, *self._entries_for(one, kept.get(one.copy.key))) for one in planned]
         self._journal.record(copy for _, copy, sent in plans if not sent)
         plans = [(one, copy, sent) for one, copy, sent in plans if sent]
         if not plans:
@@ -81,7 +81,7 @@ class Transactions(Writer):
             ours = one.copy if sent[0]["resource"]["resourceType"] == copy.kind else copy
             self._journal.record([replace(ours, id=copy.id or _id_of(answer, copy.kind))])
 
-    def _plan(self, one: PlannedResource, resource: Resource | None) -> tuple[ResourceRecord, list[Resource]]:
+    def _entries_for(self, one: PlannedResource, resource: Resource | None) -> tuple[ResourceRecord, list[Resource]]:
         """The record to keep while the entries are in flight, and the entries."""
         old = self._journal.copies.get(one.copy.key)
         earlier = old.marks if old else ()
@@ -120,7 +120,7 @@ class Transactions(Writer):
             return
         if copy.key not in self._withdrawn:
             self._wait_out_update(copy, found[0])
-        if revisions.ending(self._wanted, copy.kind, copy.key, copy) == "cancelled":
+        if revisions.ending(self._plan, copy.kind, copy.key, copy) == "cancelled":
             del self._journal.copies[copy.key]
         else:
             self._journal.record([replace(copy, id=found[0]["id"])])
@@ -129,7 +129,7 @@ class Transactions(Writer):
         return entries.put_by_id(resource, self._server.base, etag(resource))
 
     def _provenance(self, one: PlannedResource, target: str) -> list[Resource]:
-        return entries.provenance_entries(self._wanted, one, target, self._settings)
+        return entries.provenance_entries(self._plan, one, target, self._settings)
 
 
 def _id_of(answer: Resource, kind: str) -> str:

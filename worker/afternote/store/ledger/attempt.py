@@ -1,4 +1,7 @@
-"""The ledger's side of delivering one document: deciding what is wanted, and storing how it went."""
+"""The ledger's side of one attempt to deliver a document: reserving its pages, and recording how it went.
+
+`runtime.delivery.deliver` calls these in order. Each change takes effect only while the attempt still has its lock.
+"""
 
 import time
 import zlib
@@ -15,26 +18,29 @@ from afternote.store.history import HistoryEntry, append
 from afternote.store.ledger.documents import Ledger
 from afternote.store.ledger.repeats import ActivePages, pages_key
 from afternote.store.queues.claims import arrival_of
+from afternote.store.queues.outbox import add_bundle
 from afternote.store.removals import ask_removal
-from afternote.store.tally import Tally
 from afternote.store.transaction import DAY
+
+_DAMAGE = (msgspec.DecodeError, zlib.error)
 
 
 class DeliveryAttempt:
     """A document as it stood when it was locked. Later events may change its record, and they queue it again."""
 
     def __init__(self, ledger: Ledger, key: str, lease: str) -> None:
-        self._damaged = False
-        try:
-            document = ledger.document(key)
-        except (msgspec.DecodeError, zlib.error):
-            document, self._damaged = Document(ledger.record(key)), True
+        document, self._damaged = _readable(ledger, key)
         self.key = key
         self.record = document.record
         self.desired_state = document.desired_state if document.record.document else None
         if isinstance(self.desired_state, Event) and document.record.reach is PublishLevel.COUNTERS:
             self.desired_state = None
         self._lease = lease
+
+    @property
+    def text(self) -> Event | None:
+        """The signed text whose links the chart should show."""
+        return self.desired_state if isinstance(self.desired_state, Event) else None
 
     def plan(self, ledger: Ledger, subject: Subject | None) -> DeliveryPlan | None:
         """What the chart should hold, if anything is to change. Its pages are reserved at once."""
@@ -56,47 +62,47 @@ class DeliveryAttempt:
             )
         pages, day = ActivePages(ledger.transaction, patient, days), _day_of(desired_state)
         elsewhere = pages.from_other_notes(self.key, day, (link.page.url for link in desired_state.analysis.links))
-        wanted = plan_delivery(
+        plan = plan_delivery(
             desired_state.note, desired_state.analysis, subject, elsewhere, ledger.settings, review=review
         )
-        pages.update(self.key, day, wanted.active_urls, wanted.repeats)
-        return wanted
+        pages.update(self.key, day, plan.active_urls, plan.repeats)
+        return plan
 
     def save(self, ledger: Ledger, written: DeliveryState) -> None:
         ledger.store_record(self.key, replace(self._locked_record(ledger), written=written))
 
-    def keep(self, ledger: Ledger, tally: Tally, result: DeliveryResult) -> None:
+    def keep(self, ledger: Ledger, result: DeliveryResult) -> None:
         """Store what a write achieved."""
         assert self.record.document
         self.save(ledger, result.written)
-        tally.add("drafts", result.drafts)
+        ledger.tally.add("drafts", result.drafts)
+        if result.bundle:
+            add_bundle(ledger.transaction, result.bundle)
         for resource in result.by_hand:
             ask_removal(ledger.transaction, resource, self.record.document)
 
-    def finish(
-        self, ledger: Ledger, tally: Tally, wanted: DeliveryPlan | None, result: DeliveryResult | None
-    ) -> HistoryEntry | None:
+    def finish(self, ledger: Ledger, plan: DeliveryPlan | None, result: DeliveryResult | None) -> HistoryEntry | None:
         if result:
-            self.keep(ledger, tally, result)
+            self.keep(ledger, result)
         if self.record.failed:
             failures.forget(ledger.transaction, self.key)
         self._settle(ledger, failed=False)
         entry = self.record.undelivered
-        if wanted is None or result is None or not (entry or result.changed):
+        if plan is None or result is None or not (entry or result.changed):
             return None
-        outcome, reason = _outcome(wanted, result)
-        tally.add(outcome)
+        outcome, reason = _outcome(plan, result)
+        ledger.tally.add(outcome)
         if entry and not entry.startswith(keys.BACKFILL_ENTRY):
-            tally.latency(time.time() - arrival_of(entry)[0] / 1000)
-        return self._remember(ledger, outcome, reason)
+            ledger.tally.latency(time.time() - arrival_of(entry)[0] / 1000)
+        return self._add_to_history(ledger, outcome, reason)
 
-    def fail(self, ledger: Ledger, tally: Tally, cause: str) -> HistoryEntry:
+    def fail(self, ledger: Ledger, cause: str) -> HistoryEntry:
         # Its pages are not in the chart, so other notes should not go without them.
         self._keep_pages_under(ledger, "")
-        line = self._remember(ledger, "failed", cause)
+        line = self._add_to_history(ledger, "failed", cause)
         if self._settle(ledger, failed=True):
             failures.fail(ledger.transaction, self.key, "delivery", line)
-            tally.add("failed")
+            ledger.tally.add("failed")
         return line
 
     def postpone(self, ledger: Ledger, seconds: float, missing_since: int = 0) -> None:
@@ -105,6 +111,13 @@ class DeliveryAttempt:
             ledger.store_record(self.key, replace(record, missing_since=missing_since))
         ledger.enqueue(self.key, record, seconds)
         ledger.transaction.unlock_document(self.key)
+
+    def doubt(self, ledger: Ledger) -> None:
+        """After losing the lock: our write may have landed after the new holder's, so the chart is looked at again."""
+        record = ledger.record(self.key)
+        if record.document:
+            ledger.store_record(self.key, replace(record, written=replace(record.written, digest="")))
+            ledger.enqueue(self.key, record)
 
     def _settle(self, ledger: Ledger, *, failed: bool) -> bool:
         """Unlock the document, and say whether this delivery was of its latest change."""
@@ -126,9 +139,9 @@ class DeliveryAttempt:
 
     def _locked_record(self, ledger: Ledger) -> Record:
         ledger.transaction.require_field(keys.DELIVERING, self.key, self._lease)
-        return ledger.record(self.key)
+        return _readable_record(ledger, self.key)
 
-    def _remember(self, ledger: Ledger, outcome: str, reason: str) -> HistoryEntry:
+    def _add_to_history(self, ledger: Ledger, outcome: str, reason: str) -> HistoryEntry:
         document = self.record.document
         source, value = (document.source, document.value) if document else ("", "")
         line = HistoryEntry(self.record.undelivered, outcome, source, value, reason=reason)
@@ -136,13 +149,28 @@ class DeliveryAttempt:
         return line
 
 
-def _outcome(wanted: DeliveryPlan, result: DeliveryResult) -> tuple[str, str]:
+def _readable(ledger: Ledger, key: str) -> tuple[Document, bool]:
+    """As much of the document as can be read, and whether any of it is damaged."""
+    try:
+        return ledger.document(key), False
+    except _DAMAGE:
+        return Document(_readable_record(ledger, key)), True
+
+
+def _readable_record(ledger: Ledger, key: str) -> Record:
+    try:
+        return ledger.record(key)
+    except _DAMAGE:
+        return Record()
+
+
+def _outcome(plan: DeliveryPlan, result: DeliveryResult) -> tuple[str, str]:
     """The reason for a hold is left out, since it hints at a diagnosis."""
     by_hand = "; a resource must be removed by hand" if result.by_hand else ""
-    if wanted.active or wanted.held:
-        repeats = f", {len(wanted.repeats)} not repeated" if wanted.repeats else ""
-        return "delivered", f"{len(wanted.active)} active, {len(wanted.held)} held{repeats}{by_hand}"
-    return "withdrawn" if wanted.retraction else "skipped", wanted.reason + by_hand
+    if plan.active or plan.held:
+        repeats = f", {len(plan.repeats)} not repeated" if plan.repeats else ""
+        return "delivered", f"{len(plan.active)} active, {len(plan.held)} held{repeats}{by_hand}"
+    return "withdrawn" if plan.retraction else "skipped", plan.reason + by_hand
 
 
 def _day_of(text: Event) -> int:

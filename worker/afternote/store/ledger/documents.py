@@ -1,6 +1,7 @@
 """The ledger: each document's state, read and changed within a transaction."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -9,16 +10,20 @@ from afternote.lifecycle import Document, Event, PublishLevel, Record
 from afternote.notes import Identity
 from afternote.settings import Settings
 from afternote.store import keys
-from afternote.store.connection import redis_errors
+from afternote.store.connection import Redis, redis_errors
 from afternote.store.frequencies.counters import bucket_of
 from afternote.store.ledger.packing import pack, pack_record, unpack, unpack_record
-from afternote.store.transaction import DAY, Transaction
+from afternote.store.tally import Tally
+from afternote.store.transaction import DAY, Transaction, transact
+
+T = TypeVar("T")
 
 
 class Ledger:
     def __init__(self, transaction: Transaction, settings: Settings) -> None:
         self.transaction = transaction
         self.settings = settings
+        self.tally = Tally()
 
     def fetch(self, documents: Iterable[str]) -> None:
         self.transaction.fetch([prefix + key for key in documents for prefix in (keys.RECORD, keys.CONTENTS)])
@@ -83,6 +88,20 @@ class Ledger:
         if record.failed:
             return self.settings.failure_days + 1
         return None if record.undelivered else max(self.settings.history_days, self.settings.repeat_days)
+
+
+def change_ledger(
+    redis: Redis, settings: Settings, change: Callable[[Ledger], T], known: dict[str, bytes] | None = None
+) -> T:
+    """Run `change` as `transact` does, and store what it adds to the ledger's tally along with it."""
+
+    def run(transaction: Transaction) -> T:
+        ledger = Ledger(transaction, settings)
+        result = change(ledger)
+        ledger.tally.store(transaction)
+        return result
+
+    return transact(redis, run, known)
 
 
 def identifiers(patient: Identity | None) -> list[tuple[str, str]]:

@@ -19,7 +19,6 @@ from afternote.store.keys import document_key
 from afternote.store.ledger.documents import Ledger
 from afternote.store.queues.claims import InboxEntry
 from afternote.store.queues.inbox import Lane
-from afternote.store.tally import Tally
 from afternote.store.transaction import DAY, Transaction
 
 _SHADOW_RESULTS = 50_000
@@ -44,7 +43,7 @@ class Recording:
         self._settings = settings
         self._numbers = numbers
         self._ledger = Ledger(transaction, settings)
-        self._tally = Tally()
+        self._tally = self._ledger.tally
         self._before: dict[str, Document] = {}
         self._after: dict[str, Document] = {}
         self._sources: dict[str, int] = {}
