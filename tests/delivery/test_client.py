@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from afternote.delivery.fhir.server import FhirServer
 from afternote.errors import PermanentError, TransientError
 from afternote.fhir.client import FhirClient, token
-from afternote.fhir.transport import retry_after
+from afternote.http import retry_after
 from afternote.programs import install
 from afternote.settings import Settings
 from tests.delivery.support import ASTHMA, Courier, summary

@@ -1,4 +1,4 @@
-"""The two errors that adapters raise. Their text reaches logs and operators, so it never quotes patient data."""
+"""The errors that adapters raise. Their text reaches logs and operators, so it never quotes patient data."""
 
 
 class AfternoteError(Exception):
@@ -15,3 +15,7 @@ class TransientError(AfternoteError):
     def __init__(self, cause: str, retry_after: float | None = None) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
+
+
+class Unanswered(TransientError):
+    """The request may have taken effect, or may do so yet."""

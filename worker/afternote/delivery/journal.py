@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afternote.errors import AfternoteError
-from afternote.fhir.errors import NotYet, Unanswered
+from afternote.errors import AfternoteError, Unanswered
+from afternote.fhir.errors import NotYet
 from afternote.notes import Identity
 from afternote.settings.delivery import Kind
 

@@ -2,23 +2,21 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
 
-from afternote.errors import PermanentError, TransientError
+from afternote.errors import PermanentError
 from afternote.fhir.client import FHIR_JSON, FhirClient
+from afternote.http import with_retries
 
 KINDS = ("DocumentReference", "DiagnosticReport")
 POLL_SECONDS = 10
-TRIES = 6
-
-T = TypeVar("T")
+RETRY_WAITS = (1, 2, 4, 8, 16)
 
 
 class _File(msgspec.Struct):
@@ -42,7 +40,7 @@ def export(server: FhirClient, folder: Path, since: datetime | None, group: str 
     manifest = _finished(server, started.location)
     for number, file in enumerate((file for file in manifest.output if file.type in KINDS), 1):
         path = folder / f"{file.type}.{number:04}.ndjson"
-        _patiently(partial(_download, server, file.url, path, manifest.requires_access_token))
+        with_retries(partial(_download, server, file.url, path, manifest.requires_access_token), RETRY_WAITS)
         yield path
     if manifest.error:
         raise PermanentError("the FHIR server reports errors in the export, so some notes may be missing")
@@ -50,7 +48,7 @@ def export(server: FhirClient, folder: Path, since: datetime | None, group: str 
 
 def _finished(server: FhirClient, status_url: str) -> _Manifest:
     poll = partial(server.ask, status_url, {"Accept": "application/json"})
-    while (reply := _patiently(poll)).status == 202:
+    while (reply := with_retries(poll, RETRY_WAITS)).status == 202:
         time.sleep(POLL_SECONDS if reply.retry_after is None else max(reply.retry_after, 0.1))
     try:
         return msgspec.json.decode(reply.body, type=_Manifest)
@@ -66,12 +64,3 @@ def _download(server: FhirClient, url: str, path: Path, with_login: bool) -> Non
         part.replace(path)
     finally:
         part.unlink(missing_ok=True)
-
-
-def _patiently(step: Callable[[], T]) -> T:
-    for attempt in range(TRIES - 1):
-        try:
-            return step()
-        except TransientError as error:
-            time.sleep(2**attempt if error.retry_after is None else error.retry_after)
-    return step()

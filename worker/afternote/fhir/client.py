@@ -1,7 +1,7 @@
 """A thread-safe FHIR client that talks to the configured base and to nothing else."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 from urllib.parse import quote, unquote, urlencode, urljoin
 
@@ -9,17 +9,15 @@ import msgspec
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
-from afternote.errors import PermanentError, TransientError
-from afternote.fhir.errors import Unanswered
+from afternote.errors import PermanentError, TransientError, Unanswered
+from afternote.fhir.errors import failure
 from afternote.fhir.login import open_login
-from afternote.fhir.transport import MAX_REPLY_BYTES, HttpTransport, Reply, failure
+from afternote.http import MAX_REDIRECTS, MAX_REPLY_BYTES, REDIRECTS, HttpTransport, Reply, reply_of
 from afternote.settings.delivery import DeliverySettings
 
 Resource = dict[str, Any]
 
 FHIR_JSON = "application/fhir+json"
-MAX_REDIRECTS = 5
-_REDIRECTS = (301, 302, 303, 307, 308)
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -29,7 +27,9 @@ class FhirClient:
             raise PermanentError("fhir_url is not set")
         self.base = settings.fhir_url
         self._origin, self._path = _origin_and_path(self.base)
-        self._transport = HttpTransport(settings)
+        self._transport = HttpTransport(
+            "the FHIR server", settings.fhir_timeout_seconds, settings.fhir_ca_file, "fhir_ca_file"
+        )
         self._login = open_login(settings, self._transport)
 
     def is_own(self, url: str) -> bool:
@@ -48,7 +48,7 @@ class FhirClient:
     def read(self, reference: str) -> Resource:
         return _resource(self.fetch(reference))
 
-    def search(self, kind: str, parameters: Mapping[str, str]) -> Iterator[Resource]:
+    def search(self, kind: str, parameters: Mapping[str, str] | Sequence[tuple[str, str]]) -> Iterator[Resource]:
         """The matches of every page. Escape a value that came from a message with `token`."""
         url: str | None = f"{self.base}/{kind}?{urlencode(parameters, quote_via=quote)}"
         seen = set()
@@ -100,8 +100,11 @@ class FhirClient:
                 raise PermanentError("a bulk export's file is not behind TLS")
             login = self._login.header() if with_login and _origin_and_path(url)[0] == self._origin else ""
             headers = {"Accept": "application/fhir+ndjson"} | ({"Authorization": login} if login else {})
-            reply = self._transport.download(url, headers, into)
-            if reply.status not in _REDIRECTS:
+            with self._transport.stream(url, headers) as response:
+                if response.status == 200:
+                    into.writelines(response.stream(2**20, decode_content=True))
+                reply = reply_of(response)
+            if reply.status not in REDIRECTS:
                 _checked(reply, "a download")
                 return
             url = urljoin(url, reply.location)
@@ -122,7 +125,7 @@ class FhirClient:
         for _ in range(MAX_REDIRECTS + 1):
             # HAPI answers a repeated search from a cache for a minute, unless told not to.
             reply = self._send("GET", url, {"Accept": accept, "Cache-Control": "no-cache"}, None, limit)
-            if reply.status not in _REDIRECTS:
+            if reply.status not in REDIRECTS:
                 return reply
             url = self._own(urljoin(url, reply.location))
         raise PermanentError("the FHIR server redirects too many times")

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from afternote.errors import PermanentError, TransientError
-from afternote.fhir.transport import HttpTransport, Reply
+from afternote.http import HttpTransport, Reply
 from afternote.settings.delivery import DeliverySettings
 
 ASSERTION_SECONDS = 240  # SMART allows five minutes; the rest is for a clock that runs ahead

@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urljoin
 
-import httpx
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
+from afternote.http import Response
 from afternote.library.build import Built, Prepare, install
 from afternote.library.editions import SourceFile
 from afternote.library.progress import Progress, silent
@@ -18,7 +18,7 @@ from afternote.library.records import SITE, PageRecord, canonical, merge
 from afternote.library.sources import indexes
 from afternote.library.sources.files import Material, read_folder
 from afternote.library.sources.markup import parse_html
-from afternote.library.web import Downloader, NotFoundError, downloader
+from afternote.library.web import Downloader, NotFoundError
 from afternote.settings.library import LibrarySettings
 
 PAUSE_SECONDS = 0.25
@@ -28,8 +28,8 @@ _TOPICS_FILE = re.compile(r"mplus_topics_compressed_\d{4}-\d\d-\d\d\.zip$")
 def sync(settings: LibrarySettings, prepare: Prepare, progress: Progress = silent, *, fresh: bool = False) -> Built:
     """Replace NLM's part of the library. Lists of pages from earlier builds are kept, unless `fresh`."""
     try:
-        with TemporaryDirectory(prefix="afternote-sync-") as scratch, downloader(PAUSE_SECONDS) as web:
-            material = _download(web, settings, Path(scratch), progress)
+        with TemporaryDirectory(prefix="afternote-sync-") as scratch:
+            material = _download(Downloader(PAUSE_SECONDS), settings, Path(scratch), progress)
     except OSError as error:
         raise PermanentError(f"cannot store the downloads: {error}") from None
     return install(settings, material, prepare, progress, fresh=fresh)
@@ -73,15 +73,15 @@ def _save_mesh(web: Downloader, base: str, folder: Path, progress: Progress) -> 
 def _save(web: Downloader, url: str, folder: Path, progress: Progress) -> None:
     name = url.rpartition("/")[2]
 
-    def write(response: httpx.Response) -> None:
+    def write(response: Response) -> None:
         length = response.headers.get("Content-Length", "")
         size = int(length) if length.isdecimal() else None
-        # Some servers label a .gz file as gzip-encoded, which httpx would unpack.
+        # Some servers label a .gz file as gzip-encoded, which would have it unpacked.
         packed = name.endswith(".gz") and response.headers.get("Content-Encoding") == "gzip"
         with (folder / name).open("wb") as file:
-            for chunk in response.iter_raw() if packed else response.iter_bytes():
+            for chunk in response.stream(2**16, decode_content=not packed):
                 file.write(chunk)
-                progress(f"Downloading {name}", response.num_bytes_downloaded, size)
+                progress(f"Downloading {name}", response.tell(), size)
 
     web.get(url, write)
 

@@ -1,19 +1,21 @@
-"""Polite downloads of public files."""
+"""Polite downloads of public files, for `library sync` and `wikipedia`. They follow redirects and use `HTTPS_PROXY`."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
-
-import httpx
+from urllib.parse import urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from afternote import __version__
 from afternote.errors import PermanentError, TransientError
+from afternote.http import MAX_REDIRECTS, REDIRECTS, HttpTransport, Response, reply_of, with_retries
 
 T = TypeVar("T")
 
 ATTEMPTS = 4
 LONGEST_WAIT = 120
+_TIMEOUT_SECONDS = 60
 
 
 class NotFoundError(PermanentError):
@@ -23,58 +25,43 @@ class NotFoundError(PermanentError):
 class Downloader:
     """One request at a time, `pause` seconds apart, each tried again after a failure that may pass."""
 
-    def __init__(self, client: httpx.Client, pause: float) -> None:
-        self._client = client
+    def __init__(self, pause: float, contact: str = "") -> None:
         self._pause = pause
+        agent = f"Afternote/{__version__} ({contact or 'patient-education links'})"
+        self._headers = {"User-Agent": agent, "Accept-Encoding": "gzip"}
+        self._transports: dict[tuple[str, str], HttpTransport] = {}
 
     def text(self, url: str) -> str:
-        def read(response: httpx.Response) -> str:
-            response.read()
-            return response.text
+        return self.get(url, lambda response: response.read().decode(errors="replace"))
 
-        return self.get(url, read)
-
-    def get(self, url: str, read: Callable[[httpx.Response], T]) -> T:
+    def get(self, url: str, read: Callable[[Response], T]) -> T:
         """`read` takes the response as it streams, and may raise TransientError to have it fetched again."""
-        for attempt in range(1, ATTEMPTS):
-            try:
-                return self._once(url, read)
-            except TransientError as error:
-                wait = self._pause * 4**attempt if error.retry_after is None else error.retry_after
-                if wait > LONGEST_WAIT:
-                    raise
-                time.sleep(wait)
-        return self._once(url, read)
+        waits = (self._pause * 4**attempt for attempt in range(1, ATTEMPTS))
+        return with_retries(partial(self._once, url, read), waits, LONGEST_WAIT)
 
-    def _once(self, url: str, read: Callable[[httpx.Response], T]) -> T:
+    def _once(self, url: str, read: Callable[[Response], T]) -> T:
         time.sleep(self._pause)
-        try:
-            with self._client.stream("GET", url) as response:
-                _check(response, url)
-                return read(response)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects) as error:
-            raise PermanentError(f"cannot download {url}: {error}") from None
-        except httpx.HTTPError as error:
-            raise TransientError(f"cannot download {url}: {str(error) or type(error).__name__}") from None
+        for _ in range(MAX_REDIRECTS + 1):
+            with self._transport(url).stream(url, self._headers) as response:
+                if response.status not in REDIRECTS:
+                    _check(response, url)
+                    return read(response)
+                url = urljoin(url, reply_of(response).location)
+        raise PermanentError(f"cannot download {url}: it redirects too many times")
+
+    def _transport(self, url: str) -> HttpTransport:
+        origin = scheme, host = urlsplit(url)[:2]
+        if origin not in self._transports:
+            proxy = None if proxy_bypass(host) else getproxies().get(scheme)
+            self._transports[origin] = HttpTransport(host, _TIMEOUT_SECONDS, proxy=proxy)
+        return self._transports[origin]
 
 
-@contextmanager
-def downloader(pause: float, contact: str = "") -> Iterator[Downloader]:
-    agent = f"Afternote/{__version__} ({contact or 'patient-education links'}) httpx/{httpx.__version__}"
-    with httpx.Client(headers={"User-Agent": agent}, timeout=60, follow_redirects=True) as client:
-        yield Downloader(client, pause)
-
-
-def retry_after(response: httpx.Response) -> float | None:
-    seconds = response.headers.get("Retry-After", "")
-    return float(seconds) if seconds.isdecimal() else None
-
-
-def _check(response: httpx.Response, url: str) -> None:
-    cause = f"cannot download {url}: the server answered {response.status_code}"
-    if response.status_code in (408, 429) or response.is_server_error:
-        raise TransientError(cause, retry_after(response))
-    if response.status_code in (404, 410):
+def _check(response: Response, url: str) -> None:
+    cause = f"cannot download {url}: the server answered {response.status}"
+    if response.status in (408, 429) or response.status >= 500:
+        raise TransientError(cause, reply_of(response).retry_after)
+    if response.status in (404, 410):
         raise NotFoundError(cause)
-    if not response.is_success:
+    if response.status >= 300:
         raise PermanentError(cause)

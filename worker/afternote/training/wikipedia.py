@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, unquote, urljoin
+from urllib.parse import parse_qs, unquote, urlencode, urljoin
 
-import httpx
 import msgspec
 from lxml import etree
 
 from afternote.errors import PermanentError, TransientError
+from afternote.http import Response, reply_of
 from afternote.library.sources.markup import Element, parse_html
-from afternote.library.web import Downloader, NotFoundError, downloader, retry_after
+from afternote.library.web import Downloader, NotFoundError
 
 PAUSE_SECONDS = 0.5
 
@@ -65,11 +65,8 @@ def fetch_category(api_url: str, category: str, out: Path, limit: int, contact: 
     draft = out.with_name(out.name + ".part")
     count = 0
     try:
-        with (
-            downloader(PAUSE_SECONDS, contact) as web,
-            gzip.open(draft, "wb") if out.suffix == ".gz" else draft.open("wb") as file,
-        ):
-            wiki = _Wiki(web, api_url)
+        with gzip.open(draft, "wb") if out.suffix == ".gz" else draft.open("wb") as file:
+            wiki = _Wiki(Downloader(PAUSE_SECONDS, contact), api_url)
             for row in islice(filter(None, map(wiki.article, wiki.members(category))), limit):
                 file.write(msgspec.json.encode(row) + b"\n")
                 count += 1
@@ -130,10 +127,10 @@ class _Wiki:
 
     def _call(self, **parameters: Any) -> dict[str, Any]:
         # With `maxlag`, a wiki whose databases are behind tells us to come back later.
-        query = httpx.QueryParams({**parameters, "format": "json", "formatversion": 2, "maxlag": 5})
+        query = urlencode({**parameters, "format": "json", "formatversion": 2, "maxlag": 5})
         return self._web.get(f"{self._api_url}?{query}", self._reply)
 
-    def _reply(self, response: httpx.Response) -> dict[str, Any]:
+    def _reply(self, response: Response) -> dict[str, Any]:
         try:
             reply = msgspec.json.decode(response.read(), type=dict[str, Any])
         except ValueError:
@@ -143,7 +140,7 @@ class _Wiki:
         code = reply["error"]["code"]
         cause = f"{self._api_url} answered {code}: {reply['error'].get('info', '')}"
         if code in ("maxlag", "ratelimited"):
-            raise TransientError(cause, retry_after(response))
+            raise TransientError(cause, reply_of(response).retry_after)
         raise NotFoundError(cause) if code in ("nosuchpageid", "missingtitle") else PermanentError(cause)
 
 
