@@ -1,4 +1,8 @@
-"""Celery's Redis transport, made to work on a full Redis: draining it is the only way to make room."""
+"""Celery's Redis transport, made to work on a full Redis: draining it is the only way to make room.
+
+Kombu sends a task with a plain LPUSH, which a full Redis refuses, and has no public way to send it otherwise. So two
+private methods are overridden, pyproject.toml bounds Kombu's version, and tests/runtime/test_broker.py tests both.
+"""
 
 from typing import Any
 
