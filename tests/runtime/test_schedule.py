@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
+import pytest
 
 from afternote.library import sync
 from afternote.library.store import open_library
@@ -51,3 +52,14 @@ def test_old_history_and_failures_go_and_recent_ones_stay(redis_client):
     [dropped] = trace(redis_client, Settings(), "1-0")
     assert (dropped.line.outcome, dropped.line.reason) == ("skipped", "nobody replayed it within failure_days")
     assert redis_client.hkeys(keys.FAILURES) == redis_client.hkeys(keys.FAILED_BODIES) == [b"89"]
+
+
+def test_failures_expire_although_the_recount_fails(redis_client):
+    failure = failures.Failure("old", "analysis", "cause", datetime.now(UTC) - timedelta(91), "1-0")
+    redis_client.hset(keys.FAILURES, failure.id, msgspec.msgpack.encode(failure))
+    redis_client.hset(keys.FAILED_BODIES, failure.id, b"text")
+    redis_client.hset(keys.COUNTED + "0", "damaged", b"\xc1")
+    redis_client.set(keys.FIRST_START, int(time.time()) - 2 * DAY)
+    with pytest.raises(msgspec.DecodeError):
+        keep_schedule(redis_client, Settings())
+    assert not redis_client.exists(keys.FAILURES, keys.FAILED_BODIES)

@@ -132,6 +132,18 @@ def test_an_empty_payload_finds_each_changed_note_once(redis_client, fhir, ping)
     asyncio.run(scenario())
 
 
+def test_a_search_keeps_each_value_of_a_repeated_parameter(redis_client, fhir):
+    for id, codes in (("both", "ab"), ("one", "b")):
+        fhir.put(json.loads(document_reference(id=id, meta=None, category=[{"coding": [{"code": c}]} for c in codes])))
+
+    async def scenario():
+        async with hook(fhir_url=fhir.url, hook_poll_searches=["DocumentReference?category=a&category=b"]) as client:
+            await client.post("/hook", headers=LOGIN)
+            return await arrival(redis_client, 1)
+
+    assert asyncio.run(scenario()) == ["both"]
+
+
 def test_a_search_that_is_owed_outlasts_an_outage_and_a_restart(redis_client, fhir):
     fhir.put(json.loads(document_reference(meta=None)))
     fhir.down()

@@ -154,7 +154,8 @@ class AnalysisStage:
         try:
             with self._time_limit():
                 analyses = (each.analysis for each in self._linker.explain_all(list(map(Case.of, notes)), snapshot))
-        except Exception:
+        except Exception as error:
+            log.warning("a group of notes could not be linked together, so each goes alone", exc_info=error)
             return []
         return [
             AnalysedEntry(entry, [(event, next(analyses) if _is_analysed(event) else None) for event in events])

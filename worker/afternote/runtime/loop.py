@@ -1,4 +1,4 @@
-"""What a task needs from the worker that runs it: when to stop, and somewhere to show that it is getting on."""
+"""The loop of one Celery task. It reports liveness to the supervisor, and ends on shutdown or after two idle seconds."""
 
 import time
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _IDLE_SECONDS = 2
 
 
 class Liveness:
-    """Shared between a worker and all that it forks. It takes no lock, since any of them may be killed."""
+    """When a stage last showed signs of life. Forked processes share it with no lock, since any may be killed."""
 
     def __init__(self) -> None:
         self._last = RawValue("d", time.monotonic())

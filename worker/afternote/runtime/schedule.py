@@ -43,6 +43,9 @@ def refresh_is_due(redis: Redis, settings: Settings, now: datetime) -> bool:
 
 
 def _nightly(redis: Redis, settings: Settings) -> None:
+    # Failures hold note text, so they expire first, whether or not the recount works.
+    if expired := expire_failures(redis, settings):
+        log.warning("dropped failures that nobody replayed", count=expired, days=settings.failure_days)
     try:
         report = refresh(redis, settings, unless_since=latest_night(settings, datetime.now(UTC)))
     except AlreadyRunning:
@@ -56,8 +59,6 @@ def _nightly(redis: Redis, settings: Settings) -> None:
         drift_documents=report.drift_documents,
         drift_attributes=report.drift_attributes,
     )
-    if expired := expire_failures(redis, settings):
-        log.warning("dropped failures that nobody replayed", count=expired, days=settings.failure_days)
     compact_disk(redis)
 
 

@@ -1,4 +1,4 @@
-"""`afternote worker`: it forks Celery's workers and beat, wakes them when notes wait, and restarts any that stall."""
+"""The process behind `afternote worker`. It forks Celery's workers and beat, wakes them, and restarts any that stall."""
 
 import gc
 import os

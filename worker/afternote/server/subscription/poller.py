@@ -97,7 +97,7 @@ class Poller:
         started = datetime.now(UTC)
         since = cursor - timedelta(seconds=self._settings.hook_poll_overlap_seconds)
         kind, _, criteria = search.partition("?")
-        parameters = dict(parse_qsl(criteria)) | {"_lastUpdated": f"ge{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"}
+        parameters = [*parse_qsl(criteria), ("_lastUpdated", f"ge{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}")]
         matches = self._server.search(kind, parameters)
         known, found = self._stored.get(search, set()), set()
         while batch := await asyncio.to_thread(lambda: list(islice(matches, _BATCH))):
