@@ -7,7 +7,7 @@ from kombu.exceptions import OperationalError
 def round_trip_on_a_full_redis(url, transport):
     redis.Redis.from_url(url).config_set("maxmemory", 1)
     with Connection(url, transport=transport) as connection, connection.SimpleQueue("tasks") as queue:
-        queue.put("wake")
+        connection.Producer().publish("wake", routing_key="tasks")  # straight to the queue, as Celery sends
         return queue.get(timeout=10).payload
 
 

@@ -61,6 +61,9 @@ def test_unreadable_entries_are_kept_with_their_cause_and_the_batch_goes_on(site
     assert (causes.pop(NO_BODY), causes.pop("internal error (ValueError)"), list(causes.values())) == (1, 1, [1])
     assert sorted(written(site, "mixed")) == ["mixed1", "mixed3"]
     assert RAISE not in site.log.read_text()
+    assert [line["error"] for line in site.log_lines() if "linked together" in line["event"]] == [
+        "internal error (ValueError)"
+    ]
     assert failures.replay(site.redis, site.settings) == 3
     site.settle()
     assert site.status().failed == 3

@@ -47,7 +47,7 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 class HttpTransport:
-    """Threads may share one. `peer` names the other side in errors, and `ca_setting` the setting that gave `ca_file`."""
+    """Threads may share one. Errors name the `peer`, and `ca_setting` as the setting that gave `ca_file`."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The loop of one Celery task. It reports liveness to the supervisor, and ends on shutdown or after two idle seconds."""
+"""The loop of one Celery task. It reports liveness to the supervisor, and ends on shutdown or when idle."""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The process behind `afternote worker`. It forks Celery's workers and beat, wakes them, and restarts any that stall."""
+"""`afternote worker`: it forks Celery's workers and beat, wakes them, and restarts any that stall."""
 
 import gc
 import os
