@@ -32,14 +32,14 @@ def test_traps_are_avoided(full, shared):
     assert figures(full, read_notes([shared / "data/notes/traps.jsonl"]))["clean"] >= 0.95
 
 
-def test_links_stay_within_a_refits_noise_of_the_documented_figures(full, linker, dev):
-    found = figures(full, dev)
-    assert found["nDCG"] >= 0.84
+@pytest.mark.parametrize("library", ["full", "linker"], ids=["full library", "built-in library"])
+def test_links_stay_within_a_refits_noise_of_the_documented_figures(library, request, dev):
+    found = figures(request.getfixturevalue(library), dev)
+    assert found["nDCG"] >= 0.847
     assert found["precision"] >= 0.865
     assert found["central"] >= 0.83
     assert found["first"] >= 0.88
     assert found["misleading"] <= 0.015
-    assert figures(linker, dev)["nDCG"] >= 0.78
 
 
 def test_our_figures_are_the_reference_scorers(full, dev, shared, tmp_path):

@@ -1,4 +1,4 @@
-"""What each part adds: the product's figures without it."""
+"""The ablation study of `afternote evaluate`: the figures without each rule, and without each group of features."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -62,14 +62,14 @@ def study_ablation(
 ) -> Table:
     """Refits the ranker without each group of its features."""
     examples = [trainer.example(note) for note in training]
-    evidence, described = trainer.cross_fit(examples, unlabelled, articles)
+    evidence, featured = trainer.cross_fit(examples, unlabelled, articles)
     groups = dict.fromkeys(name.split(":")[0] for name in FEATURES + RELATIVE_FEATURES)
     runs = {"all parts": (), **{f"without {group}": (group,) for group in groups}}
     runs |= {f"{group} alone": tuple(groups.keys() - {group}) for group in ("crf", "df")}
     rows = {}
     for name, without in runs.items():
         trainer.report(f"Fitting the ranker: {name}")
-        model = trainer.assemble(evidence, described, without)
+        model = trainer.assemble(evidence, featured, without)
         rows[name] = figures(Linker(linker.settings, linker.library, model, name), notes)
         if not without:
             rows |= _without_rules(linker.settings, linker.library, model, notes)

@@ -50,8 +50,8 @@ def graded_attributes(labels: LabelledNote, parser: Parser) -> dict[str, tuple[i
             (g for g, span in spans.items() if not span.isdisjoint(range(finding.start, finding.end))), default=0
         )
         for attribute in attributes_of(finding, note.keys):
-            disowned = attribute.endswith(("certainty=denied", "experiencer=family"))
-            grades[attribute] = max(grades.get(attribute, 0), 0 if disowned else grade)
+            not_the_patients = attribute.endswith(("certainty=denied", "experiencer=family"))
+            grades[attribute] = max(grades.get(attribute, 0), 0 if not_the_patients else grade)
     return {attribute: (grades[attribute], count) for attribute, count in term_frequencies(note).items()}
 
 
@@ -124,9 +124,9 @@ def _rates(counts: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _mean_a_prime(sensitivity: Floats, specificity: Floats) -> Floats:
     """Over the thresholds that pass some attributes and stop others; at the rest A' says nothing."""
-    telling = (sensitivity + 1 - specificity > 0) & (specificity + 1 - sensitivity > 0)
-    total = (a_prime(sensitivity, specificity) * telling).sum(axis=-1)
-    return np.where(telling.any(axis=-1), total / np.maximum(telling.sum(axis=-1), 1), 0.5)
+    informative = (sensitivity + 1 - specificity > 0) & (specificity + 1 - sensitivity > 0)
+    total = (a_prime(sensitivity, specificity) * informative).sum(axis=-1)
+    return np.where(informative.any(axis=-1), total / np.maximum(informative.sum(axis=-1), 1), 0.5)
 
 
 def _area(sensitivity: Floats, specificity: Floats) -> float:

@@ -1,4 +1,4 @@
-"""The product's own figures: as it stands, by query strategy, and at a skewed site."""
+"""The studies of the links themselves: with the defaults, by query strategy, and at a site of one specialty."""
 
 from collections.abc import Sequence
 from statistics import fmean

@@ -1,4 +1,4 @@
-"""Tables and plots of an evaluation."""
+"""The tables and plots that the studies write."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The product's own figures, over the first five links of each note. Each need earns credit once."""
+"""Scores links against labels, for the studies and tests. A note's first five count, and each need counts once."""
 
 from collections import Counter
 from collections.abc import Sequence

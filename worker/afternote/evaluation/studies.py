@@ -1,4 +1,4 @@
-"""Runs the studies on one set of notes, and writes their tables and plots."""
+"""Runs the studies of `afternote evaluate` on one set of notes, and writes their report."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path

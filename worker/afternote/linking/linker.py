@@ -1,4 +1,7 @@
-"""The pure core: a note, a library and statistics in; ranked links with their evidence out."""
+"""Turns notes into ranked links. The worker's analysis stage, the commands and the evaluation all call `Linker`.
+
+It reads no Redis, and the same text, library, model and counts always give the same links.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -63,7 +66,7 @@ class Linker:
         self.parser = Parser(self.lexicon, frozenset(model.real_words))
         self._pages = PageFinder(library, self.lexicon)
         self._builder = LinkBuilder(self.lexicon, self.parser.tokenizer)
-        self._describer = FeatureExtractor(model.evidence)
+        self._features = FeatureExtractor(model.evidence)
         self._ranker = Ranker(model.networks, model.evidence.vectors)
 
     @classmethod
@@ -97,7 +100,7 @@ class Linker:
             links = self._links_by_concept(notes, candidates, snapshot)
             queries = [[candidate.query for candidate in some if candidate.query] for some in candidates]
         else:
-            queries = [queries_for(self.settings.strategy, n, self._describer.tagger.key_words(n)) for n in notes]
+            queries = [queries_for(self.settings.strategy, n, self._features.tagger.key_words(n)) for n in notes]
             links = list(map(self._links_by_search, queries))
         analyses = map(_analysis, stated, candidates, links, repeat(self.versions(snapshot)))
         return list(map(Explanation, analyses, notes, candidates, queries))
@@ -107,7 +110,7 @@ class Linker:
     ) -> list[list[Link]]:
         eligible = [self._pages.eligible(some, note.patient) for note, some in zip(notes, candidates, strict=True)]
         frequencies = Frequencies(self.model.evidence.frequencies, site)
-        self._ranker.score(eligible, self._describer.describe(notes, eligible, frequencies))
+        self._ranker.score(eligible, self._features.describe(notes, eligible, frequencies))
         return [
             [self._builder.link(one, note) for one in choose(some)] for note, some in zip(notes, eligible, strict=True)
         ]

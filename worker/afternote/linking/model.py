@@ -1,4 +1,7 @@
-"""The fitted model. It is stored as gzipped JSON, so loading one runs no code."""
+"""The fitted model's file: `afternote train` writes it, and `Linker` loads it.
+
+It is gzipped JSON, so loading one runs no code. The field names are stored, and so cannot change.
+"""
 
 import gzip
 import hashlib

@@ -1,4 +1,4 @@
-"""Runs a fitted network."""
+"""Runs one of the ranker's fitted networks in NumPy, so that linking never imports scikit-learn."""
 
 from collections.abc import Sequence
 

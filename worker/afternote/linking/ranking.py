@@ -1,4 +1,7 @@
-"""Scores the candidates, and chooses among them: one page a need, and only pages that probably serve one."""
+"""Scores a note's candidates and chooses its links, for `Linker`.
+
+At most one page is chosen for a need, and every candidate that is passed over is marked with the reason.
+"""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -13,7 +16,6 @@ from afternote.linking.model import Network, Vectors
 from afternote.linking.network import Predictor
 
 MOST_LINKS = 5
-MOST_COMPARED = 300
 
 # These were chosen by cross-validation on the training notes. The lists are by how many links a note has already:
 # nearly every note has a main subject, so its best candidate gets the most trust.
@@ -29,20 +31,12 @@ class Ranker:
     def __init__(self, networks: tuple[Network, Network], vectors: Vectors) -> None:
         self._first = Predictor(networks[0], FEATURES)
         self._second = Predictor(networks[1], FEATURES + RELATIVE_FEATURES)
-        self._standing = RelativeFeatures(vectors)
+        self._relative = RelativeFeatures(vectors)
 
     def score(self, eligible: Sequence[list[Candidate]], own: Matrix) -> None:
         """`own` has a row for each candidate of each note."""
-        first = self._first(own)
-        standing = np.empty((len(own), len(RELATIVE_FEATURES)), np.float32)
-        start = 0
-        for of_note in eligible:
-            # Each is compared with each, so a huge note is taken in parts.
-            for offset in range(0, len(of_note), MOST_COMPARED):
-                part = of_note[offset : offset + MOST_COMPARED]
-                rows = slice(start, start := start + len(part))
-                standing[rows] = self._standing.describe(part, own[rows], first[rows])
-        final = self._second(np.concatenate((own, standing), axis=1))
+        relative = self._relative.describe(eligible, own, self._first(own))
+        final = self._second(np.concatenate((own, relative), axis=1))
         candidates = chain.from_iterable(eligible)
         for candidate, (relevant, central, risk) in zip(candidates, final.tolist(), strict=True):
             candidate.relevance, candidate.central, candidate.risk = relevant, min(central, relevant), risk

@@ -1,4 +1,4 @@
-"""The papers' ways to query for a whole note at once."""
+"""The first paper's ways to search the library with a whole note. `Linker` uses them if `strategy` names one."""
 
 from collections.abc import Sequence
 

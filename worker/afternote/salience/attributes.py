@@ -1,4 +1,4 @@
-"""Flattens findings into attributes: each finding alone, and with each of its modifiers."""
+"""Flattens findings into attributes, such as `asthma` and `asthma|degree=severe`, for the counters to count."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Document frequencies, and the weights that follow from them."""
+"""Document frequencies of attributes, and their IDF for the ranker. The store publishes a site's as a `Snapshot`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

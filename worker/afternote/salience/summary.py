@@ -1,4 +1,4 @@
-"""The distribution of document frequencies, for an operator to read."""
+"""The distribution of document frequencies, which `afternote stats show` prints."""
 
 from statistics import fmean, pstdev
 

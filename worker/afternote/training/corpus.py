@@ -1,4 +1,4 @@
-"""Labelled notes: their format, and reading them."""
+"""Reads the labelled notes that `afternote train` and `evaluate` take. A bad line is reported with its number."""
 
 import gzip
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Fits the parts whose scores the ranker weighs: the wording model, concept vectors and priors."""
+"""Fits the parts whose scores are ranker features, for `Trainer`: context words, concept vectors and priors."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -22,7 +22,7 @@ from afternote.links import SemanticType
 from afternote.training.corpus import LabelledNote
 from afternote.training.public_words import LEAST_NOTES
 
-WORDING_PENALTY = 0.05  # scikit-learn's C
+CONTEXT_PENALTY = 0.05  # scikit-learn's C
 PRIOR_STRENGTH = 3
 MISLEADING_WEIGHT = 4.0
 
@@ -38,7 +38,7 @@ class TrainingExample(Struct, frozen=True):
     grades: list[int]
 
 
-def fit_wording(examples: Sequence[TrainingExample], words: list[str]) -> WordWeights:
+def fit_context_words(examples: Sequence[TrainingExample], words: list[str]) -> WordWeights:
     """A logistic model of the findings that no cue ruled out. A word has a general weight, and one for each type."""
     reader = ContextWordModel(WordWeights(words, b""))
     live = [[finding for candidate in one.candidates for finding in candidate.live] for one in examples]
@@ -54,12 +54,12 @@ def fit_wording(examples: Sequence[TrainingExample], words: list[str]) -> WordWe
         csr_matrix(((word > 0).ravel() * 1.0, (rows.ravel(), columns.ravel())), (len(cells), size))
         for columns, size in ((cells, np.prod(shape)), (word * SLOTS + slot, shape[0] * SLOTS))
     )
-    model = LogisticRegression(C=WORDING_PENALTY, max_iter=300, tol=3e-4)
+    model = LogisticRegression(C=CONTEXT_PENALTY, max_iter=300, tol=3e-4)
     model.fit(hstack([by_type, general]), pitfalls, np.where(pitfalls, MISLEADING_WEIGHT, 1) * mentions**-0.5)
     own, shared = np.split(model.coef_[0], [np.prod(shape)])
     weights = (own.reshape(shape) + shared.reshape(-1, 1, SLOTS))[1:].round(2)
-    telling = np.flatnonzero(abs(weights).max(axis=(1, 2)) >= 0.05)
-    return WordWeights([words[number] for number in telling], weights[telling].astype("<f2").tobytes())
+    kept = np.flatnonzero(abs(weights).max(axis=(1, 2)) >= 0.05)
+    return WordWeights([words[number] for number in kept], weights[kept].astype("<f2").tobytes())
 
 
 def fit_vectors(documents: Sequence[Collection[str]]) -> Vectors:

@@ -1,4 +1,4 @@
-"""Fits the ranker's two networks. The second is the mean of several, folded into one."""
+"""Fits the ranker's two networks, for `Trainer`. The second is the mean of several, stored as one."""
 
 from collections.abc import Collection, Sequence
 
@@ -18,24 +18,24 @@ BATCH = 256
 FEWEST_STEPS_A_PASS = 20  # scikit-learn's checks before each pass take as long as several steps
 
 
-class Described(Struct, frozen=True):
+class FeaturedExample(Struct, frozen=True):
     """An example with its features, from evidence that was fitted without it."""
 
     example: TrainingExample
     own: Matrix
-    standing: RelativeFeatures
+    relative: RelativeFeatures
 
 
-def fit_ranker(described: Sequence[Described], without: Collection[str] = ()) -> tuple[Network, Network]:
-    described = [one for one in described if one.example.candidates]
-    grades = np.array([grade for one in described for grade in one.example.grades])
-    own = np.vstack([one.own for one in described])
+def fit_ranker(featured: Sequence[FeaturedExample], without: Collection[str] = ()) -> tuple[Network, Network]:
+    featured = [one for one in featured if one.example.candidates]
+    grades = np.array([grade for one in featured for grade in one.example.grades])
+    own = np.vstack([one.own for one in featured])
     first = fit_network(FEATURES, own, grades, 1, without)
     predict = Predictor(first, FEATURES)
-    standing = np.vstack(
-        [one.standing.describe(one.example.candidates, one.own, predict(one.own)) for one in described]
+    relative = np.vstack(
+        [one.relative.describe([one.example.candidates], one.own, predict(one.own)) for one in featured]
     )
-    return first, fit_network(FEATURES + RELATIVE_FEATURES, np.hstack([own, standing]), grades, MEMBERS, without)
+    return first, fit_network(FEATURES + RELATIVE_FEATURES, np.hstack([own, relative]), grades, MEMBERS, without)
 
 
 def fit_network(

@@ -1,4 +1,4 @@
-"""The words that a model may store. They come from public text, so a name or number in a site's notes never is."""
+"""The words that a model may store. They come from public text, which keeps a site's names and numbers out of it."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Sentences with a key-concept label on each token, from labelled notes or from Wikipedia's links."""
+"""The key-concept CRF's training sentences, labelled from notes' phrases or from Wikipedia's links."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate

@@ -1,4 +1,7 @@
-"""Fits a whole model. The ranker learns from scores that each part gave to notes it was not fitted on."""
+"""Fits a whole model, for `afternote train` and the ablation.
+
+The ranker learns from scores that each part gave to notes it was not fitted on, as it will meet them in use.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -20,8 +23,8 @@ from afternote.salience.attributes import term_frequencies
 from afternote.salience.frequencies import ALL_NOTES, Frequencies, Snapshot, count
 from afternote.training.adaptation import Regime, fit_crf
 from afternote.training.corpus import LabelledNote
-from afternote.training.evidence import TrainingExample, fit_priors, fit_vectors, fit_wording
-from afternote.training.network import Described, fit_ranker
+from afternote.training.evidence import TrainingExample, fit_context_words, fit_priors, fit_vectors
+from afternote.training.network import FeaturedExample, fit_ranker
 from afternote.training.public_words import PublicWords, public_words
 from afternote.training.tagging import Instance, article_instances, note_instances, paper_articles, title_phrases
 from afternote.training.wikipedia import Article
@@ -56,9 +59,9 @@ def train_model(
     used = paper_articles(articles, recipe.articles) if recipe.regime != "baseline" else []
     unlabelled = [note for note in notes if not note.is_labelled]
     source = trainer.source(used, recipe.spread_links)
-    evidence, described = trainer.cross_fit(examples, unlabelled, articles, recipe.regime, source)
+    evidence, featured = trainer.cross_fit(examples, unlabelled, articles, recipe.regime, source)
     report("Fitting the ranker")
-    return trainer.assemble(evidence, described)
+    return trainer.assemble(evidence, featured)
 
 
 class Trainer:
@@ -91,8 +94,8 @@ class Trainer:
         articles: Sequence[Article] = (),
         regime: Regime = "baseline",
         source: Sequence[Instance] = (),
-    ) -> tuple[Evidence, list[Described]]:
-        """The evidence from all examples, and each example described by the evidence from the other folds."""
+    ) -> tuple[Evidence, list[FeaturedExample]]:
+        """The evidence from all examples, and each example with its features from the evidence of the other folds."""
         _check(examples)
         tagged = [self.instances(example) for example in examples]
         parsed = [*(example.note for example in examples), *(self.parser.parse(note.text) for note in unlabelled)]
@@ -106,27 +109,27 @@ class Trainer:
             crf = fit_crf(regime, [instance for note in _except(tagged, left_out) for instance in note], source)
             return Evidence(
                 self._words.screen(crf.weights(), usable),
-                fit_wording(some, usable),
+                fit_context_words(some, usable),
                 fit_priors(some),
                 _trimmed(count(_except(counted, left_out), "shipped")),
                 fit_vectors(_except(concepts, left_out)),
             )
 
-        described = {}
+        featured = {}
         for fold in range(FOLDS):
             self.report(f"Fitting the CRF and the other evidence, fold {fold + 1} of {FOLDS}")
             evidence = evidence_without(rows := range(fold, len(examples), FOLDS))
-            describer, standing = FeatureExtractor(evidence), RelativeFeatures(evidence.vectors)
+            extractor, relative = FeatureExtractor(evidence), RelativeFeatures(evidence.vectors)
             for row in rows:
                 example = examples[row]
-                own = describer.describe([example.note], [example.candidates], Frequencies(evidence.frequencies))
-                described[row] = Described(example, own, standing)
+                own = extractor.describe([example.note], [example.candidates], Frequencies(evidence.frequencies))
+                featured[row] = FeaturedExample(example, own, relative)
         self.report("Fitting them on all the notes")
-        return evidence_without(range(0)), [described[row] for row in range(len(examples))]
+        return evidence_without(range(0)), [featured[row] for row in range(len(examples))]
 
-    def assemble(self, evidence: Evidence, described: Sequence[Described], without: Sequence[str] = ()) -> Model:
-        about = f"{len(described)} labelled notes"
-        return Model(FORMAT, evidence, fit_ranker(described, without), self._words.lookalikes, about)
+    def assemble(self, evidence: Evidence, featured: Sequence[FeaturedExample], without: Sequence[str] = ()) -> Model:
+        about = f"{len(featured)} labelled notes"
+        return Model(FORMAT, evidence, fit_ranker(featured, without), self._words.lookalikes, about)
 
     def _summaries(self) -> list[str]:
         return [f"{entry.title}. {entry.summary}" for entry in self._library.entries() if entry.summary]

@@ -1,4 +1,4 @@
-"""A linear model of the words around a finding: how much they sound like a pitfall that no cue has caught."""
+"""A linear model of the words around a finding. Its score, a ranker feature, is high where a link would mislead."""
 
 from collections.abc import Sequence
 from itertools import repeat
@@ -63,6 +63,5 @@ class ContextWordModel:
         numbers = np.fromiter(map(self._number.get, words, repeat(0)), np.intp, len(words))
         return np.asarray((numbers.take(places, mode="clip") * inside * len(TYPES) + bounds[:, 4:]) * SLOTS + SLOT)
 
-    def score(self, keys: Sequence[list[str]], findings: Sequence[list[Finding]]) -> list[float]:
-        scores: list[float] = self._values.take(self.cells(keys, findings)).sum(axis=1).tolist()
-        return scores
+    def score(self, keys: Sequence[list[str]], findings: Sequence[list[Finding]]) -> NDArray[np.float64]:
+        return np.asarray(self._values.take(self.cells(keys, findings)).sum(axis=1), np.float64)

@@ -1,230 +1,113 @@
-"""Describes each candidate by its own findings, as a row of numbers for the ranker."""
+"""The ranker's features of each candidate by itself, as a matrix for a whole batch of notes.
 
-from collections.abc import Iterator, Sequence
-from math import log
+`Linker` and the trainer both call `FeatureExtractor`, so a model is run on the features that it was fitted on. A model
+stores its weights by feature name. The part of a name before the colon is its group in the ablation.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from afternote.language.crf import Tagger
-from afternote.language.findings import EXCLUDING, OPEN_QUESTION, PROBLEMS, Finding, ParsedNote
-from afternote.language.lexicon import Origin
-from afternote.language.sections import NO_SECTION, SECTIONS
-from afternote.library.records import SITE
+from afternote.language.findings import ParsedNote
 from afternote.linking.candidates import Candidate
 from afternote.linking.features.context_words import ContextWordModel
+from afternote.linking.features.flags import FLAGS, flag_matrix
+from afternote.linking.features.mentions import Column, Mentions, column, columns
 from afternote.linking.model import Evidence
 from afternote.links import SemanticType
-from afternote.salience.frequencies import Frequencies, tf_idf
+from afternote.salience.frequencies import Frequencies
 
 Matrix = NDArray[np.float32]
 
 HIGHEST_IDF = 7.0  # a large site's rarest concepts lie far beyond any that the ranker was fitted on
-
-_MODIFIERS = (
-    *("possible", "probable", "conditional", "affirmed", "unchanged", "history", "resolved", "new", "started"),
-    *("changed", "continued", "ordered", "done", "presenting", "cause", "as-needed", "degree", "course", "region"),
-    *("duration", "route", "location", "result", "treated"),
-)
-_VALUES = ("slight", "marked", "active", "settled", "recent", "injection", "oral")
-_ACTIONS = frozenset(("started", "changed", "ordered"))
-_SECTIONS = [section.name for section in (NO_SECTION, *SECTIONS)]
-_DECISIVE = frozenset(("diagnosis", "assessment", "plan", "procedure", "prescriptions", "course"))
-_DOUBTFUL = EXCLUDING | OPEN_QUESTION
-_PAST = frozenset(("history", "resolved"))
-_PAGE_KINDS = ("ency/article", "ency/patientinstructions", "druginfo/meds", "genetics/condition")
-
-# A feature's name starts with its group, by which the ablation leaves it out. Counts are given as logarithms.
-_MEASURES = (
-    *("crf:max", "crf:mean", "wording:least", "wording:most", "df:idf", "df:tf-idf"),
-    *("prior:relevant", "prior:central", "prior:misleading", "prior:seen"),
-    *("modifier:share-doubtful", "modifier:share-past", "modifier:doubtful-company"),
-    *("position:first", "position:last", "position:first-decisive"),
-)
-_COUNTS = (
-    *("count:live", "count:decisive", "count:excluded", "count:words", "position:item", "position:in-sentence"),
-    *(
-        "position:sentence-length",
-        "position:list-length",
-        "position:from-end",
-        "plan:length",
-        "plan:actions",
-        "plan:treatments",
-        "note:length",
-        "note:candidates",
-    ),
-)
-_FLAGS = (
-    *(f"type:{kind}" for kind in SemanticType),
-    *(f"section:{name}" for name in _SECTIONS),
-    *(f"modifier:{name}" for name in (*_MODIFIERS, *sorted(EXCLUDING), *_VALUES, "last-excluded", "dosed")),
-    *(f"modifier:decisive-{name}" for name in _MODIFIERS),
-    *(f"source:{name}" for name in (*(origin.name.lower() for origin in Origin), "listed", "searched", "broader")),
-    *(f"source:{name}" for name in (*_PAGE_KINDS, "spelled-out")),
-    *("position:heads-line", "position:heads-item", "position:heads-decisive", "position:whole-sentence"),
-    *(f"note:has-{name}" for name in _SECTIONS),
-    "note:child",
-)
-FEATURES = _MEASURES + _COUNTS + _FLAGS
-_COUNT_COLUMNS = slice(len(_MEASURES), len(_MEASURES) + len(_COUNTS))
-TYPE_COLUMNS = slice(_COUNT_COLUMNS.stop, _COUNT_COLUMNS.stop + len(SemanticType))
-
-
-def _bits(group: str) -> dict[str, int]:
-    """A candidate's flags are gathered as the bits of one number."""
-    return {name.removeprefix(group): 1 << place for place, name in enumerate(_FLAGS) if name.startswith(group)}
-
-
-_TYPE, _SECTION, _MODIFIER, _SOURCE, _POSITION, _HAS = map(
-    _bits, ("type:", "section:", "modifier:", "source:", "position:", "note:has-")
-)
-_DECISIVE_MODIFIER = {name: _MODIFIER[name] | _MODIFIER[f"decisive-{name}"] for name in _MODIFIERS}
-_ORIGIN = [_SOURCE[origin.name.lower()] for origin in Origin]
-_CHILD = _bits("note:")["child"]
-_FLAG_BYTES = (len(_FLAGS) + 7) // 8
 _NO_PRIOR = (0.0, 0.0, 0.0, 0.0)
 
 
 class FeatureExtractor:
     def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+        self.priors = evidence.priors
         self.tagger = Tagger(evidence.crf)
-        self._wording = ContextWordModel(evidence.wording)
+        self.context_words = ContextWordModel(evidence.wording)
 
     def describe(
         self, notes: Sequence[ParsedNote], eligible: Sequence[list[Candidate]], frequencies: Frequencies
     ) -> Matrix:
         """A row for each candidate of each note. It also fills in their `crf` and `tf_idf`."""
-        live = [[finding for candidate in candidates for finding in candidate.live] for candidates in eligible]
-        tagged = [self.tagger.score(note, f) for note, findings in zip(notes, live, strict=True) for f in findings]
-        scores = zip(tagged, self._wording.score([note.keys for note in notes], live), strict=True)
-        numbers: list[float] = []
-        flags = bytearray()
-        for note, candidates in zip(notes, eligible, strict=True):
-            company, plans, shared = _company(note), _plans(note), _note_flags(note)
-            for candidate in candidates:
-                numbers += self._numbers(
-                    note, candidate, frequencies.idf(candidate.concept.name), company, plans, scores
-                )
-                numbers.append(len(candidates))
-                flags += (shared | _flags(candidate, note.keys)).to_bytes(_FLAG_BYTES, "little")
-        measured = np.fromiter(numbers, np.float32, len(numbers)).reshape(-1, _COUNT_COLUMNS.stop)
-        measured[:, _COUNT_COLUMNS] = np.log1p(measured[:, _COUNT_COLUMNS])
-        packed = np.frombuffer(flags, np.uint8).reshape(-1, _FLAG_BYTES)
-        return np.concatenate((measured, np.unpackbits(packed, 1, len(_FLAGS), "little")), axis=1, dtype=np.float32)
+        if not any(eligible):
+            return np.empty((0, len(FEATURES)), np.float32)
+        batch = _Batch(self, notes, eligible, frequencies)
+        shown = batch.most(batch.crf).tolist(), (batch.tf * batch.idf).tolist()
+        for candidate, crf, tf_idf in zip(chain.from_iterable(eligible), *shown, strict=True):
+            candidate.crf, candidate.tf_idf = crf, tf_idf
+        measures = np.array([measure(batch) for measure in _MEASURES.values()], np.float32)
+        counts = np.log1p(np.array([count(batch) for count in _COUNTS.values()], np.float32))
+        return np.concatenate((measures.T, counts.T, flag_matrix(notes, eligible)), axis=1, dtype=np.float32)
 
-    def _numbers(
+
+class _Batch(Mentions):
+    """Adds the fitted parts' scores for each mention, and the columns that have a row for each candidate."""
+
+    def __init__(
         self,
-        note: ParsedNote,
-        candidate: Candidate,
-        idf: float,
-        company: "_Company",
-        plans: "_Plans",
-        scores: Iterator[tuple[float, float]],
-    ) -> tuple[float, ...]:
-        """In the order of `_MEASURES` and `_COUNTS`."""
-        live, length = candidate.live, len(note.keys)
-        count = len(live)
-        tagged, wording, decisive = [], [], []
-        doubtful = past = 0
-        for finding in live:
-            key_concept, pitfall = next(scores)
-            tagged.append(key_concept)
-            wording.append(pitfall)
-            if finding.sentence.section.name in _DECISIVE:
-                decisive.append(finding)
-            if finding.modifiers:
-                doubtful += not _DOUBTFUL.isdisjoint(finding.modifiers)
-                past += not _PAST.isdisjoint(finding.modifiers)
-        crf = candidate.crf = max(tagged)
-        candidate.tf_idf = tf_idf(count, idf)
-        idf = min(idf, HIGHEST_IDF)
-        main = decisive[0] if decisive else live[tagged.index(crf)]
-        sentence = main.sentence
-        peers, doubtful_peers, decisive_before = company[sentence.start]
-        plan = max([plans[finding.start] for finding in decisive]) if decisive else (0, 0, 0)
-        relevant, central, misleading, seen = self.evidence.priors.get(candidate.concept.name, _NO_PRIOR)
-        return (
-            crf, sum(tagged) / count, min(wording), max(wording), idf, (1 + log(count)) * idf,
-            relevant, central, misleading, seen,
-            doubtful / count, past / count, doubtful_peers / peers,
-            live[0].start / length, live[-1].start / length, 1 / (1 + decisive_before) if decisive else 0.0,
-            count, len(decisive), len(candidate.findings) - count, main.end - main.start, sentence.position,
-            main.start - sentence.start, sentence.end - sentence.start, peers, length - live[-1].start, *plan, length,
-        )  # fmt: skip
+        parts: FeatureExtractor,
+        notes: Sequence[ParsedNote],
+        eligible: Sequence[list[Candidate]],
+        frequencies: Frequencies,
+    ) -> None:
+        super().__init__(notes, eligible)
+        by_note = zip(notes, self.by_note, strict=True)
+        self.crf = column([parts.tagger.score(note, finding) for note, live in by_note for finding in live])
+        self.pitfall = parts.context_words.score([note.keys for note in notes], self.by_note)
+
+        candidates, sizes = list(chain.from_iterable(eligible)), list(map(len, eligible))
+        names = [candidate.concept.name for candidate in candidates]
+        self.findings = column([len(candidate.findings) for candidate in candidates])
+        self.tf, self.idf = 1 + np.log(self.counts), column(list(map(frequencies.idf, names)))
+        priors = columns([parts.priors.get(name, _NO_PRIOR) for name in names], len(_NO_PRIOR))
+        self.often_relevant, self.often_central, self.often_misleading, self.seen = priors
+        self.note_length = column([len(note.keys) for note in notes]).repeat(sizes)
+        self.note_candidates = column(sizes).repeat(sizes)
+        self.main = self.row_of_most(np.maximum(self.crf, 2 * self.decisive))  # the first decisive, else the likeliest
+        self.planned = self.row_of_most(self.plan.tokens * 1e8 + self.plan.actions * 1e4 + self.plan.treatments)
 
 
-# By a sentence's start: its findings, those of them in doubt, and the decisive sentences with findings before it.
-_Company = dict[int, list[int]]
-
-
-def _company(note: ParsedNote) -> _Company:
-    company: _Company = {}
-    decisive = 0
-    for finding in note.findings:
-        sentence = finding.sentence
-        counts = company.get(sentence.start)
-        if counts is None:
-            counts = company[sentence.start] = [0, 0, decisive]
-            decisive += sentence.section.name in _DECISIVE
-        counts[0] += 1
-        counts[1] += not _DOUBTFUL.isdisjoint(finding.modifiers)
-    return company
-
-
-# By a decisive finding's start, what follows it up to the next problem: tokens, new actions, and treatments.
-_Plans = dict[int, tuple[int, int, int]]
-
-
-def _plans(note: ParsedNote) -> _Plans:
-    plans: _Plans = {}
-    end, actions, treatments = len(note.keys), 0, 0
-    for finding in reversed(note.findings):
-        sentence = finding.sentence
-        if sentence.section.name not in _DECISIVE:
-            end, actions, treatments = sentence.start, 0, 0
-            continue
-        plans[finding.start] = (end - finding.start, actions, treatments)
-        if finding.concept.type not in PROBLEMS:
-            actions += not _ACTIONS.isdisjoint(finding.modifiers)
-            treatments += 1
-        elif (sentence.opens_line or sentence.item) and finding.start - sentence.start <= 3:
-            end, actions, treatments = finding.start, 0, 0
-    return plans
-
-
-def _note_flags(note: ParsedNote) -> int:
-    is_child = note.patient.age is not None and note.patient.age < 18
-    return sum([_HAS[name] for name in {sentence.section.name for sentence in note.sentences}]) | _CHILD * is_child
-
-
-def _flags(candidate: Candidate, keys: list[str]) -> int:
-    folder = candidate.url[len(SITE) : candidate.url.rfind("/", 0, -1)]
-    flags = _TYPE[candidate.concept.type] | _SOURCE[candidate.match] | _SOURCE.get(folder, 0)
-    for finding in candidate.live:
-        flags |= _finding_flags(finding, keys)
-    if len(candidate.findings) > len(candidate.live):
-        for finding in candidate.findings:
-            for name in EXCLUDING.intersection(finding.modifiers):
-                flags |= _MODIFIER[name]
-        if candidate.findings[-1].excluded:
-            flags |= _MODIFIER["last-excluded"]
-    return flags
-
-
-def _finding_flags(finding: Finding, keys: list[str]) -> int:
-    sentence = finding.sentence
-    decisive = sentence.section.name in _DECISIVE
-    flags = _SECTION[sentence.section.name] | _ORIGIN[finding.origin]
-    for name, modifier in finding.modifiers.items():
-        flags |= (_DECISIVE_MODIFIER if decisive else _MODIFIER)[name] | _MODIFIER.get(modifier.value, 0)
-    if not finding.abbreviated:
-        flags |= _SOURCE["spelled-out"]
-    if keys[finding.end][0].isdigit():
-        flags |= _MODIFIER["dosed"]
-    if finding.start - sentence.start <= 2:
-        if sentence.opens_line or sentence.item:
-            flags |= _POSITION["heads-decisive" if decisive else "heads-item" if sentence.item else "heads-line"]
-        if sentence.end - finding.end <= 1:
-            flags |= _POSITION["whole-sentence"]
-    return flags
+_MEASURES: dict[str, Callable[[_Batch], Column]] = {
+    "crf:max": lambda b: b.most(b.crf),
+    "crf:mean": lambda b: b.mean(b.crf),
+    "wording:least": lambda b: b.least(b.pitfall),
+    "wording:most": lambda b: b.most(b.pitfall),
+    "df:idf": lambda b: np.minimum(b.idf, HIGHEST_IDF),
+    "df:tf-idf": lambda b: b.tf * np.minimum(b.idf, HIGHEST_IDF),
+    "prior:relevant": lambda b: b.often_relevant,
+    "prior:central": lambda b: b.often_central,
+    "prior:misleading": lambda b: b.often_misleading,
+    "prior:seen": lambda b: b.seen,
+    "modifier:share-doubtful": lambda b: b.mean(b.doubtful),
+    "modifier:share-past": lambda b: b.mean(b.past),
+    "modifier:doubtful-company": lambda b: (b.company.doubtful / b.company.findings)[b.main],
+    "position:first": lambda b: b.start[b.first] / b.note_length,
+    "position:last": lambda b: b.start[b.last] / b.note_length,
+    "position:first-decisive": lambda b: (b.decisive / (1 + b.company.decisive_before))[b.main],
+}
+# The ranker gets the logarithm of each of these.
+_COUNTS: dict[str, Callable[[_Batch], Column | NDArray[np.intp]]] = {
+    "count:live": lambda b: b.counts,
+    "count:decisive": lambda b: b.total(b.decisive),
+    "count:excluded": lambda b: b.findings - b.counts,
+    "count:words": lambda b: (b.end - b.start)[b.main],
+    "position:item": lambda b: b.item_number[b.main],
+    "position:in-sentence": lambda b: (b.start - b.sentence_start)[b.main],
+    "position:sentence-length": lambda b: (b.sentence_end - b.sentence_start)[b.main],
+    "position:list-length": lambda b: b.company.findings[b.main],
+    "position:from-end": lambda b: b.note_length - b.start[b.last],
+    "plan:length": lambda b: b.plan.tokens[b.planned],
+    "plan:actions": lambda b: b.plan.actions[b.planned],
+    "plan:treatments": lambda b: b.plan.treatments[b.planned],
+    "note:length": lambda b: b.note_length,
+    "note:candidates": lambda b: b.note_candidates,
+}
+FEATURES = (*_MEASURES, *_COUNTS, *FLAGS)
+TYPE_COLUMNS = [FEATURES.index(f"type:{kind}") for kind in SemanticType]

@@ -1,8 +1,13 @@
-"""Describes each candidate by its place among the others, once all have a first score."""
+"""The ranker's features of each candidate beside the others in its note, once all have a first score.
 
-from collections.abc import Sequence
+`Ranker` and the trainer call `RelativeFeatures` between the first network and the second.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate, chain, groupby, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from afternote.linking.candidates import Candidate
 from afternote.linking.features.extractor import TYPE_COLUMNS, Matrix
@@ -10,12 +15,9 @@ from afternote.linking.model import Vectors
 from afternote.links import SemanticType
 
 DIMENSIONS = 48
-RELATIVE_FEATURES = (
-    *("kin:narrower", "kin:broader", "kin:same-page"),
-    *("theme:mean", "theme:nearest", "theme:nearest-condition", "theme:known"),
-    *("note:behind-best", "note:ahead", "note:ahead-in-type"),
-    *(f"note:central-{kind}" for kind in SemanticType),
-)
+MOST_COMPARED = 300  # each is compared with each, so a huge note is taken in parts
+_PADDING = 16  # notes are padded to a multiple of this many candidates, and those of one size calculated together
+_TYPES = list(SemanticType)
 
 
 class RelativeFeatures:
@@ -24,27 +26,71 @@ class RelativeFeatures:
         values = np.frombuffer(bytes(DIMENSIONS) + vectors.values, np.int8).reshape(-1, DIMENSIONS)
         self._vectors = values.astype(np.float32) / 127
 
-    def describe(self, candidates: Sequence[Candidate], own: Matrix, first: Matrix) -> Matrix:
-        """`first` holds each candidate's first probabilities of being relevant and central."""
-        relevant, central = first[:, 0], first[:, 1]
-        types = own[:, TYPE_COLUMNS]
-        rows = [self._row.get(candidate.concept.name, 0) for candidate in candidates]
-        vectors = self._vectors.take(rows, axis=0)
-        likeness = (vectors @ vectors.T) * central
-        likeness.flat[:: len(rows) + 1] = 0
-        ahead = (central > central[:, None]) * relevant
-        matrix = np.empty((len(rows), len(RELATIVE_FEATURES)), np.float32)
-        matrix[:, :3] = _kin(candidates, relevant.tolist())
-        matrix[:, 3] = likeness.sum(axis=1) / (central.sum() + 0.5 - central)
-        matrix[:, 4] = likeness.max(axis=1)
-        matrix[:, 5] = (likeness * types[:, 0]).max(axis=1)
-        matrix[:, 6] = vectors[:, 0] != 0
-        matrix[:, 7] = central.max() - central
-        matrix[:, 8] = ahead.sum(axis=1)
-        matrix[:, 9] = (ahead @ types * types).sum(axis=1)
-        matrix[:, 10:] = central @ types
-        matrix[:, 8:] = np.log1p(matrix[:, 8:])
-        return matrix
+    def describe(self, eligible: Sequence[list[Candidate]], own: Matrix, first: Matrix) -> Matrix:
+        """`own` and `first`, the first network's output, have a row for each candidate of each note."""
+        parts = [some[at : at + MOST_COMPARED] for some in eligible for at in range(0, len(some), MOST_COMPARED)]
+        spans = list(pairwise(accumulate(map(len, parts), initial=0)))
+        relevant = first[:, 0].tolist()
+        kin = [_kin(part, relevant[start:end]) for part, (start, end) in zip(parts, spans, strict=True)]
+        known = [self._row.get(one.concept.name, 0) for one in chain.from_iterable(parts)]
+        inputs = [
+            np.concatenate((each, np.zeros((1, each.shape[1]))), dtype=np.float32)  # the last row is the padding
+            for each in (
+                first,
+                own[:, TYPE_COLUMNS],
+                self._vectors.take(known, axis=0),
+                np.fromiter(chain.from_iterable(chain.from_iterable(kin)), np.float32).reshape(-1, 3),
+            )
+        ]
+        matrix = np.empty((len(own) + 1, len(RELATIVE_FEATURES)), np.float32)
+        for size, alike in groupby(sorted(spans, key=_padded_size), _padded_size):
+            rows = np.array([[*range(start, end), *[-1] * (size - end + start)] for start, end in alike])
+            notes = _Notes(*(each[rows] for each in inputs))
+            for place, measure in enumerate(_MEASURES.values()):
+                matrix[rows, place] = measure(notes)
+        return matrix[:-1]
+
+
+class _Notes:
+    """Each array is by note and candidate. A third axis is the other candidate, or the semantic type."""
+
+    def __init__(self, first: Matrix, types: Matrix, vectors: Matrix, kin: Matrix) -> None:
+        relevant, central = first[..., 0], first[..., 1]
+        self.central, self.types, self.known = central, types, vectors[..., 0] != 0
+        self.narrower, self.broader, self.same_page = kin.transpose(2, 0, 1)
+        others = 1 - np.eye(first.shape[1], dtype=np.float32)
+        self.likeness = vectors @ vectors.transpose(0, 2, 1) * central[:, None] * others
+        self.ahead = (central[:, None] > central[..., None]) * relevant[:, None]
+        self.central_by_type = np.log1p(central[:, None] @ types)
+
+    def is_a(self, kind: SemanticType) -> Matrix:
+        return self.types[:, None, :, _TYPES.index(kind)]
+
+
+def _central_of(kind: SemanticType) -> Callable[[_Notes], Matrix]:
+    place = _TYPES.index(kind)
+    return lambda n: n.central_by_type[..., place]
+
+
+_MEASURES: dict[str, Callable[[_Notes], Matrix | NDArray[np.bool_]]] = {
+    "kin:narrower": lambda n: n.narrower,
+    "kin:broader": lambda n: n.broader,
+    "kin:same-page": lambda n: n.same_page,
+    "theme:mean": lambda n: n.likeness.sum(axis=2) / (n.central.sum(axis=1, keepdims=True) + 0.5 - n.central),
+    "theme:nearest": lambda n: n.likeness.max(axis=2),
+    "theme:nearest-condition": lambda n: (n.likeness * n.is_a(SemanticType.CONDITION)).max(axis=2),
+    "theme:known": lambda n: n.known,
+    "note:behind-best": lambda n: n.central.max(axis=1, keepdims=True) - n.central,
+    "note:ahead": lambda n: np.log1p(n.ahead.sum(axis=2)),
+    "note:ahead-in-type": lambda n: np.log1p((n.ahead @ n.types * n.types).sum(axis=2)),
+    **{f"note:central-{kind}": _central_of(kind) for kind in SemanticType},
+}
+RELATIVE_FEATURES = tuple(_MEASURES)
+
+
+def _padded_size(span: tuple[int, int]) -> int:
+    start, end = span
+    return end - start + (start - end) % _PADDING
 
 
 def _kin(candidates: Sequence[Candidate], relevant: list[float]) -> list[list[float]]:
