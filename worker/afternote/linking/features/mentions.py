@@ -74,7 +74,7 @@ class Mentions:
     def row_of_most(self, values: Column) -> NDArray[np.intp]:
         """The first row with the highest value."""
         highest = np.flatnonzero(values == self.most(values).repeat(self.counts))
-        return np.take(highest, highest.searchsorted(self.first))
+        return np.asarray(highest[highest.searchsorted(self.first)])
 
 
 def column(values: Sequence[float]) -> Column:
