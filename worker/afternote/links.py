@@ -83,6 +83,8 @@ class Link(Struct, frozen=True, omit_defaults=True, kw_only=True):
     group: str = ""  # the need that it shares with other concepts, if any: "sepsis" for septic shock
     holds: tuple[Hold, ...] = ()  # those that the rest of the note calls for; `policy.holds.link_holds` gives all
     everyday_use: bool = False  # the note gives an everyday reason for a medicine that could suggest a sensitive one
+    summary: str = ""  # the first sentence of NLM's summary of the page, to be shown with credit to MedlinePlus
+    spanish_summary: str = ""  # of the Spanish page
     excerpt: Excerpt | None = None  # the note's own text, so the ledger never stores it
 
     @property

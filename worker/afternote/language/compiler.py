@@ -18,6 +18,7 @@ from afternote.language.trie import VALUE, Trie, longest, node_for
 from afternote.library import vocabulary
 from afternote.library.records import SITE, Descriptor, PageRecord
 from afternote.library.store import Library
+from afternote.library.summaries import first_sentence
 from afternote.library.vocabulary import Choice
 from afternote.links import SemanticType
 
@@ -54,10 +55,15 @@ def compile_lexicon(entries: Sequence[PageRecord], descriptors: Sequence[Descrip
     compiler.add_pages(entries)
     compiler.add_mesh(descriptors, entries)
     compiler.drop_untyped()
-    pages = {entry.url: Listing(entry.title, entry.spanish) for entry in entries}
+    pages = {entry.url: _listing(entry) for entry in entries}
     return Lexicon(
         compiler.concepts, compiler.terms, compiler.abbreviations, pages, frozenset(compiler.words), spellings
     )
+
+
+def _listing(entry: PageRecord) -> Listing:
+    summary = first_sentence(entry.summary) if _is_topic(entry) else ""
+    return Listing(entry.title, entry.spanish, summary, entry.spanish_summary)
 
 
 def is_abbreviation(term: str) -> bool:

@@ -51,6 +51,8 @@ class Reading(Struct, frozen=True, array_like=True, gc=False):
 class Listing(Struct, frozen=True, array_like=True, gc=False):
     title: str
     spanish: Page | None = None
+    summary: str = ""  # one sentence of NLM's
+    spanish_summary: str = ""
 
 
 class Lexicon(Struct, frozen=True):

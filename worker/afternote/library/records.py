@@ -25,6 +25,7 @@ class PageRecord(Struct, frozen=True, omit_defaults=True):
     groups: tuple[str, ...] = ()  # MedlinePlus's own, such as "Symptoms"
     mesh: tuple[str, ...] = ()  # descriptor ids
     spanish: Page | None = None
+    spanish_summary: str = ""  # only its first sentence, since Spanish pages are not searched
 
     @property
     def page(self) -> Page:
@@ -75,4 +76,5 @@ def _combine(entries: list[PageRecord]) -> PageRecord:
         groups=tuple(dict.fromkeys(group for entry in entries for group in entry.groups)),
         mesh=tuple(dict.fromkeys(descriptor for entry in entries for descriptor in entry.mesh)),
         spanish=next((entry.spanish for entry in entries if entry.spanish), None),
+        spanish_summary=entries[0].spanish_summary,
     )

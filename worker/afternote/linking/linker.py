@@ -17,12 +17,13 @@ from afternote.language.parser import Parser
 from afternote.library.store import Library, open_library
 from afternote.linking.candidates import Candidate, gather, ruled_out
 from afternote.linking.features.extractor import FeatureExtractor
+from afternote.linking.lookup import link_to
 from afternote.linking.model import FILE_NAME, SHIPPED, Model, load_model
 from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
 from afternote.linking.reasons import LinkBuilder
 from afternote.linking.strategies import queries_for, retrieve
-from afternote.links import Analysis, Link, Page, SemanticType, Versions
+from afternote.links import Analysis, Link, Versions
 from afternote.notes import NoteEvent, Sex
 from afternote.salience.attributes import term_frequencies
 from afternote.salience.frequencies import Frequencies, Snapshot
@@ -116,19 +117,9 @@ class Linker:
         ]
 
     def _links_by_search(self, queries: list[str]) -> list[Link]:
-        listings = ((url, self.lexicon.pages[url]) for url in retrieve(self.library, queries, MOST_LINKS))
-        return [
-            Link(
-                page=Page(url, listing.title),
-                concept=listing.title,
-                semantic_type=SemanticType.OTHER,
-                mention="",
-                why="This page shares words with your note.",
-                score=round(1 / rank, 3),
-                spanish=listing.spanish,
-            )
-            for rank, (url, listing) in enumerate(listings, 1)
-        ]
+        urls = enumerate(retrieve(self.library, queries, MOST_LINKS), 1)
+        why = "This page shares words with your note."
+        return [link for rank, url in urls if (link := link_to(self.lexicon, url, why, round(1 / rank, 3)))]
 
 
 def _with_demographics(note: ParsedNote, case: Case) -> ParsedNote:

@@ -35,6 +35,8 @@ class LinkBuilder:
             why=_why(candidate, mention, named=named, definite=definite is not None),
             score=round(candidate.score, 3),
             spanish=listing.spanish,
+            summary=listing.summary,
+            spanish_summary=listing.spanish_summary,
             broader=concept.broader,
             trees=concept.trees,
             long_known=long_known(candidate, note),

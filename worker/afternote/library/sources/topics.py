@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from afternote.errors import PermanentError
 from afternote.library.records import SITE, PageRecord, canonical, is_web_address, merge
 from afternote.library.sources.markup import Element, parse_html, records, text_of, texts, tidy
+from afternote.library.summaries import first_sentence
 from afternote.links import Page
 
 ROOT = "health-topics"
@@ -22,12 +23,19 @@ def read_topics(stream: IO[bytes]) -> tuple[list[PageRecord], list[PageRecord]]:
     topics: list[PageRecord] = []
     links: list[PageRecord] = []
     spanish_titles: dict[str, str] = {}
+    spanish_summaries: dict[str, str] = {}
     for topic in records(stream, "health-topic"):
         sites = list(_sites(topic))
         spanish_titles.update((site.url, site.title) for site in sites if site.url.startswith(_SPANISH))
         if topic.get("language", "English") == "English":
             topics.append(_topic(topic))
             links.extend(site for site in sites if not site.url.startswith((_SPANISH, _OTHER_LANGUAGES)))
+        else:
+            spanish_summaries[canonical(topic.get("url", ""))] = first_sentence(_summary(topic.find("full-summary")))
+    topics = [
+        replace(topic, spanish_summary=spanish_summaries.get(topic.spanish.url, "")) if topic.spanish else topic
+        for topic in topics
+    ]
     return topics, [_with_spanish_title(link, spanish_titles) for link in merge(links)]
 
 
@@ -74,4 +82,7 @@ def _summary(summary: Element | None) -> str:
     root = parse_html(re.sub(r"(?i)</?(?:p|li|br|h\d|td|th|div)\b", r" \g<0>", html))
     for link in root.iter("topic"):
         link.text = link.get("linktext", "") + (link.text or "")
+    # Headings, and notices set wholly in italics, are not part of the summary's prose.
+    for aside in root.xpath("//h2 | //h3 | //h4 | //p[em and normalize-space() = normalize-space(em)]"):
+        aside.clear(keep_tail=True)
     return text_of(root)
