@@ -71,6 +71,10 @@ services:
     restart: unless-stopped
     environment:
       discovery.type: single-node
+      # Query insights would keep our queries, which hold words from notes.
+      search.insights.top_queries.latency.enabled: "false"
+      search.insights.top_queries.cpu.enabled: "false"
+      search.insights.top_queries.memory.enabled: "false"
       DISABLE_INSTALL_DEMO_CONFIG: "true"
       DISABLE_SECURITY_PLUGIN: "true"
       OPENSEARCH_JAVA_OPTS: -Xms512m -Xmx512m

@@ -1,7 +1,8 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t afternote .
 FROM python:3.11-bookworm AS build
 COPY . /source
-RUN python -m venv /opt/afternote && /opt/afternote/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/afternote \
+    && /opt/afternote/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
 
 FROM python:3.11-slim-bookworm
 # tini reaps the pool processes that a killed Celery worker leaves behind.

@@ -88,6 +88,20 @@ def test_compose_publishes_only_to_loopback_and_never_the_stores(services):
     assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")
 
 
+def test_compose_keeps_no_queries_in_opensearch(services):
+    environment = services["opensearch"]["environment"]
+    for metric in ("latency", "cpu", "memory"):
+        assert environment[f"search.insights.top_queries.{metric}.enabled"] == "false"
+
+
+def test_the_image_gets_the_notice_and_the_pinned_versions():
+    copied = {line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line.startswith("!")}
+    licences = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["license-files"]
+    assert {"LICENSE", "NOTICE"} <= set(licences) <= copied
+    [pins] = re.findall(r"pip install .*--constraint /source/(\S+)", (ROOT / "deploy/Dockerfile").read_text())
+    assert pins in copied
+
+
 def test_composes_environment_makes_valid_settings_on_the_published_ports(services, monkeypatch):
     for name, value in services["server"]["environment"].items():
         monkeypatch.setenv(name, value)

@@ -155,6 +155,16 @@ def test_a_half_made_index_is_finished_before_it_is_searched(settings, opensearc
     assert urls(open_library(direct), "gout") == [SITE + "gout.html"]
 
 
+@pytest.mark.parametrize("forbidden", ["/_bulk", "/_msearch", "/_alias/", "/_refresh"])
+def test_the_check_notices_a_missing_right_and_leaves_no_index(settings, opensearch, forbidden):
+    def guard(request):
+        return (403, {}, b"") if forbidden in request.path else relay(request, opensearch)
+
+    with serve(guard) as url, pytest.raises(TransientError, match="cluster_composite_ops"):
+        check_connection(settings := on(url, settings))
+    assert indexes(settings.model_copy(update={"opensearch_url": opensearch.url + "/"})) == []
+
+
 def test_an_outage_is_transient_and_fails_a_build_harmlessly(settings, build_from, nlm):
     settings = on(f"http://127.0.0.1:{free_port()}", settings)
     for action in (

@@ -115,6 +115,12 @@ def test_a_failed_sync_leaves_the_old_library(site, settings, build_from, handou
     assert open_library(settings).version == version
 
 
+@pytest.mark.parametrize("page", [b"<!DOCTYPE html><p>Not found", gzip.compress(b"<html><p>Not found</html>"), b""])
+def test_a_mesh_year_that_answers_with_a_web_page_is_passed_over(site, page):
+    site.files[f"/mesh/desc{datetime.now(UTC).year}.gz"] = page
+    assert run(site).descriptors == 1
+
+
 def test_the_command_shows_its_downloads(site):
     result = CliRunner().invoke(main, ["library", "sync"])
     assert result.exit_code == 0, result.output

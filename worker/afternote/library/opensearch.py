@@ -7,16 +7,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any
+from uuid import uuid4
 
 from opensearchpy import OpenSearch, exceptions
 
 from afternote.errors import TransientError
-from afternote.library.records import PageRecord
-from afternote.library.search import FIELDS, Hit, Plan, document
+from afternote.library.records import SITE, PageRecord
+from afternote.library.search import FIELDS, Hit, Plan, Query, document, search
 from afternote.settings.library import LibrarySettings
 
 LOAD_SECONDS = 300
 LOAD_CHUNK = 1000
+# The security plugin counts `_bulk` and `_msearch` as cluster actions, so rights to the indexes are not enough.
+_FORBIDDEN = (
+    "OpenSearch forbade a request; the login needs cluster_composite_ops and cluster_monitor on the cluster,"
+    " and indices_all on the indexes that begin with opensearch_index_prefix"
+)
 
 # The client logs requests and replies, which hold the words of notes.
 for _name in ("opensearch", "opensearchpy.trace"):
@@ -90,9 +96,19 @@ class OpenSearchIndex:
 
 
 def check_connection(settings: LibrarySettings) -> str:
-    """The server's version and health, in words. Raises TransientError with what to mend."""
+    """The server's version and health, in words. Raises TransientError with what to fix.
+
+    It also fills, searches and deletes an index of one page, which takes every right that a library needs.
+    """
     with _adapted(), _connect(settings) as client:
         version, health = client.info()["version"]["number"], client.cluster.health()["status"]
+    trial = f"check-{uuid4().hex}"
+    index = OpenSearchIndex(settings, trial, lambda: [PageRecord(SITE, "MedlinePlus")])
+    try:
+        index.ensure_index()
+        search(index, [Query("MedlinePlus")])
+    finally:
+        drop_index(settings, trial)
     return f"OpenSearch {version}, status {health}"
 
 
@@ -152,6 +168,8 @@ def _hits(reply: dict[str, Any]) -> list[Hit]:
 
 
 def _failure(status: object, kind: object) -> TransientError:
+    if status == 403:
+        return TransientError(_FORBIDDEN)
     # Only the name of the error is given, because the server's reason may quote the query.
     named = f" ({kind})" if isinstance(kind, str) and kind.isidentifier() and kind.endswith("_exception") else ""
     return TransientError(f"OpenSearch answered {status}{named}; see its log")
@@ -159,7 +177,7 @@ def _failure(status: object, kind: object) -> TransientError:
 
 @contextmanager
 def _adapted() -> Iterator[None]:
-    """Every failure is transient, a wrong password too: it is no fault of a note's, so notes wait for the mend."""
+    """Every failure is transient, a wrong password too: it is no fault of a note's, so notes wait for the fix."""
     try:
         yield
     except exceptions.SSLError:
@@ -171,7 +189,7 @@ def _adapted() -> Iterator[None]:
     except exceptions.AuthenticationException:
         raise TransientError("OpenSearch refused the login; check opensearch_username and its password") from None
     except exceptions.AuthorizationException:
-        raise TransientError("OpenSearch forbade a request; check the login's rights to our indexes") from None
+        raise TransientError(_FORBIDDEN) from None
     except exceptions.TransportError as error:
         raise _failure(error.status_code, error.error) from None
     except exceptions.ImproperlyConfigured as error:

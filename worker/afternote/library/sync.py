@@ -1,6 +1,8 @@
 """Downloading NLM's files and building from them."""
 
+import gzip
 import re
+import zlib
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +17,7 @@ from afternote.library.build import Built, Prepare, install
 from afternote.library.editions import SourceFile
 from afternote.library.progress import Progress, silent
 from afternote.library.records import SITE, PageRecord, canonical, merge
-from afternote.library.sources import indexes
+from afternote.library.sources import indexes, mesh
 from afternote.library.sources.files import Material, read_folder
 from afternote.library.sources.markup import parse_html
 from afternote.library.web import Downloader, NotFoundError
@@ -62,12 +64,22 @@ def _save_mesh(web: Downloader, base: str, folder: Path, progress: Progress) -> 
     year = datetime.now(UTC).year
     # A year's MeSH comes out late in the year before, and takes the place of the last one.
     for edition in (year, year + 1, year - 1):
-        try:
-            _save(web, f"{base}desc{edition}.gz", folder, progress)
-        except NotFoundError:
-            continue
-        return
+        file = folder / f"desc{edition}.gz"
+        with suppress(NotFoundError):
+            _save(web, base + file.name, folder, progress)
+            if _holds_mesh(file):
+                return
+            file.unlink()
     raise PermanentError(f"found no desc{year}.gz, nor that of the year before or after, in {base}; check mesh_url")
+
+
+def _holds_mesh(file: Path) -> bool:
+    """For a year that it lacks, a server may answer 200 with a web page, which may even be gzipped."""
+    try:
+        with gzip.open(file) as stream:
+            return f"<{mesh.ROOT}".encode() in stream.read(2**16)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return False
 
 
 def _save(web: Downloader, url: str, folder: Path, progress: Progress) -> None:
