@@ -7,7 +7,7 @@ import os
 import signal
 import time
 
-from afternote.runtime.loop import STAGES
+from afternote.store.workers import STAGES
 from afternote.store import keys
 from afternote.store.status import pause, resume
 from tests.chaos.notes import SEARCHED

@@ -13,7 +13,7 @@ import redis
 
 from afternote.errors import TransientError
 from afternote.programs import free_port
-from afternote.runtime.loop import STAGES
+from afternote.store.workers import STAGES
 from afternote.store import failures, keys
 from tests.chaos.sender import Sender
 from tests.runtime.site import Site, until

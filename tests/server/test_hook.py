@@ -81,8 +81,16 @@ def test_a_handshake_or_heartbeat_is_answered_and_is_no_note(redis_client, kind)
     assert stored(redis_client) == []
 
 
-def test_a_delete_retracts_the_note(redis_client):
-    assert status(method="DELETE", path="/hook/DocumentReference/D1") == 200
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"method": "DELETE", "path": "/hook/DocumentReference/D1"},
+        {"body": b"{}", "headers": LOGIN | {"X-Medplum-Deleted-Resource": "DocumentReference/D1"}},
+    ],
+    ids=["r4", "medplum"],
+)
+def test_a_delete_retracts_the_note(redis_client, request_):
+    assert status(**request_) == 200
     (event,) = read_message(stored(redis_client)[0], Settings())
     assert event.retracts == (read_message(document_reference(), Settings())[0].document,)
 

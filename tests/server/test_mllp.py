@@ -1,11 +1,12 @@
 """The listener, against python-hl7's client and a real Redis."""
 
 import asyncio
+import resource
 import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -25,10 +26,13 @@ from afternote.errors import PermanentError
 from afternote.hl7.acknowledgements import Verdict, acknowledgement
 from afternote.hl7.frames import END, START, Framer
 from afternote.intake.reader import NOT_KEPT, read_message, stand_in
+from afternote.programs import free_port
+from afternote.server.budget import SPENT
 from afternote.server.mllp.listener import mllp_listener
 from afternote.settings import Settings
 from afternote.store.queues.inbox import AsyncInbox
 from tests.messages import document_reference, mdm, obx
+from tests.runtime.site import Site, until
 
 
 @pytest.fixture
@@ -104,8 +108,34 @@ def test_an_acknowledged_message_outlives_redis(listen, own_redis):
         assert stored(client) == [mdm(message_id="A")]
 
 
-def test_it_refuses_while_redis_is_down_and_keeps_a_sender_waiting_who_cannot_be_told(listen, own_redis):
+def test_an_outage_closes_the_connection_with_no_reply_so_that_an_engine_keeps_its_queue(
+    listen, own_redis, monkeypatch
+):
+    monkeypatch.setattr("afternote.server.mllp.listener._OUTAGE_SECONDS", 0.2)
     port = listen()
+    own_redis.kill()
+    unasked = [asking("NE", "NE", "never"), asking("ER", "NE", "on-error")]
+    with connection(port) as engine, connection(port) as silent:
+        silent.sendall(b"".join(START + message + END for message in unasked))
+        engine.sendall(START + mdm(message_id="A") + END)
+        assert is_closed(engine)
+        own_redis.start()
+        with redis.Redis.from_url(own_redis.url) as client:
+            until(lambda: sorted(stored(client)) == sorted(unasked))
+    assert send(port, mdm(message_id="A")) == [("AA", "A")]
+
+
+def test_a_short_outage_is_waited_out(listen, own_redis, monkeypatch):
+    monkeypatch.setattr("afternote.server.mllp.listener._OUTAGE_SECONDS", 20)
+    with connection(listen()) as engine:
+        own_redis.kill()
+        engine.sendall(START + mdm(message_id="A") + END)
+        own_redis.start()
+        assert [msa(reply) for reply in replies(engine, 1)] == [("AA", "A")]
+
+
+def test_a_site_can_choose_a_negative_reply_and_a_sender_who_cannot_be_told_waits(listen, own_redis):
+    port = listen(mllp_outage_reply="reject")
     own_redis.kill()
     with connection(port) as silent:
         silent.sendall(START + asking("SU", "NE", "S") + END)
@@ -118,7 +148,7 @@ def test_it_refuses_while_redis_is_down_and_keeps_a_sender_waiting_who_cannot_be
 def test_it_refuses_while_redis_is_full(listen, own_redis):
     with redis.Redis.from_url(own_redis.url) as client:
         client.config_set("maxmemory", 1000)
-        assert send(listen(), mdm(message_id="A")) == [("AR", "A")]
+        assert send(listen(mllp_outage_reply="reject"), mdm(message_id="A")) == [("AR", "A")]
         assert stored(client) == []
 
 
@@ -242,6 +272,26 @@ def test_a_stalled_message_loses_its_connection_but_an_idle_sender_does_not(list
         assert is_closed(stalled)
         assert msa(idle.send_message(mdm()))[0] == "AA"
     assert len(stored(redis_client)) == 2
+
+
+def test_many_large_partial_frames_stay_within_the_memory_budget_and_ordinary_messages_go_on(tmp_path):
+    with Site(tmp_path, mllp_port=free_port(), http_port=free_port()) as site, ExitStack() as stack:
+        server, port, large = site.start("serve"), site.settings.mllp_port, mdm("x" * 31 * 2**20, message_id="L")
+        until(lambda: "server started" in site.log.read_text())
+        resource.prlimit(server.pid, resource.RLIMIT_DATA, (500 * 2**20,) * 2)
+        senders = [stack.enter_context(connection(port)) for _ in range(30)]
+        for sender in senders:
+            with suppress(ConnectionError):
+                sender.sendall(START + large)
+        assert send(port, mdm(message_id="A")) == [("AA", "A")]
+        assert is_closed(senders[-1])
+        for sender in senders[:2]:
+            sender.sendall(END)
+        assert [msa(replies(sender, 1)[0]) for sender in senders[:2]] == [("AA", "L")] * 2
+        again = stack.enter_context(connection(port))
+        again.sendall(START + large + END)
+        assert msa(replies(again, 1)[0]) == ("AA", "L")
+        assert SPENT in site.log.read_text()
 
 
 def test_connections_past_the_limit_are_closed(listen, redis_url):

@@ -59,11 +59,16 @@ def acknowledgement(message: bytes, verdict: Verdict) -> bytes | None:
     return "".join(f"{line.rstrip(header.raw(1))}\r" for line in filled.split("\r")).encode("latin-1")
 
 
+def awaits_reply(message: bytes) -> bool:
+    """Whether its sender waits to hear that it was stored, and so sends it again if the connection closes first."""
+    return _code(header_of(message) or _salvaged_header(message), Verdict.STORED) is not None
+
+
 def _salvaged_header(message: bytes) -> Segment:
     """With its control id, where only MSH-2 is at fault, so that the sender can tell which message was refused."""
     fields = message[:HEADER_BYTES].split(b"|", 2)
-    mended = header_of(b"MSH|^~\\&|" + fields[2]) if len(fields) == 3 and fields[0].endswith(b"MSH") else None
-    return mended or _ANY_HEADER
+    repaired = header_of(b"MSH|^~\\&|" + fields[2]) if len(fields) == 3 and fields[0].endswith(b"MSH") else None
+    return repaired or _ANY_HEADER
 
 
 def prepare() -> None:

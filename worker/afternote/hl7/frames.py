@@ -45,6 +45,15 @@ class Framer:
         self._searched = max(len(self._buffer) - 1, 0)
         return frames
 
+    @property
+    def held(self) -> int:
+        """The bytes of the frame that is still arriving."""
+        return len(self._buffer)
+
+    @property
+    def head(self) -> bytes:
+        return bytes(self._buffer[:HEADER_BYTES])
+
     def _enter(self) -> bool:
         if not self.within_frame:
             start = self._buffer.find(START)
@@ -55,4 +64,6 @@ class Framer:
     def _frame(self, length: int) -> Frame:
         if length > self._limit:
             return Frame(bytes(self._buffer[: min(HEADER_BYTES, self._limit)]), too_large=True)
-        return Frame(_RESTART.split(bytes(self._buffer[:length]))[-1])  # what came before was given up by its sender
+        return Frame(
+            _RESTART.split(bytes(memoryview(self._buffer)[:length]))[-1]
+        )  # what came before was given up by its sender

@@ -1,7 +1,7 @@
 """The MLLP listener and the Subscription hook."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, SecretStr, StringConstraints, model_validator
 
@@ -28,6 +28,11 @@ class ListenerSettings(BaseModel):
         default=60,
         gt=0,
         description="A sender that stops this long within a message, or reads no acknowledgement, is disconnected.",
+    )
+    mllp_outage_reply: Literal["close", "reject"] = Field(
+        default="close",
+        description="For a message that cannot be stored: wait 3 seconds and close with no reply, or answer AR (CE) at "
+        "once. Use `reject` only if the sender resends after it; Mirth does not.",
     )
     hook_token: SecretStr | None = Field(
         default=None, description="The bearer token that Subscription notifications must carry. Unset, the hook is off."

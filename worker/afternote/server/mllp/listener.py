@@ -1,27 +1,36 @@
-"""The MLLP listener. A message is acknowledged only once it is on Redis's disk; reading it is the worker's job."""
+"""The MLLP listener. A message is acknowledged only once it is on Redis's disk; reading it is the worker's job.
+
+A message that cannot be stored gets no reply, and its connection is closed. Interface engines then keep it and send it
+again, where Mirth would file a negative reply as an error and go on to the next message.
+"""
 
 import asyncio
 import re
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
+from itertools import islice
 
 from afternote.errors import PermanentError, TransientError
-from afternote.hl7.acknowledgements import Verdict, acknowledgement, prepare
+from afternote.hl7.acknowledgements import Verdict, acknowledgement, awaits_reply, prepare
 from afternote.hl7.er7 import header_of, trimmed
 from afternote.hl7.frames import END, START, Frame, Framer
 from afternote.intake.reader import TOO_LARGE, control_id, stand_in
 from afternote.intake.splitting import hl7_messages, is_json
 from afternote.logs import log
+from afternote.server.budget import SPENT, Budget
 from afternote.settings import Settings
 from afternote.store.queues.inbox import AsyncInbox
 from afternote.tls import server_context
 
-_READ_BYTES = 2**18
+_READ_BYTES = 2**16
+_BATCH_MESSAGES = 200  # stored at once
 _RETRY_SECONDS = 0.5
+_OUTAGE_SECONDS = 3  # less than an engine usually waits for a reply
 _CLOSING_SECONDS = 5
 _LOST = "stopped before a message was stored, and its sender asks for no acknowledgement: have it send again"
+_LINE = re.compile(rb"[^\r\n]*[\r\n]+|[^\r\n]+")
 # Bare HL7, a TLS greeting, or HTTP, by which a web page could otherwise post a frame to a loopback port.
 _OTHER_PROTOCOL = re.compile(rb"MSH|\x16\x03|[A-Z]{3,7} /")
 
@@ -46,11 +55,16 @@ async def mllp_listener(settings: Settings, inbox: AsyncInbox) -> AsyncIterator[
         await listener.close()
 
 
+class _Unanswered(Exception):
+    """The connection is to be closed with no reply, for the cause given."""
+
+
 class _Listener:
     def __init__(self, settings: Settings, inbox: AsyncInbox) -> None:
         self._settings = settings
         self._inbox = inbox
         self._connections: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
+        self._budget = Budget(settings.max_message_bytes)
         self._refusal = ""
 
     def connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -77,7 +91,10 @@ class _Listener:
         try:
             # Senders stay connected and idle for days; this frees the places of those that vanished.
             writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            await self._converse(reader, writer)
+            with self._budget.share() as hold:
+                await self._converse(reader, writer, hold)
+        except _Unanswered as cause:
+            log.warning("MLLP connection closed, so that its sender sends again", cause=str(cause))
         except OSError as error:
             log.warning("MLLP connection dropped", cause=type(error).__name__)
             writer.transport.abort()
@@ -86,7 +103,9 @@ class _Listener:
         finally:
             writer.close()
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _converse(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hold: Callable[[int], bool]
+    ) -> None:
         framer = Framer(self._settings.max_message_bytes)
         data = await reader.read(_READ_BYTES)
         if _OTHER_PROTOCOL.match(data):
@@ -94,15 +113,25 @@ class _Listener:
             writer.write(_framed([acknowledgement(data, Verdict.NOT_FRAMED)]))
             return
         while data:
-            if frames := framer.feed(data):
-                writer.write(b"".join(await asyncio.gather(*map(self._answer, frames))))
+            await self._answer_all(framer.feed(data), writer)
             async with asyncio.timeout(self._settings.mllp_stall_seconds) as deadline:
                 await writer.drain()
+                while not hold(framer.held):
+                    if awaits_reply(framer.head):
+                        raise _Unanswered(SPENT)
+                    await asyncio.sleep(_RETRY_SECONDS)
                 if not framer.within_frame:
                     deadline.reschedule(None)
                 data = await reader.read(_READ_BYTES)
         if framer.within_frame:
             log.warning("MLLP message lost", cause="the connection ended within it")
+
+    async def _answer_all(self, frames: list[Frame], writer: asyncio.StreamWriter) -> None:
+        """In order, and none after a frame that gets no answer, since its sender would take the next for it."""
+        for reply in await asyncio.gather(*map(self._answer, frames), return_exceptions=True):
+            if isinstance(reply, BaseException):
+                raise reply
+            writer.write(reply)
 
     async def _answer(self, frame: Frame) -> bytes:
         body = trimmed(frame.body)
@@ -113,7 +142,10 @@ class _Listener:
             return _framed([await self._keep(stand_in(control_id(body)), body, Verdict.TOO_LARGE)])
         if body.rfind(b"MSH") <= 0:
             return _framed([await self._take(body)])
-        replies = await asyncio.gather(*map(self._take, hl7_messages(body.splitlines(keepends=True))))
+        messages = hl7_messages(line[0] for line in _LINE.finditer(body))
+        replies: list[bytes | None] = []
+        while some := list(islice(messages, _BATCH_MESSAGES)):
+            replies += await asyncio.gather(*map(self._take, some))
         if body.startswith((b"FHS", b"BHS")) and any(replies):
             return _framed([b"BHS|^~\\&\r", *replies, b"BTS|%d\r" % sum(map(bool, replies))])
         return _framed(replies)
@@ -133,9 +165,13 @@ class _Listener:
         arrived = datetime.now(UTC)
         try:
             while not await self._store(stored):
-                if refusal := acknowledgement(message, Verdict.NOT_STORED):
-                    return refusal
-                await asyncio.sleep(_RETRY_SECONDS)  # this sender cannot be told, so it is made to wait
+                if self._settings.mllp_outage_reply == "reject":
+                    if refusal := acknowledgement(message, Verdict.NOT_STORED):
+                        return refusal
+                elif awaits_reply(message) and (datetime.now(UTC) - arrived).total_seconds() > _OUTAGE_SECONDS:
+                    raise _Unanswered(self._refusal)
+                # A sender that awaits no reply would not send again, so it waits for as long as it takes.
+                await asyncio.sleep(_RETRY_SECONDS)
         except asyncio.CancelledError:
             if not acknowledgement(message, verdict):
                 log.error(_LOST, since=arrived.isoformat(timespec="seconds"))

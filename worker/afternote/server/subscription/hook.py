@@ -1,6 +1,6 @@
 """The Subscription rest-hook, for R4 and the Subscriptions backport. It answers 200 only once a note is stored."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -16,11 +16,13 @@ from afternote.intake.reader import TOO_LARGE, stand_in, unknown_format
 from afternote.intake.splitting import is_hl7, is_json
 from afternote.logs import log
 from afternote.server.bearer import bears
+from afternote.server.budget import SPENT, Budget
 from afternote.server.subscription.poller import Poller
 from afternote.settings import Settings
 from afternote.store.queues.inbox import AsyncInbox
 
 HOOK_PATH = "/hook"
+_MEDPLUM_DELETED = "X-Medplum-Deleted-Resource"  # Type/id, beside a body of `{}`
 _LARGEST_WITHOUT_NOTES = 2**16  # bytes; a larger body is stored unparsed, so that it does not hold up the event loop
 
 
@@ -36,6 +38,7 @@ class _Hook:
     def __init__(self, settings: Settings, inbox: AsyncInbox) -> None:
         self._settings = settings
         self._inbox = inbox
+        self._budget = Budget(settings.max_message_bytes)
         from_our_server = settings.source(settings.source_name(settings.hook_source)).is_fhir_server
         can_poll = settings.hook_token and settings.fhir_url and from_our_server
         self._poller = Poller(settings, inbox) if can_poll else None
@@ -57,13 +60,15 @@ class _Hook:
         if request.method not in ("POST", "PUT", "DELETE"):
             return _answer(405, "not-supported", "use POST, PUT or DELETE", {"Allow": "POST, PUT, DELETE"})
         try:
-            return await self._take(request)
+            with self._budget.share() as hold:
+                return await self._take(request, hold)
         except TransientError as error:
             log.error("notification refused", cause=str(error))
             return _answer(503, "transient", "not stored; send it again later", {"Retry-After": "5"})
 
-    async def _take(self, request: web.Request) -> web.Response:
-        body = _deletion(request.match_info["tail"]) if request.method == "DELETE" else await self._read(request)
+    async def _take(self, request: web.Request, hold: Callable[[int], bool]) -> web.Response:
+        deleted = request.match_info["tail"] if request.method == "DELETE" else request.headers.get(_MEDPLUM_DELETED)
+        body = await self._read(request, hold) if deleted is None else _deletion(deleted)
         if body is None:
             log.warning("notification refused", cause=TOO_LARGE)
             target = target_of(request.match_info["tail"].strip("/"))
@@ -87,7 +92,7 @@ class _Hook:
         await self._poller.request()
         return _answer(200, "informational", "the server will be searched")
 
-    async def _read(self, request: web.Request) -> bytes | None:
+    async def _read(self, request: web.Request, hold: Callable[[int], bool]) -> bytes | None:
         limit = self._settings.max_message_bytes
         if (request.content_length or 0) > limit:
             return None
@@ -96,6 +101,8 @@ class _Hook:
             body += chunk
             if len(body) > limit:
                 return None
+            if not hold(len(body)):
+                raise TransientError(SPENT)
         return trimmed(bytes(body))
 
 
@@ -113,7 +120,7 @@ def _kind_without_notes(body: bytes) -> str:
 
 
 def _deletion(path: str) -> bytes:
-    entry = {"request": {"method": "DELETE", "url": path.strip("/")}}
+    entry = {"request": {"method": "DELETE", "url": path.strip("/ ")}}
     now = datetime.now(UTC).isoformat()
     return msgspec.json.encode({"resourceType": "Bundle", "type": "history", "timestamp": now, "entry": [entry]})
 
