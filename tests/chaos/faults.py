@@ -7,9 +7,9 @@ import os
 import signal
 import time
 
-from afternote.store.workers import STAGES
 from afternote.store import keys
 from afternote.store.status import pause, resume
+from afternote.store.workers import STAGES
 from tests.chaos.notes import SEARCHED
 from tests.runtime.saboteur import CRASH, HANG
 from tests.runtime.site import descendants, until

@@ -13,8 +13,8 @@ import redis
 
 from afternote.errors import TransientError
 from afternote.programs import free_port
-from afternote.store.workers import STAGES
 from afternote.store import failures, keys
+from afternote.store.workers import STAGES
 from tests.chaos.sender import Sender
 from tests.runtime.site import Site, until
 from tests.servers.fhir import patient
