@@ -94,7 +94,7 @@ def features(folder):
     for text in _texts(2).values():
         note = linker.parser.parse(text)
         eligible = PageFinder(linker.library, linker.lexicon).eligible(gather(note), note.patient)
-        matrix = FeatureExtractor(evidence).describe([note], [eligible], Frequencies(evidence.frequencies))
+        matrix = FeatureExtractor(evidence).describe([note], [eligible], [Frequencies(evidence.frequencies)])
         for candidate, row in zip(eligible, matrix.tolist(), strict=True):
             named = {name: round(value, 2) for name, value in sorted(zip(FEATURES, row, strict=True)) if value}
             rows.append([candidate.concept.name, named])

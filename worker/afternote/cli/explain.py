@@ -9,25 +9,34 @@ from rich.text import Text
 
 from afternote.cli.link_output import describe, explain_notes
 from afternote.cli.markup import Markup, Row, mark_up
+from afternote.cli.site_counts import published_counts, site_option
 from afternote.cli.terminal import printable
 from afternote.errors import PermanentError
 from afternote.intake.files import read_file
 from afternote.linking.linker import Linker
 from afternote.settings import load_settings
 
-_STYLES = {"plain": "", "linked": "bold green", "passed": "blue", "excluded": "red strike", "cue": "underline"}
+_STYLES = {
+    "plain": "",
+    "linked": "bold green",
+    "passed": "blue",
+    "excluded": "red strike",
+    "cue": "underline",
+    "template": "grey50",
+}
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--html", metavar="OUT", type=click.Path(dir_okay=False, path_type=Path), help="Write a page instead.")
 @click.option("--source", metavar="NAME", help="Read the file with this source's settings.")
-def explain(file: Path, html: Path | None, source: str | None) -> None:
+@site_option
+def explain(file: Path, html: Path | None, source: str | None, site: bool) -> None:
     """Show the note, marked up with why each concept was linked or dropped."""
     linker = Linker.open(load_settings())
     notes, skipped = [], []
     read = ((click.format_filename(file), note) for note in read_file(file, linker.settings, source))
-    for name, note, explanation in explain_notes(linker, read):
+    for name, note, explanation in explain_notes(linker, read, published_counts(linker.settings) if site else None):
         if explanation:
             output = describe(name, note, linker, explanation, with_text=False)
             notes.append(mark_up(explanation, output, linker))

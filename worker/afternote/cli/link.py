@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from afternote.cli.link_output import LinkOutput, describe, explain_notes
+from afternote.cli.site_counts import published_counts, site_option
 from afternote.cli.terminal import printable
 from afternote.intake.files import read_file
 from afternote.linking.linker import Linker
@@ -17,14 +18,15 @@ from afternote.settings import load_settings
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each document.")
 @click.option("--with-text", is_flag=True, help="Print the note's text too.")
 @click.option("--source", metavar="NAME", help="Read the files with this source's settings.")
-def link(files: tuple[Path, ...], as_json: bool, with_text: bool, source: str | None) -> None:
+@site_option
+def link(files: tuple[Path, ...], as_json: bool, with_text: bool, source: str | None, site: bool) -> None:
     """Print the links for text, HL7, FHIR JSON and NDJSON files, with no server.
 
     A text file is taken as a signed note. A bad file gets its line, and the rest go on.
     """
     linker = Linker.open(load_settings())
     notes = ((click.format_filename(file), note) for file in files for note in read_file(file, linker.settings, source))
-    for name, note, explanation in explain_notes(linker, notes):
+    for name, note, explanation in explain_notes(linker, notes, published_counts(linker.settings) if site else None):
         output = describe(name, note, linker, explanation, with_text)
         click.echo(msgspec.json.encode(output) if as_json else _readable(output))
 

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from afternote.linking.linker import BATCH, Case, Explanation, Linker
 from afternote.notes import NoteEvent, Outcome
 from afternote.policy.plan import LinkPlan, PlannedLink, plan_links
+from afternote.salience.frequencies import Snapshot
 
 
 class ShownLink(Struct, frozen=True):
@@ -34,12 +35,13 @@ class LinkOutput(Struct, frozen=True):
 
 
 def explain_notes(
-    linker: Linker, notes: Iterable[tuple[str, NoteEvent]]
+    linker: Linker, notes: Iterable[tuple[str, NoteEvent]], snapshot: Snapshot | None = None
 ) -> Iterator[tuple[str, NoteEvent, Explanation | None]]:
     """Each note, with the name of its file and, if it is to be processed, its explanation."""
     waiting = iter(notes)
     while batch := list(islice(waiting, BATCH)):
-        found = iter(linker.explain_all([Case.of(note) for _, note in batch if note.outcome is Outcome.PROCESSED]))
+        cases = [Case.of(note) for _, note in batch if note.outcome is Outcome.PROCESSED]
+        found = iter(linker.explain_all(cases, snapshot))
         yield from ((file, note, next(found) if note.outcome is Outcome.PROCESSED else None) for file, note in batch)
 
 

@@ -6,11 +6,11 @@ from typing import Literal
 from msgspec import Struct
 
 from afternote.cli.link_output import LinkOutput
-from afternote.language.findings import Finding, ParsedNote
+from afternote.language.findings import Finding, Modifier, ParsedNote
 from afternote.linking.candidates import Candidate
 from afternote.linking.linker import Explanation, Linker
 
-Role = Literal["plain", "linked", "passed", "excluded", "cue"]
+Role = Literal["plain", "linked", "passed", "excluded", "cue", "template"]
 
 
 class Run(Struct, frozen=True):
@@ -78,6 +78,7 @@ def _row(candidate: Candidate, linked: bool, note: ParsedNote, linker: Linker) -
 def _modifiers(finding: Finding, note: ParsedNote) -> str:
     section = finding.sentence.section.name
     parts = [] if section == "none" else [f"section: {section}"]
+    parts += [f"line: {finding.line_kind}", *["template text"] * finding.template]
     for name, modifier in finding.modifiers.items():
         cue = f"“{note.quote(modifier)}”" if modifier.end else "by its section"
         parts.append(f"{name} {modifier.value} ({cue})" if modifier.value else f"{name} ({cue})")
@@ -85,20 +86,26 @@ def _modifiers(finding: Finding, note: ParsedNote) -> str:
 
 
 def _runs(note: ParsedNote, candidates: list[Candidate], rows: tuple[Row, ...]) -> tuple[Run, ...]:
-    marks: list[tuple[Role, int | None]] = [("plain", None)] * len(note.tokens)
+    """The note's text exactly as it was sent, character by character."""
+    marks: list[tuple[Role, int | None]] = [("plain", None)] * len(note.text)
+    spans = note.token_spans()
+
+    def mark(part: Finding | Modifier, role: Role, row: int | None) -> None:
+        if part.start < part.end:
+            start, end = spans[part.start][0], spans[part.end - 1][1]
+            marks[start:end] = [(role, row)] * (end - start)
+
+    for start, end in note.template_spans():
+        marks[start:end] = [("template", None)] * (end - start)
     for finding in note.findings:
         for modifier in finding.modifiers.values() if finding.excluded else ():
-            marks[modifier.start : modifier.end] = [("cue", None)] * (modifier.end - modifier.start)
+            mark(modifier, "cue", None)
     for number, (candidate, row) in enumerate(zip(candidates, rows, strict=True)):
         for finding in candidate.findings:
-            role: Role = "excluded" if finding.excluded else row.role
-            marks[finding.start : finding.end] = [(role, number)] * (finding.end - finding.start)
-    runs = []
-    for mark, marked in groupby(zip(marks, note.tokens, strict=True), key=lambda pair: pair[0]):
-        text = "".join(token.text + token.trail for _, token in marked)
-        words = text.rstrip(" ")
-        runs += [Run(words, *mark), Run(text[len(words) :], "plain", None)]
-    return tuple(run for run in runs if run.text)
+            if finding.excluded or not finding.template:
+                mark(finding, "excluded" if finding.excluded else row.role, number)
+    marked = groupby(zip(marks, note.text, strict=True), key=lambda pair: pair[0])
+    return tuple(Run("".join(character for _, character in run), *kind) for kind, run in marked)
 
 
 def _patient(note: ParsedNote) -> str:

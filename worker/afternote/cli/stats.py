@@ -9,6 +9,7 @@ from rich.text import Text
 
 from afternote.errors import PermanentError
 from afternote.salience.frequencies import ALL_NOTES
+from afternote.salience.lines import FEWEST_COUNTED
 from afternote.salience.summary import FrequencySummary, summarise
 from afternote.settings import load_settings
 from afternote.store.connection import check_redis, connect
@@ -42,6 +43,8 @@ def show_command(note_type: str, top: int, as_json: bool) -> None:
     if summary.documents:
         click.echo(f"Document frequency: mean {summary.mean:,.1f}, standard deviation {summary.deviation:,.1f}.")
         _print_tables(summary, types)
+    if last:
+        click.echo(_lines(last))
     ranking = f"the snapshot {last.snapshot}, with the shipped counts" if last else "the shipped counts until a refresh"
     click.echo(f"Ranking reads {ranking}.")
 
@@ -65,8 +68,15 @@ def _described(report: Refresh) -> str:
         f"Recounted in {report.seconds:.1f} s. Notes: {report.documents:,}. Attributes: {report.attributes:,}. "
         f"Expired: {report.expired:,}.\n"
         f"Drift: {drift if report.drift_documents or report.drift_attributes else 'none'}.\n"
+        f"{_lines(report)}\n"
         f"Ranking now reads the snapshot {report.snapshot}."
     )
+
+
+def _lines(report: Refresh) -> str:
+    if not report.patients_sampled:
+        return f"Template lines: none yet. Learning them takes the notes of {FEWEST_COUNTED} patients."
+    return f"Frequent lines: {report.frequent_lines:,}, in a sample of {report.patients_sampled:,} patients."
 
 
 def _print_tables(summary: FrequencySummary, types: dict[str, int]) -> None:

@@ -1,6 +1,6 @@
 """The ablation study of `afternote evaluate`: the figures without each rule, and without each group of features."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -9,11 +9,12 @@ from afternote.evaluation.report import Table
 from afternote.language.findings import EXCLUDING, Finding, ParsedNote
 from afternote.language.lexicon import Lexicon
 from afternote.language.parser import Parser
+from afternote.language.templates import Counts
 from afternote.library.store import Library
 from afternote.linking.features.extractor import FEATURES
 from afternote.linking.features.relative import RELATIVE_FEATURES
 from afternote.linking.linker import Linker
-from afternote.linking.model import Model
+from afternote.linking.model import Model, line_weights
 from afternote.settings import Settings
 from afternote.training.corpus import LabelledNote
 from afternote.training.trainer import Trainer
@@ -35,20 +36,18 @@ def _without_rules(
     rows = {}
     for name, change in changes.items():
         linker = Linker(settings, library, model, name)
-        linker.parser = _ChangedParser(linker.lexicon, frozenset(model.real_words), change)
+        linker.parser = _ChangedParser(linker.lexicon, model, change)
         rows[name] = figures(linker, notes)
     return rows
 
 
 class _ChangedParser(Parser):
-    def __init__(
-        self, lexicon: Lexicon, real_words: Collection[str], change: Callable[[Finding], Finding | None]
-    ) -> None:
-        super().__init__(lexicon, real_words)
+    def __init__(self, lexicon: Lexicon, model: Model, change: Callable[[Finding], Finding | None]) -> None:
+        super().__init__(lexicon, line_weights(model), frozenset(model.real_words))
         self._change = change
 
-    def parse_all(self, texts: Sequence[str]) -> list[ParsedNote]:
-        notes = super().parse_all(texts)
+    def parse_all(self, texts: Sequence[str], counts: Counts | None = None) -> list[ParsedNote]:
+        notes = super().parse_all(texts, counts)
         return [replace(note, findings=list(filter(None, map(self._change, note.findings)))) for note in notes]
 
 

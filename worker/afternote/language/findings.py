@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from afternote.language.lexicon import Concept
+from afternote.language.lines import LineKind, Lines
 from afternote.language.sections import Sentence
 from afternote.language.tokens import Token, render
 from afternote.links import SemanticType
@@ -31,6 +32,9 @@ class Finding(Struct, frozen=True, gc=False):
     modifiers: dict[str, Modifier]
     origin: int
     abbreviated: bool
+    line: int = 0  # of the text as sent
+    line_kind: LineKind = LineKind.NARRATIVE
+    template: bool = False  # it may rule its concept out, but never in
 
     @property
     def excluded(self) -> bool:
@@ -50,6 +54,22 @@ class ParsedNote(Struct, frozen=True):
     findings: list[Finding]
     patient: StatedPatient
     psychotherapy: bool
+    lines: Lines
+
+    @property
+    def text(self) -> str:
+        return self.lines.text
+
+    def span(self, part: Finding | Modifier | Sentence) -> tuple[int, int]:
+        """Its offsets in the text as sent. A modifier that a section set has none, and gets (0, 0)."""
+        return self.lines.span(self.tokens, part.start, part.end)
+
+    def token_spans(self) -> list[tuple[int, int]]:
+        """The offsets of each token, for marking up a whole note in one pass."""
+        return self.lines.spans(self.tokens)
+
+    def template_spans(self) -> list[tuple[int, int]]:
+        return self.lines.template_spans()
 
     def quote(self, span: Finding | Modifier) -> str:
         return render(self.tokens[span.start : span.end])

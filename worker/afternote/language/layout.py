@@ -1,7 +1,7 @@
-"""Tells the line breaks that a writer meant from those that a fixed width put in."""
+"""Tells the line breaks that a writer meant from those that a fixed width put in, for `Tokenizer`."""
 
 import re
-from itertools import pairwise
+from collections.abc import Sequence
 
 from afternote.language.words import OPEN
 
@@ -9,21 +9,22 @@ NARROWEST, WIDEST = 38, 135  # the widths at which systems wrap text
 _ITEM = re.compile(r"\s*(?:[-*•·#>☐☒☑□|]|\[.?\]|\(?\d{1,2}[.)]\s|[A-Za-z][.)]\s|[A-Za-z][\w /&'-]{0,30}:(?:\s|$))")
 
 
-def logical_lines(text: str) -> list[str]:
-    """The text's lines, with hard-wrapped ones joined again."""
-    lines = [line.rstrip() for line in text.splitlines()]
-    if len(lines) > 1:  # a blank line inside a sentence comes from doubled line ends
-        lines = [line for before, line in pairwise(["", *lines]) if line or not _is_cut_short(before)]
+def continuations(lines: list[str], numbers: Sequence[int]) -> list[bool]:
+    """Whether each line carries on the one before. `numbers` has their places in the note; none joins over a skip."""
     width = _wrap_width(lines)
-    joined: list[list[str]] = []
-    previous = ""
-    for line in lines:
-        if previous and line and previous[-1] not in ".:?!" and _goes_on(previous, line, width, len(joined[-1]) > 1):
-            joined[-1].append(line)
-        else:
-            joined.append([line])
-        previous = line
-    return [" ".join(parts) for parts in joined]
+    joins: list[bool] = []
+    previous, last, wrapped = "", -1, False
+    for line, number in zip(lines, numbers, strict=False):
+        open_ended = bool(previous) and previous[-1] not in ".:?!" and number == last + 1
+        if line:
+            wrapped = open_ended and _goes_on(previous, line, width, wrapped)
+            previous = line
+        else:  # one blank line inside a sentence comes from doubled line ends
+            doubled = open_ended and bool(lines[len(joins) - 1]) and _is_cut_short(previous)
+            previous = previous if doubled else ""
+        joins.append(wrapped if line else doubled)
+        last = number
+    return joins
 
 
 def _is_cut_short(line: str) -> bool:

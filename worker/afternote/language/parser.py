@@ -1,52 +1,75 @@
-"""A note's text to its findings."""
+"""Turns notes' text into findings, for `Linker` and the trainer: lines, tokens, mentions, sentences, then modifiers."""
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
-from itertools import repeat
+
+from msgspec.structs import replace
 
 from afternote.language.age import age_and_sex
 from afternote.language.bars import has_died, is_psychotherapy
 from afternote.language.cues import FARTHEST_BEHIND
 from afternote.language.findings import Finding, Modifier, ParsedNote, StatedPatient
 from afternote.language.lexicon import Lexicon, unpack
+from afternote.language.line_kinds import LineTagger, LineWeights
+from afternote.language.lines import LineKind, Lines
 from afternote.language.mentions import Mention, find_mentions
 from afternote.language.modifiers import Scope, SentenceReader
 from afternote.language.sections import Sentence, sentences
 from afternote.language.spelling import respell
+from afternote.language.templates import Counts, TaggedNote, TemplateFinder
+from afternote.language.ticks import with_answers
 from afternote.language.tokens import LINE, REMEMBERED, Token, Tokenizer
 from afternote.language.words import BODY
 from afternote.links import SemanticType
 
 _LIST_MODIFIERS = frozenset(("denied", "hypothetical", "family", "stopped", "allergy", "possible"))
+_CLINICIANS = (LineKind.ASSESSMENT, LineKind.NARRATIVE, LineKind.HISTORY, LineKind.MEDICINES)
 _PRESCRIBING = frozenset(("so", "treated", "treat", "give", "use", "chosen", "instead"))
 _OWN_WORDS = frozenset(("presenting", "started", "ordered", "continued", "changed"))
 
 
 class Parser:
-    def __init__(self, lexicon: Lexicon, real_words: Collection[str] = ()) -> None:
+    def __init__(self, lexicon: Lexicon, line_weights: LineWeights, real_words: Collection[str] = ()) -> None:
         self.lexicon = lexicon
         self.tokenizer = Tokenizer(
             lexicon.terms, lru_cache(REMEMBERED)(partial(respell, lexicon=lexicon, real_words=real_words))
         )
+        self._templates = TemplateFinder(LineTagger(line_weights, lexicon), self._has_effect)
 
     def parse(self, text: str) -> ParsedNote:
         return self.parse_all([text])[0]
 
-    def parse_all(self, texts: Sequence[str]) -> list[ParsedNote]:
+    def parse_all(self, texts: Sequence[str], counts: Counts | None = None) -> list[ParsedNote]:
+        """`counts` are the site's, of lines."""
+        return self._read(self._templates.tag(texts, counts)) if texts else []
+
+    def _read(self, notes: list[TaggedNote]) -> list[ParsedNote]:
         """Each step runs on all the notes in turn, which keeps its tables in the processor's cache."""
-        tokens = list(map(self.tokenizer.note, texts))
+        tokenised = [self.tokenizer.lines(note.texts, note.lines.read) for note in notes]
+        tokens = [some for some, _ in tokenised]
+        lines = [replace(note.lines, starts=starts) for note, (_, starts) in zip(notes, tokenised, strict=True)]
         keys = [[token.key for token in some] for some in tokens]
-        return self.modify_all(tokens, keys, list(map(find_mentions, tokens, keys, repeat(self.lexicon))))
-
-    def modify_all(
-        self, tokens: list[list[Token]], keys: list[list[str]], mentions: list[list[Mention]]
-    ) -> list[ParsedNote]:
-        found = list(map(sentences, tokens, keys, map(_inside_terms, mentions)))
+        mentions = list(map(self.mentions, tokens, keys))
+        found = list(map(sentences, tokens, keys, map(_inside_terms, mentions), map(_block_starts, notes, lines)))
         patients = [StatedPatient(*age_and_sex(*one), has_died(*one)) for one in zip(tokens, keys, found, strict=True)]
-        findings = list(map(self._findings, keys, found, mentions))
-        return list(map(ParsedNote, tokens, keys, found, findings, patients, map(is_psychotherapy, tokens, keys)))
+        findings = list(map(self._findings, keys, found, mentions, lines))
+        return list(
+            map(ParsedNote, tokens, keys, found, findings, patients, map(is_psychotherapy, tokens, keys), lines)
+        )
 
-    def _findings(self, keys: list[str], found: list[Sentence], mentions: list[Mention]) -> list[Finding]:
+    def mentions(self, tokens: list[Token], keys: list[str]) -> list[Mention]:
+        return find_mentions(tokens, keys, self.lexicon)
+
+    def _has_effect(self, line: str) -> bool:
+        """Whether a template line can open a section or list, rule a concept out, or say something of the patient."""
+        if line.rstrip().endswith(":") or with_answers(line) != line:
+            return True
+        [note] = self._read([TaggedNote.plain(line)])
+        if not note.sentences or any(sentence.heading for sentence in note.sentences):
+            return True
+        return note.psychotherapy or note.patient != StatedPatient() or any(map(_may_rule_out, note.findings))
+
+    def _findings(self, keys: list[str], found: list[Sentence], mentions: list[Mention], lines: Lines) -> list[Finding]:
         findings: list[Finding] = []
         waiting = mentions[::-1]
         lead_in: list[Scope] = []  # the cues of a line such as "Call if you have:", which govern the list below it
@@ -56,7 +79,7 @@ class Parser:
             while waiting and waiting[-1].start < sentence.end:
                 mention = waiting.pop()
                 if mention.start >= sentence.start:
-                    here.append(self._finding(mention, sentence, keys))
+                    here.append(self._finding(mention, sentence, keys, lines))
             if lead_in and not _is_listed(keys, sentence, bulleted):
                 lead_in = []
             bulleted = sentence.item
@@ -71,7 +94,7 @@ class Parser:
                 findings += here
         return findings
 
-    def _finding(self, mention: Mention, sentence: Sentence, keys: list[str]) -> Finding:
+    def _finding(self, mention: Mention, sentence: Sentence, keys: list[str], lines: Lines) -> Finding:
         start, end = mention.start, mention.end
         number, origin, route = unpack(mention.meaning)
         modifiers = {"route": Modifier(start, end, route)} if route else {}
@@ -79,7 +102,25 @@ class Parser:
         if not BODY.isdisjoint(keys[start:last]):
             place = next(index for index in range(last - 1, start - 1, -1) if keys[index] in BODY)
             modifiers["location"] = Modifier(place, place + 1)
-        return Finding(self.lexicon.concepts[number], start, end, sentence, modifiers, origin, mention.abbreviated)
+        concept, line = self.lexicon.concepts[number], lines.line_of(start)
+        kind, template = lines.kinds[line], lines.template[line]
+        return Finding(concept, start, end, sentence, modifiers, origin, mention.abbreviated, line, kind, template)
+
+
+def _may_rule_out(finding: Finding) -> bool:
+    """Any medicine may, since the heading above it can make it an allergy or a stop."""
+    kind = finding.concept.type
+    return kind is SemanticType.MEDICINE or (kind is SemanticType.CONDITION and "denied" in finding.modifiers)
+
+
+def _block_starts(note: TaggedNote, lines: Lines) -> dict[int, bool]:
+    """By its first token, each line where imported text begins (True) or the clinician's own resumes (False)."""
+    changes, inside = {}, False
+    if any(note.imported):
+        for number, start in zip(lines.read, lines.starts, strict=True):
+            if not inside if note.imported[number] else inside and lines.kinds[number] in _CLINICIANS:
+                changes[start] = inside = not inside
+    return changes
 
 
 def _inside_terms(mentions: list[Mention]) -> set[int]:

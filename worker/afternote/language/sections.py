@@ -1,4 +1,7 @@
-"""Divides a note's tokens into sentences, each in its section."""
+"""Divides a note's tokens into sentences, each in its section, for `Parser`.
+
+A section lasts until the next heading, and is suspended over text that the record system put in.
+"""
 
 import re
 import tomllib
@@ -15,6 +18,8 @@ BULLETS = frozenset("-*•·#>—=●▪◦")
 _BREAKS = frozenset((LINE, STOP, WEAK_STOP, ";", "!", ":", "#", "•", "-"))
 _AFTER_HEADING = frozenset((":", LINE, "-", "—"))
 _PROBLEM_LISTS = frozenset(("assessment", "plan", "course", "diagnosis", "problems", "history", "family", "allergies"))
+_CONCLUDING = frozenset(("assessment", "plan", "diagnosis", "procedure"))
+_TOKENIZER = Tokenizer()
 _TITLES = frozenset(("dr", "mr", "mrs", "ms", "st", "vs", "prof"))
 
 
@@ -40,28 +45,28 @@ class Sentence(Struct, frozen=True, gc=False):
 
 def _load() -> tuple[Trie, list[Section], dict[str, int]]:
     trie: Trie = {}
-    tokenizer = Tokenizer()
     sections: list[Section] = []
     by_word: dict[str, int] = {}
     for name, table in tomllib.loads((DATA / "sections.toml").read_text(encoding="utf-8")).items():
-        by_word |= dict.fromkeys(tokenizer.phrase(table.get("words", "")), len(sections))
+        by_word |= dict.fromkeys(_TOKENIZER.phrase(table.get("words", "")), len(sections))
         sections.append(Section(name, table.get("implies", ""), "implies" in table or table.get("short", False)))
         for pattern in re.split(r"[;\n]", table["headings"]):
             for heading in expand(pattern):
                 shorthand = heading[0].isupper() and len(heading) > 2
-                node_for(trie, tokenizer.phrase(heading)).setdefault(VALUE, (sections[-1], shorthand))
+                node_for(trie, _TOKENIZER.phrase(heading)).setdefault(VALUE, (sections[-1], shorthand))
     return trie, sections, by_word
 
 
 _HEADINGS, SECTIONS, _BY_WORD = _load()
-_ASSESSMENT = next(section for section in SECTIONS if section.name == "assessment")
+_ASSESSMENT, _RESULTS = (next(one for one in SECTIONS if one.name == name) for name in ("assessment", "results"))
 
 
 class _Reader:
     """Walks the marks that can end a sentence, and keeps track of the section."""
 
-    def __init__(self, tokens: list[Token], keys: list[str]) -> None:
-        self.tokens, self.keys = tokens, keys
+    def __init__(self, tokens: list[Token], keys: list[str], blocks: dict[int, bool]) -> None:
+        self.tokens, self.keys, self.blocks = tokens, keys, blocks
+        self.suspended: tuple[Section, str] | None = None  # the section and heading that imported text interrupts
         self.sentences: list[Sentence] = []
         self.section = self.outer = NO_SECTION
         self.heading = ""
@@ -122,6 +127,8 @@ class _Reader:
     def _open_line(self, start: int) -> None:
         keys = self.keys
         self.opens_line, self.item = True, False
+        if start in self.blocks:
+            self._change_block(self.blocks[start])
         if keys[start] == "#" and keys[start + 1].isalpha() and self.section.name not in _PROBLEM_LISTS:
             self.section = self.outer = _ASSESSMENT  # a plan by problem often has no heading
             self.heading, self.position = "#", 0
@@ -144,6 +151,18 @@ class _Reader:
             is_letter = end - start == 1 and len(keys[start]) == 1
             if keys[end] == ":" or not is_letter:
                 self._enter(found[0], start, end)
+
+    def _change_block(self, imported: bool) -> None:
+        """A section that rules findings out, such as the allergies, goes on over imported text."""
+        if imported and not self.suspended:
+            self.suspended = self.outer, self.heading if self.section is self.outer else ""
+            self.outer = NO_SECTION
+        elif not imported and self.suspended:
+            (self.outer, heading), self.suspended = self.suspended, None
+            if not self.section.short:
+                self.section, self.heading = self.outer, heading
+        if imported and not self.section.short:
+            self.section, self.heading = NO_SECTION, ""
 
     def _unknown_heading(self, start: int) -> None:
         """A heading in capitals is placed by its words. Failing that, it still ends a section that implies one."""
@@ -176,6 +195,8 @@ class _Reader:
         return text[:1].isupper() and (len(text) > 1 or text in "SOAP") and self.keys[start - 1] != "hepatitis"
 
     def _enter(self, section: Section, start: int, end: int, name_end: int = 0) -> None:
+        if self.suspended and section.name in _CONCLUDING:
+            section = _RESULTS  # an imported report's impression is not the clinician's
         if not section.short:
             self.outer = section
         self.section, self.heading = section, " ".join(self.keys[start : name_end or end])
@@ -187,6 +208,12 @@ class _Reader:
         return following[:1].isupper() and self.tokens[index - 1].text.lower() not in _TITLES
 
 
-def sentences(tokens: list[Token], keys: list[str], in_term: set[int]) -> list[Sentence]:
-    """`in_term` holds the places of marks that belong to a term, as in "C. diff"."""
-    return _Reader(tokens, keys).read(in_term)
+def sentences(tokens: list[Token], keys: list[str], in_term: set[int], blocks: dict[int, bool]) -> list[Sentence]:
+    """`in_term` has the marks inside a term, as in "C. diff". `blocks` has where imported text starts or ends."""
+    return _Reader(tokens, keys, blocks).read(in_term)
+
+
+def section_named(heading: str) -> Section | None:
+    keys = _TOKENIZER.phrase(heading.strip(" -*#=•>"))
+    end, found = longest(_HEADINGS, keys, 0)
+    return found[0] if found and end == len(keys) else None

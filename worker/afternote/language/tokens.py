@@ -9,7 +9,7 @@ from sys import intern
 from msgspec import Struct
 
 from afternote.language import words
-from afternote.language.layout import logical_lines
+from afternote.language.layout import continuations
 from afternote.language.ticks import with_answers
 from afternote.language.trie import VALUE, Trie
 
@@ -78,12 +78,20 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
             self._tokens[piece] = token
         return token
 
-    def note(self, text: str) -> list[Token]:
-        """The tokens of a note, which always end in a line break."""
-        text = with_answers(text.replace(LINE, " "))
-        lines = logical_lines(_CELL_GAP.sub(" | ", text) if "\t" in text else text)
-        chunks = f" {LINE} ".join([*lines, ""]).split() or [LINE]
-        return reduce(iadd, map(self.__getitem__, chunks), [])
+    def lines(self, lines: list[str], numbers: Sequence[int]) -> tuple[list[Token], list[int]]:
+        """The tokens of a note's lines, which always end in a line break, and where each line's tokens start."""
+        text = with_answers("\n".join(lines).replace(LINE, " ") + "\n")
+        lines = list(map(str.rstrip, (_CELL_GAP.sub(" | ", text) if "\t" in text else text).splitlines()))
+        tokens: list[Token] = []
+        starts: list[int] = []
+        of_chunk, line_break = self.__getitem__, self[LINE]
+        for line, joins in zip(lines, continuations(lines, numbers), strict=True):
+            if starts and not joins:
+                tokens += line_break
+            starts.append(len(tokens))
+            reduce(iadd, map(of_chunk, line.split()), tokens)
+        tokens += line_break
+        return tokens, starts
 
     def phrase(self, text: str) -> list[str]:
         return [token.key for chunk in text.split() for token in self[chunk]]

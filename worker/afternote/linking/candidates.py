@@ -25,7 +25,7 @@ class Candidate(Struct, gc=False, eq=False):
 
     concept: Concept
     findings: list[Finding]
-    live: list[Finding]  # those that are the patient's own, and not denied
+    live: list[Finding]  # those that are the patient's own, not denied, and not in template text
     dropped: str = ""  # why it is not linked
     url: str = ""
     match: str = ""  # how its page was found: "listed", "searched" or "broader"
@@ -47,7 +47,7 @@ def gather(note: ParsedNote) -> list[Candidate]:
                 continue
             candidate = by_name[finding.concept.name] = Candidate(finding.concept, [], [])
         candidate.findings.append(finding)
-        if EXCLUDING.isdisjoint(finding.modifiers):
+        if not finding.template and EXCLUDING.isdisjoint(finding.modifiers):
             candidate.live.append(finding)
     for candidate in by_name.values():
         if len(candidate.live) < len(candidate.findings):
@@ -62,7 +62,9 @@ def ruled_out(candidates: list[Candidate]) -> tuple[str, ...]:
 
 def _why_dropped(candidate: Candidate) -> str:
     if not candidate.live:
-        return next(reason for name, reason in _REASONS.items() if name in candidate.findings[-1].modifiers)
+        excluded = [finding for finding in candidate.findings if finding.excluded]
+        reasons = (reason for name, reason in _REASONS.items() if excluded and name in excluded[-1].modifiers)
+        return next(reasons, "it is only in template text")
     if all(not OPEN_QUESTION.isdisjoint(finding.modifiers) for finding in candidate.live):
         denials = (finding for finding in candidate.findings if "denied" in finding.modifiers)
         if any(denial.start > candidate.live[0].start for denial in denials):
@@ -73,6 +75,7 @@ def _why_dropped(candidate: Candidate) -> str:
                 return _REASONS["allergy"]
             if "stopped" in finding.modifiers and "conditional" not in finding.modifiers:
                 return _REASONS["stopped"]
-            if not _TAKEN.isdisjoint(finding.modifiers) or finding.sentence.section.name == "prescriptions":
+            taken = not _TAKEN.isdisjoint(finding.modifiers) or finding.sentence.section.name == "prescriptions"
+            if taken and not finding.template:
                 break
     return ""

@@ -18,7 +18,7 @@ from afternote.library.store import Library, open_library
 from afternote.linking.candidates import Candidate, gather, ruled_out
 from afternote.linking.features.extractor import FeatureExtractor
 from afternote.linking.lookup import link_to
-from afternote.linking.model import FILE_NAME, SHIPPED, Model, load_model
+from afternote.linking.model import FILE_NAME, SHIPPED, Model, line_weights, load_model
 from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
 from afternote.linking.reasons import LinkBuilder
@@ -39,11 +39,12 @@ class Case(Struct, frozen=True):
     age: float | None = None
     sex: Sex | None = None
     discharge: bool = False  # choose a discharge set, and not the five best links
+    note_type: str = ""
 
     @classmethod
     def of(cls, note: NoteEvent) -> "Case":
         day = (note.written or note.version or datetime.now(UTC)).date()
-        return cls(note.text, note.demographics.age_on(day), note.demographics.sex)
+        return cls(note.text, note.demographics.age_on(day), note.demographics.sex, note_type=note.note_type)
 
 
 class Explanation(Struct, frozen=True):
@@ -64,7 +65,7 @@ class Linker:
     def __init__(self, settings: Settings, library: Library, model: Model, model_version: str) -> None:
         self.settings, self.library, self.model, self._model_version = settings, library, model, model_version
         self.lexicon = load_lexicon(library)
-        self.parser = Parser(self.lexicon, frozenset(model.real_words))
+        self.parser = Parser(self.lexicon, line_weights(model), frozenset(model.real_words))
         self._pages = PageFinder(library, self.lexicon)
         self._builder = LinkBuilder(self.lexicon, self.parser.tokenizer)
         self._features = FeatureExtractor(model.evidence)
@@ -94,11 +95,11 @@ class Linker:
 
     def explain_all(self, cases: Sequence[Case], snapshot: Snapshot | None = None) -> list[Explanation]:
         """The same results as one at a time, but faster."""
-        stated = self.parser.parse_all([case.text for case in cases])
+        stated = self.parser.parse_all([case.text for case in cases], snapshot.lines if snapshot else None)
         notes = list(map(_with_demographics, stated, cases))
         candidates = list(map(gather, notes))
         if self.settings.strategy == "per-concept":
-            links = self._links_by_concept(notes, candidates, snapshot)
+            links = self._links_by_concept(notes, candidates, self._frequencies(cases, snapshot))
             queries = [[candidate.query for candidate in some if candidate.query] for some in candidates]
         else:
             queries = [queries_for(self.settings.strategy, n, self._features.tagger.key_words(n)) for n in notes]
@@ -106,11 +107,15 @@ class Linker:
         analyses = map(_analysis, stated, candidates, links, repeat(self.versions(snapshot)))
         return list(map(Explanation, analyses, notes, candidates, queries))
 
+    def _frequencies(self, cases: Sequence[Case], site: Snapshot | None) -> list[Frequencies]:
+        shipped, types = self.model.evidence.frequencies, {case.note_type for case in cases}
+        by_type = {name: Frequencies(shipped, site, note_type=name) for name in types}
+        return [by_type[case.note_type] for case in cases]
+
     def _links_by_concept(
-        self, notes: list[ParsedNote], candidates: list[list[Candidate]], site: Snapshot | None
+        self, notes: list[ParsedNote], candidates: list[list[Candidate]], frequencies: list[Frequencies]
     ) -> list[list[Link]]:
         eligible = [self._pages.eligible(some, note.patient) for note, some in zip(notes, candidates, strict=True)]
-        frequencies = Frequencies(self.model.evidence.frequencies, site)
         self._ranker.score(eligible, self._features.describe(notes, eligible, frequencies))
         return [
             [self._builder.link(one, note) for one in choose(some)] for note, some in zip(notes, eligible, strict=True)

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from afternote.errors import PermanentError
 from afternote.language.crf import CrfWeights
+from afternote.language.line_kinds import LineWeights
 from afternote.linking.features.context_words import WordWeights
 from afternote.salience.frequencies import Snapshot
 
@@ -52,6 +53,7 @@ class Model(Struct, frozen=True):
     networks: tuple[Network, Network]
     real_words: list[str]  # those that look like a misspelt term
     trained_on: str
+    lines: LineWeights | None = None  # a model without them takes the shipped model's
 
 
 class _Header(Struct):
@@ -67,6 +69,10 @@ def load_model(file: Path) -> tuple[Model, str]:
         return msgspec.json.decode(data, type=Model), hashlib.sha256(data).hexdigest()[:12]
     except (OSError, EOFError, msgspec.DecodeError) as error:
         raise PermanentError(f"cannot read the model {file}: {error}") from None
+
+
+def line_weights(model: Model | None = None) -> LineWeights:
+    return (model and model.lines) or load_model(SHIPPED)[0].lines or LineWeights([], b"", [[0.0] * 24] * 24)
 
 
 def save_model(model: Model, file: Path) -> None:

@@ -24,12 +24,13 @@ from afternote.settings import Settings
 from afternote.store.connection import connect
 from afternote.store.failures import CRASHES
 from afternote.store.frequencies.counters import AttributeNumbers, PublishedSnapshot
+from afternote.store.frequencies.lines import LineSample
 from afternote.store.history import HistoryEntry, log_event
 from afternote.store.lease import Lease
 from afternote.store.ledger.recording import AnalysedEntry, Recording
 from afternote.store.queues.claims import Claims, InboxEntry
 from afternote.store.queues.inbox import Lane
-from afternote.store.transaction import Lost, Transaction, chunks, transact
+from afternote.store.transaction import DAY, Lost, Transaction, chunks, transact
 
 T = TypeVar("T")
 
@@ -53,6 +54,7 @@ class AnalysisStage:
         self._liveness = liveness
         self._redis = connect(settings)
         self._numbers = AttributeNumbers(self._redis)
+        self._lines = LineSample(self._redis)
         self._snapshots = PublishedSnapshot(self._redis)
         self._fetcher = Fetcher(self._redis, settings)
 
@@ -100,6 +102,7 @@ class AnalysisStage:
             lines = transact(self._redis, partial(self._store, claims, readings, waiting))
         except Lost:
             self._numbers.forget()
+            self._lines.forget()
             return
         for line in lines:
             log_event("analysed", line)
@@ -132,7 +135,11 @@ class AnalysisStage:
             claims.finish(transaction, reading.entry)
         for entry in waiting:
             claims.hand_back(transaction, entry.lane, entry.id)
-        return Recording(transaction, self._settings, self._numbers).record(readings)
+        history = Recording(transaction, self._settings, self._numbers).record(readings)
+        for reading in readings:
+            day = reading.entry.arrival[0] // 1000 // DAY
+            self._lines.add(transaction, day, (event for event, analysis in reading.events if analysis))
+        return history
 
     def _read(self, entry: InboxEntry) -> list[NoteEvent]:
         if entry.tries > _MOST_TRIES or not entry.has_body:

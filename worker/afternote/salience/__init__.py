@@ -1,1 +1,1 @@
-"""Attributes and their weights: DF, IDF and TF*IDF."""
+"""Document frequencies: of attributes, which weigh concepts, and of lines, which find a site's templates."""

@@ -6,7 +6,10 @@ from math import log
 
 from msgspec import Struct
 
+from afternote.salience.lines import LineCounts
+
 ALL_NOTES = "*"
+FEWEST_OF_A_TYPE = 500  # notes, for a type to be weighed by its own counts
 
 
 class Counts(Struct, frozen=True):
@@ -22,6 +25,20 @@ class Snapshot(Struct, frozen=True):
     name: str
     counts: dict[str, Counts]
 
+    @property
+    def lines(self) -> LineCounts | None:
+        return None
+
+
+class SiteSnapshot(Snapshot, frozen=True):
+    """With the counts of lines, which a model never stores."""
+
+    line_counts: LineCounts | None = None
+
+    @property
+    def lines(self) -> LineCounts | None:
+        return self.line_counts
+
 
 def count(documents: Iterable[tuple[str, Iterable[str]]], name: str) -> Snapshot:
     """Counts documents, each given as its note type and its distinct attributes."""
@@ -35,10 +52,13 @@ def count(documents: Iterable[tuple[str, Iterable[str]]], name: str) -> Snapshot
 
 
 class Frequencies:
-    """The shipped counts plus a site's own, which outweigh them as they grow."""
+    """The shipped counts plus a site's own, which outweigh them as they grow.
 
-    def __init__(self, *snapshots: Snapshot | None) -> None:
-        self.parts = [found.counts[ALL_NOTES] for found in snapshots if found and ALL_NOTES in found.counts]
+    A concept that is rare at the site may be routine in one type of note, so a type with enough notes has its own.
+    """
+
+    def __init__(self, *snapshots: Snapshot | None, note_type: str = "") -> None:
+        self.parts = [part for found in snapshots if found and (part := _counts_for(found, note_type))]
         self.documents = sum(part.documents for part in self.parts)
 
     def df(self, attribute: str) -> int:
@@ -50,6 +70,11 @@ class Frequencies:
     def idf(self, attribute: str) -> float:
         """log(N / df). An attribute that was never counted is taken to be in one document: this one."""
         return log((self.documents or 1) / (self.df(attribute) or 1))
+
+
+def _counts_for(snapshot: Snapshot, note_type: str) -> Counts | None:
+    own = snapshot.counts.get(note_type) if note_type else None
+    return own if own and own.documents >= FEWEST_OF_A_TYPE else snapshot.counts.get(ALL_NOTES)
 
 
 def tf_idf(occurrences: int, idf: float) -> float:

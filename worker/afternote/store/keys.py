@@ -35,6 +35,7 @@ LINKS = "afternote:links"
 ATTRIBUTES = "afternote:attributes"
 GENERATIONS = "afternote:generations"
 COUNTING = "afternote:counting"
+LINES = "afternote:lines"
 SNAPSHOT = "afternote:snapshot"
 LAST_REFRESH = "afternote:last-refresh"
 

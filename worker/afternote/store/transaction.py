@@ -94,6 +94,10 @@ class Transaction:
         """Replace what a document adds to the document frequencies. Empty takes it out of them."""
         self.run("set_counted", bucket, document, counted)
 
+    def sample_lines(self, document: str, sampled: bytes) -> None:
+        """Put a document in its slot of the sample of lines. It leaves when it is taken out of the frequencies."""
+        self.run("sample_lines", document, sampled)
+
     def drop_expired_count(self, bucket: int, document: bytes) -> None:
         """Forget what a document added, unless it has been counted again since it expired."""
         self.run("drop_expired_count", bucket, document)

@@ -17,7 +17,7 @@ from afternote.library.store import Library
 from afternote.linking.candidates import gather
 from afternote.linking.features.extractor import FeatureExtractor
 from afternote.linking.features.relative import RelativeFeatures
-from afternote.linking.model import FORMAT, Evidence, Model
+from afternote.linking.model import FORMAT, Evidence, Model, line_weights
 from afternote.linking.pages import PageFinder
 from afternote.salience.attributes import term_frequencies
 from afternote.salience.frequencies import ALL_NOTES, Frequencies, Snapshot, count
@@ -71,7 +71,7 @@ class Trainer:
         self._library, self._by_titles = library, by_titles
         self.lexicon = load_lexicon(library)
         self._words = words
-        self.parser = Parser(self.lexicon, frozenset(words.lookalikes))
+        self.parser = Parser(self.lexicon, line_weights(), frozenset(words.lookalikes))
         self._pages = PageFinder(library, self.lexicon)
         self.report = report
 
@@ -122,7 +122,7 @@ class Trainer:
             extractor, relative = FeatureExtractor(evidence), RelativeFeatures(evidence.vectors)
             for row in rows:
                 example = examples[row]
-                own = extractor.describe([example.note], [example.candidates], Frequencies(evidence.frequencies))
+                own = extractor.describe([example.note], [example.candidates], [Frequencies(evidence.frequencies)])
                 featured[row] = FeaturedExample(example, own, relative)
         self.report("Fitting them on all the notes")
         return evidence_without(range(0)), [featured[row] for row in range(len(examples))]

@@ -33,7 +33,7 @@ class FeatureExtractor:
         self.context_words = ContextWordModel(evidence.wording)
 
     def describe(
-        self, notes: Sequence[ParsedNote], eligible: Sequence[list[Candidate]], frequencies: Frequencies
+        self, notes: Sequence[ParsedNote], eligible: Sequence[list[Candidate]], frequencies: Sequence[Frequencies]
     ) -> Matrix:
         """A row for each candidate of each note. It also fills in their `crf` and `tf_idf`."""
         if not any(eligible):
@@ -55,7 +55,7 @@ class _Batch(Mentions):
         parts: FeatureExtractor,
         notes: Sequence[ParsedNote],
         eligible: Sequence[list[Candidate]],
-        frequencies: Frequencies,
+        frequencies: Sequence[Frequencies],
     ) -> None:
         super().__init__(notes, eligible)
         by_note = zip(notes, self.by_note, strict=True)
@@ -65,7 +65,9 @@ class _Batch(Mentions):
         candidates, sizes = list(chain.from_iterable(eligible)), list(map(len, eligible))
         names = [candidate.concept.name for candidate in candidates]
         self.findings = column([len(candidate.findings) for candidate in candidates])
-        self.tf, self.idf = 1 + np.log(self.counts), column(list(map(frequencies.idf, names)))
+        self.tf = 1 + np.log(self.counts)
+        weighed = zip(frequencies, eligible, strict=True)
+        self.idf = column([counts.idf(one.concept.name) for counts, some in weighed for one in some])
         priors = columns([parts.priors.get(name, _NO_PRIOR) for name in names], len(_NO_PRIOR))
         self.often_relevant, self.often_central, self.often_misleading, self.seen = priors
         self.note_length = column([len(note.keys) for note in notes]).repeat(sizes)

@@ -9,7 +9,8 @@ from operator import sub
 import msgspec
 from msgspec import Struct
 
-from afternote.salience.frequencies import ALL_NOTES, Counts, Snapshot
+from afternote.salience.frequencies import ALL_NOTES, Counts, SiteSnapshot, Snapshot
+from afternote.salience.lines import FrequentLines, LineCounts
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.scripts import run_script
@@ -81,9 +82,10 @@ class PublishedSnapshot:
         if name is None:
             self._snapshot = None
         elif self._snapshot is None or self._snapshot.name != name.decode():
-            name, packed = self._redis.hmget(keys.SNAPSHOT, "name", "counts")
-            counts = msgspec.msgpack.decode(packed, type=dict[str, TypeCounts])
-            self._snapshot = _named(self._redis, name.decode(), counts)
+            name, packed, packed_lines = self._redis.hmget(keys.SNAPSHOT, "name", "counts", "lines")
+            counts = _named(self._redis, msgspec.msgpack.decode(packed, type=dict[str, TypeCounts]))
+            lines = msgspec.msgpack.decode(packed_lines, type=FrequentLines | None) if packed_lines else None
+            self._snapshot = SiteSnapshot(name.decode(), counts, LineCounts(lines) if lines else None)
         return self._snapshot
 
 
@@ -95,7 +97,7 @@ def running_counts(redis: Redis) -> Snapshot:
     for note_type, documents in redis.hgetall(key).items():
         found = dict(redis.hscan_iter(f"{key}:{note_type.decode()}", count=CHUNK))
         counts[note_type.decode()] = TypeCounts(int(documents), list(map(int, found)), list(map(int, found.values())))
-    return _named(redis, "running", counts)
+    return Snapshot("running", _named(redis, counts))
 
 
 @redis_errors()
@@ -107,11 +109,11 @@ def _running(redis: Redis) -> str:
     return f"{keys.COUNTS}{int(redis.hget(keys.COUNTING, 'generation') or 0)}"
 
 
-def _named(redis: Redis, name: str, counts: dict[str, TypeCounts]) -> Snapshot:
+def _named(redis: Redis, counts: dict[str, TypeCounts]) -> dict[str, Counts]:
     names = {int(number): attribute.decode() for attribute, number in redis.hscan_iter(keys.ATTRIBUTES, count=CHUNK)}
     by_type, overall = {}, Counter[str]()
     for note_type, each in counts.items():
         frequency = dict(zip(map(names.__getitem__, each.attributes), each.frequencies, strict=True))
         by_type[note_type] = Counts(each.documents, frequency)
         overall.update(frequency)
-    return Snapshot(name, by_type | {ALL_NOTES: Counts(sum(each.documents for each in counts.values()), dict(overall))})
+    return by_type | {ALL_NOTES: Counts(sum(each.documents for each in counts.values()), dict(overall))}

@@ -19,6 +19,7 @@ from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.frequencies.counters import BUCKETS, CHUNK, Counted, TypeCounts
+from afternote.store.frequencies.lines import count_lines
 from afternote.store.lease import Lease
 from afternote.store.scripts import Word, run_script
 from afternote.store.transaction import DAY, Lost, Transaction, chunks, writing
@@ -36,6 +37,8 @@ class Refresh(Struct, frozen=True):
     expired: int
     drift_documents: int  # how far the running counters were from the ledger
     drift_attributes: int  # how many of their frequencies were wrong
+    frequent_lines: int = 0
+    patients_sampled: int = 0  # for those; 0 while there are too few
 
 
 class AlreadyRunning(TransientError):
@@ -165,22 +168,25 @@ class _Recount:
             self._progress(0.95)
 
     def _swap(self, counts: dict[str, TypeCounts], drift_documents: int, drift_attributes: int) -> Refresh:
-        packed = msgspec.msgpack.encode(counts)
+        lines = count_lines(self._redis, self._cutoff)
+        packed, packed_lines = msgspec.msgpack.encode(counts), msgspec.msgpack.encode(lines)
         report = Refresh(
             started=self._started,
             seconds=(datetime.now(UTC) - self._started).total_seconds(),
-            snapshot=f"{self._started:%Y-%m-%d}-{sha256(packed).hexdigest()[:8]}",
+            snapshot=f"{self._started:%Y-%m-%d}-{sha256(packed + packed_lines).hexdigest()[:8]}",
             documents=sum(each.documents for each in counts.values()),
             attributes=len({attribute for each in counts.values() for attribute in each.attributes}),
             expired=len(self._expired),
             drift_documents=drift_documents,
             drift_attributes=drift_attributes,
+            frequent_lines=len(lines.frequencies) if lines else 0,
+            patients_sampled=lines.patients if lines else 0,
         )
         with self._step() as step:
             step.run("HSET", keys.COUNTING, "generation", self._next, "cutoff", self._cutoff)
             step.run("HDEL", keys.COUNTING, "owner")
-            if counts:
-                step.run("HSET", keys.SNAPSHOT, "name", report.snapshot, "counts", packed)
+            if counts or lines:
+                step.run("HSET", keys.SNAPSHOT, "name", report.snapshot, "counts", packed, "lines", packed_lines)
             else:
                 step.run("DEL", keys.SNAPSHOT)
             step.run("SET", keys.LAST_REFRESH, msgspec.msgpack.encode(report))

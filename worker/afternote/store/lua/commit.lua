@@ -62,7 +62,22 @@ local function tally(bucket, packed, sign)
   end
 end
 
+-- A document's key is base 64, so this is one of 64 * 64 * 4.
+local function line_slot(document)
+  return string.sub(document, 1, 2) .. ':' .. string.byte(document, 3) % 4
+end
+
+function steps.sample_lines(document, packed)
+  call('HSET', LINES, line_slot(document), packed)
+end
+
+local function unsample_lines(document)
+  local packed = call('HGET', LINES, line_slot(document))
+  if packed and string.find(packed, document, 1, true) then call('HDEL', LINES, line_slot(document)) end
+end
+
 function steps.set_counted(bucket, document, packed)
+  if packed == '' then unsample_lines(document) end
   local before = call('HGET', COUNTED .. bucket, document) or ''
   if before == packed then return end
   if not counting then read_counting() end
