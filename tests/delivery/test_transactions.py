@@ -380,7 +380,7 @@ def test_a_server_that_keeps_drafts_gets_a_held_handout_whose_release_is_kept(wa
 
 
 def test_a_title_stays_text_in_an_html_handout(ward):
-    hostile = link("<script>alert(1)</script>", 'a"onclick="b')
+    hostile = link("<script>alert(1)</script>", "a'onclick='b")
     Courier(ward, fhir_resource="DocumentReference", fhir_handout_type="text/html").send(hostile)
     page = handout(ward.all("DocumentReference")[0])
-    assert '<a href="https://medlineplus.gov/a&quot;onclick=&quot;b" lang="en">&lt;script&gt;' in page
+    assert '/a&#39;onclick=&#39;b" lang="en" hreflang="en"><bdi>&lt;script&gt;' in page

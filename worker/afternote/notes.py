@@ -1,6 +1,6 @@
 """What a message says about a note, whichever standard carried it."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from typing import Literal
 
@@ -14,6 +14,7 @@ ADOLESCENCE = (12, 18)  # from the first birthday to the eve of the second
 CONFIDENTIALITY = "http://terminology.hl7.org/CodeSystem/v3-Confidentiality"
 SENSITIVITY = "http://terminology.hl7.org/CodeSystem/v3-ActCode"
 PSYCHOTHERAPY_LABEL = "PSYTHPN"
+_SIGNING_DAYS = 4
 _LANGUAGES = {"es": "es", "spa": "es", "spanish": "es", "español": "es", "en": "en", "eng": "en", "english": "en"}
 _NO_LANGUAGE = {"und", "unk", "unknown", "asku", "declined"}
 
@@ -57,6 +58,7 @@ class Coding(Struct, frozen=True):
 # Our output bears both marks, since a record system that echoes it may keep only its text.
 OUTPUT_TAG = Coding("urn:afternote:tag", "patient-education")
 HANDOUT_HEADING = "Health information chosen for you by Afternote"
+SPANISH_HANDOUT_HEADING = "Información de salud elegida para usted por Afternote"
 
 
 class Demographics(Struct, frozen=True, omit_defaults=True):
@@ -176,3 +178,23 @@ class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     segments: Hl7Segments | None = None
     coded: CodedFacts = CodedFacts()
     patient_events: tuple[PatientEvent, ...] = ()
+    local_date: date | None = None  # `visit_date`, kept where the ledger's times, which are in UTC, would give another
+
+    @property
+    def visit_date(self) -> date | None:
+        """The day of discharge, else of arrival at a visit that the note followed soon, else of the note."""
+        moment = self._visit_time
+        return self.local_date or (moment.date() if moment else None)
+
+    @property
+    def local_date_to_keep(self) -> date | None:
+        moment = self._visit_time
+        return self.visit_date if moment and self.visit_date != moment.astimezone(UTC).date() else None
+
+    @property
+    def _visit_time(self) -> datetime | None:
+        visit, written = self.visit or Visit(), self.written or self.version
+        stay = visit.patient_class in ("inpatient", "observation")
+        # A series of appointments may share one visit number, and with it the date of the first.
+        recent = visit.admitted and not stay and (not written or abs((written - visit.admitted).days) < _SIGNING_DAYS)
+        return visit.discharged or (visit.admitted if recent else written)

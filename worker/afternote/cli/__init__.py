@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": ("demo", "Run the whole system on a private Redis, with example notes."),
     "link": ("link", "Print the links for text, HL7 and FHIR files, with no server."),
     "explain": ("explain", "Show why each concept in a note was linked or dropped."),
+    "handout": ("handout", "Write the patient's handout for a note, as PDF, HTML or text."),
     "library": ("library", "Download or build the full library."),
     "worker": ("worker", "Analyse and deliver the notes in the inbox."),
     "serve": ("serve", "Run the MLLP listener, subscription hook, console and metrics."),

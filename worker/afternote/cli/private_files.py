@@ -15,3 +15,14 @@ def create_private(file: Path, content: bytes) -> None:
         raise PermanentError(f"{file} already exists: choose another name") from None
     except OSError as error:
         raise PermanentError(f"cannot write {file}: {error.strerror}") from None
+
+
+def replace_private(file: Path, content: bytes, *, made_from: Path) -> None:
+    """For output that can be made again. It replaces any file but the note that it was made from."""
+    try:
+        if file.exists() and file.samefile(made_from):
+            raise PermanentError("the output would replace the note itself; give another file")
+        file.touch(mode=0o600)
+        file.write_bytes(content)
+    except OSError as error:
+        raise PermanentError(f"cannot write {file}: {error.strerror}") from None

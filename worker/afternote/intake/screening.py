@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from afternote.errors import PermanentError
 from afternote.intake.attachments.text import NoText, Text
 from afternote.intake.labels import labelled
-from afternote.notes import HANDOUT_HEADING, NoteEvent, Outcome
+from afternote.notes import HANDOUT_HEADING, SPANISH_HANDOUT_HEADING, NoteEvent, Outcome
 from afternote.settings.intake import IntakeSettings, Source
 
 OWN_OUTPUT = "our own output, echoed back"
 _ECHO_REACH = 400  # characters: room for a record system's banner, but not for a note that quotes a handout
+# Without the Spanish heading's first word, whose accent an interface may garble.
+_ECHO = re.compile(f"{HANDOUT_HEADING}|{SPANISH_HANDOUT_HEADING.partition(' ')[2]}".replace(" ", r"\s+"), re.I)
 _LONGEST_TYPE = 40
 # HL7 table 0270, and LOINC's discharge summaries: general, physician's, attending's, hospital and hospitalist's.
 _DISCHARGE_CODES = frozenset({"DS", "18842-5", "11490-0", "28655-9", "34105-7", "34106-5"})
@@ -74,7 +76,7 @@ def with_text(event: NoteEvent, read: Callable[[], Text], settings: IntakeSettin
         return replace(
             event, outcome=Outcome.NO_TEXT if isinstance(error, NoText) else Outcome.REJECTED, reason=str(error)
         )
-    if HANDOUT_HEADING.lower() in " ".join(text[:_ECHO_REACH].lower().split()):
+    if _ECHO.search(text, 0, _ECHO_REACH):
         return replace(event, outcome=Outcome.IGNORED, reason=OWN_OUTPUT)
     titled = not event.discharge_summary and _DISCHARGE_HEADING.search(text, 0, _TITLE_REACH)
     return replace(event, text=text, discharge_summary=event.discharge_summary or bool(titled))

@@ -5,7 +5,7 @@ so they cannot disagree. `plan_delivery` turns that into what the chart should h
 """
 
 from collections.abc import Collection, Iterable
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 from typing import Literal, Self
 
@@ -86,7 +86,9 @@ class DeliveryPlan(Struct, frozen=True, kw_only=True):
     confidential: bool = False
     note_labels: tuple[Coding, ...] = ()
     held_labels: tuple[Coding, ...] = ()
-    spanish: bool = False
+    links: tuple[PlannedLink, ...] = ()  # all of them, whatever their status, for the handout
+    language: str | None = None  # the patient's
+    visit_date: date | None = None
     written: datetime | None = None
     versions: Versions | None = None
 
@@ -165,7 +167,9 @@ def plan_delivery(
         confidential=is_confidential(note),
         note_labels=note.security_labels,
         held_labels=tuple(dict.fromkeys([RESTRICTED, *(hold.label for hold in holds if hold.label)])),
-        spanish=planned.language == "es",
+        links=planned.links,
+        language=planned.language,
+        visit_date=note.visit_date,
         written=note.written,
         versions=analysis.versions,
     )

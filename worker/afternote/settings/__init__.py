@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from afternote.errors import PermanentError
 from afternote.settings.delivery import DeliverySettings
+from afternote.settings.handout import HandoutSettings
 from afternote.settings.intake import IntakeSettings
 from afternote.settings.library import LibrarySettings
 from afternote.settings.linking import LinkingSettings
@@ -18,7 +19,14 @@ from afternote.settings.server import ServerSettings
 
 
 class Settings(
-    BaseSettings, ServerSettings, RuntimeSettings, DeliverySettings, LinkingSettings, IntakeSettings, LibrarySettings
+    BaseSettings,
+    ServerSettings,
+    RuntimeSettings,
+    HandoutSettings,
+    DeliverySettings,
+    LinkingSettings,
+    IntakeSettings,
+    LibrarySettings,
 ):
     model_config = SettingsConfigDict(
         env_prefix="AFTERNOTE_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True

@@ -8,7 +8,7 @@ from afternote.delivery.fhir.revisions import ending, withdrawn
 from afternote.delivery.journal import DeliveryResult, DeliveryState, ResourceRecord, Save
 from afternote.notes import NoteEvent
 from afternote.policy.plan import DeliveryPlan, Subject
-from afternote.settings.delivery import DeliverySettings
+from afternote.settings import Settings
 
 _REVOKED = ""  # as a copy's digest: withdrawn, but a cancellation would still change its status
 
@@ -16,7 +16,7 @@ _REVOKED = ""  # as a copy's digest: withdrawn, but a cancellation would still c
 class Outbox:
     looks_up_patients = False
 
-    def __init__(self, settings: DeliverySettings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
     def find_subject(self, note: NoteEvent) -> Subject | None:

@@ -10,13 +10,15 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afternote.delivery.handout.render import handout
+from afternote.delivery.handout.model import handout_of
+from afternote.delivery.handout.render import render
 from afternote.delivery.journal import ResourceRecord, digest, page_marks
 from afternote.links import Page
 from afternote.notes import HANDOUT_HEADING, OUTPUT_TAG, Coding, DocumentId, Identity
 from afternote.policy.holds import RESTRICTED
 from afternote.policy.plan import DeliveryPlan
-from afternote.settings.delivery import DeliverySettings, Kind
+from afternote.settings import Settings
+from afternote.settings.delivery import Kind
 
 Resource = dict[str, Any]
 
@@ -57,18 +59,18 @@ def key_of(resource: Resource) -> str:
     )
 
 
-def planned(plan: DeliveryPlan, settings: DeliverySettings) -> list[PlannedResource]:
+def planned(plan: DeliveryPlan, settings: Settings) -> list[PlannedResource]:
     both = ((False, plan.active), (True, plan.held))
     return [_planned(plan, pages, held, settings) for held, pages in both if pages]
 
 
-def state_digest(plan: DeliveryPlan, resources: list[PlannedResource], settings: DeliverySettings) -> str:
+def state_digest(plan: DeliveryPlan, resources: list[PlannedResource], settings: Settings) -> str:
     """Equal for two deliveries that would leave the chart the same."""
     links = [one.copy.digest for one in resources] or plan.named
     return digest(settings.fhir_url, plan.retraction, links, plan.called_for)
 
 
-def _planned(plan: DeliveryPlan, pages: tuple[Page, ...], held: bool, settings: DeliverySettings) -> PlannedResource:
+def _planned(plan: DeliveryPlan, pages: tuple[Page, ...], held: bool, settings: Settings) -> PlannedResource:
     assert plan.subject
     kind, patient = settings.fhir_resource, plan.subject.patient
     key = links_key(plan.document, patient, kind, held)
@@ -80,7 +82,7 @@ def _planned(plan: DeliveryPlan, pages: tuple[Page, ...], held: bool, settings: 
     if kind == "CommunicationRequest":
         resource |= _request(plan, pages, held)
     else:
-        resource |= _document(plan, pages, held, settings)
+        resource |= _document(plan, held, settings)
         if labels:
             resource["securityLabel"] = [{"coding": [label]} for label in labels]
     codes = tuple(label.code for label in added)
@@ -121,9 +123,9 @@ def _request(plan: DeliveryPlan, pages: tuple[Page, ...], held: bool) -> Resourc
     return fields
 
 
-def _document(plan: DeliveryPlan, pages: tuple[Page, ...], held: bool, settings: DeliverySettings) -> Resource:
-    language = "es" if plan.spanish else "en"
-    text = handout(pages, language, settings.fhir_handout_type)
+def _document(plan: DeliveryPlan, held: bool, settings: Settings) -> Resource:
+    handout = handout_of(plan, settings, held=held)
+    language, text = handout.language, render(handout, settings.fhir_handout_type).decode()
     context = {"related": [_about(plan)]}
     if plan.subject and plan.subject.encounter:
         context["encounter"] = [reference(plan.subject.encounter)]

@@ -7,13 +7,13 @@ from afternote.delivery.fhir.revisions import outdated
 from afternote.delivery.journal import Journal, ResourceRecord
 from afternote.fhir.client import FhirClient
 from afternote.policy.plan import DeliveryPlan
-from afternote.settings.delivery import DeliverySettings
+from afternote.settings import Settings
 
 
 class Writer(ABC):
     """One try at bringing one note's resources to the wanted state."""
 
-    def __init__(self, server: FhirClient, settings: DeliverySettings, plan: DeliveryPlan, journal: Journal) -> None:
+    def __init__(self, server: FhirClient, settings: Settings, plan: DeliveryPlan, journal: Journal) -> None:
         self._server = server
         self._settings = settings
         self._plan = plan

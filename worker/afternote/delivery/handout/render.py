@@ -1,39 +1,49 @@
-"""The links as a page that a patient can read."""
+"""Turns a handout into plain text, HTML or PDF, for destinations, the review page and `afternote handout`.
 
-from collections.abc import Sequence
-from html import escape
+The same handout always gives the same bytes. Its words reach each form as data, never as markup. A form's library is
+imported only when that form is asked for.
+"""
 
-from afternote.library.records import SITE
-from afternote.links import Page
-from afternote.notes import HANDOUT_HEADING
+from base64 import b64encode
+from functools import cache
+from typing import TYPE_CHECKING, Literal
 
-_WORDS = {
-    "en": (
-        "These pages may help you learn about your care. They were chosen automatically and do not replace "
-        "your care team's advice. Ask your care team about anything that does not seem to apply to you.",
-        "MedlinePlus pages are courtesy of the National Library of Medicine, which does not endorse this handout.",
-    ),
-    "es": (
-        "Estas páginas pueden ayudarle a entender su atención médica. Se eligieron automáticamente y no sustituyen "
-        "los consejos de su equipo de atención. Consulte a su equipo si algo no parece corresponder a su caso.",
-        "Las páginas de MedlinePlus son cortesía de la Biblioteca Nacional de Medicina, que no respalda este folleto.",
-    ),
-}
+from afternote.delivery.handout.images import qr_code
+from afternote.delivery.handout.model import Handout
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+ContentType = Literal["text/plain", "text/html", "application/pdf"]
 
 
-def handout(pages: Sequence[Page], language: str, content_type: str) -> str:
-    advice, credit = _WORDS[language]
-    closing = [credit] if any(page.url.startswith(SITE) for page in pages) else []
-    if content_type == "text/plain":
-        items = [f"{' '.join(page.title.split())}\n{page.url}" for page in pages]
-        return "\n\n".join([HANDOUT_HEADING, advice, *items, *closing]) + "\n"
-    links = "".join(
-        f'<li><a href="{escape(page.url)}" lang="{escape(page.language)}">{escape(page.title)}</a></li>'
-        for page in pages
-    )
-    return (
-        f'<!DOCTYPE html><html lang="{language}" xmlns="http://www.w3.org/1999/xhtml">'
-        f'<head><meta charset="utf-8"/><title>{HANDOUT_HEADING}</title></head>'
-        f'<body><h1 lang="en">{HANDOUT_HEADING}</h1><p>{advice}</p><ul>{links}</ul>'
-        f"{''.join(f'<p>{line}</p>' for line in closing)}</body></html>"
-    )
+def render(handout: Handout, content_type: ContentType) -> bytes:
+    """Text and HTML are in UTF-8."""
+    if content_type == "application/pdf":
+        from afternote.delivery.handout.pdf import as_pdf
+
+        return as_pdf(handout)
+    return (as_html if content_type == "text/html" else as_text)(handout).encode()
+
+
+def as_text(handout: Handout) -> str:
+    """Lines are not wrapped, since the record system wraps them to its own width."""
+    blocks = [[handout.heading, handout.hospital, handout.visit], [handout.notice], [handout.introduction]]
+    for group in handout.groups:
+        blocks.append([group.heading.upper()])
+        blocks += ([item.title, item.url, item.reason, item.summary] for item in group.items)
+    blocks += [[handout.contact, handout.advice], [handout.credit]]
+    return "\n\n".join("\n".join(filter(None, block)) for block in blocks if any(block)) + "\n"
+
+
+def as_html(handout: Handout) -> str:
+    """One well-formed XHTML page, with no script, that loads nothing. Its QR codes show only in print."""
+    return _page().render(handout=handout, qr_code=qr_code, logo=b64encode(handout.logo).decode())
+
+
+@cache
+def _page() -> "Template":
+    from jinja2 import Environment, PackageLoader
+
+    pages = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return pages.get_template("handout.html")

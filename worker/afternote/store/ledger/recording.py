@@ -192,7 +192,7 @@ class Recording:
 
 def _as_stored(event: NoteEvent) -> NoteEvent:
     """Without the text, names and coded facts, which the ledger has no need to keep."""
-    return replace(event, text="", aliases=(), **_NOT_STORED)
+    return replace(event, text="", aliases=(), local_date=event.local_date_to_keep, **_NOT_STORED)
 
 
 def _fingerprint(event: NoteEvent) -> str:
