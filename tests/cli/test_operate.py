@@ -126,7 +126,10 @@ def test_failures_are_listed_saved_replayed_and_discarded(site):
     run(site, "failed", "save", garbled, "message.bin")
     assert (site.folder / "message.bin").read_bytes() == b"not a message"
     assert "no such failure: 1-1" in run(site, "failed", "replay", garbled, "1-1").stderr
-    assert run(site, "failed", "replay", "--cause", "msh-11").stdout == "Replayed 7 failures.\n"
+    assert (
+        run(site, "failed", "replay", "--cause", "msh-11").stdout
+        == "Replayed 7 failures: 0 went through and 7 failed again.\n"
+    )
     site.settle()
 
     assert run(site, "failed", "discard", "--yes").exit_code == 2

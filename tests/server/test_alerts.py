@@ -1,5 +1,6 @@
 """What is worth an operator's attention, and how the charts scale."""
 
+import re
 import time
 from datetime import timedelta
 
@@ -83,7 +84,10 @@ def test_charts_draw_each_minutes_figures_to_scale(redis_client):
     assert (latencies.ticks[-1], slow.bars[0].height) == ((100, "> 30 min"), 100)
     assert (waiting.ticks[-1], deep.bars[0].height) == ((100, "2,000"), 75)
     [day] = (column for column in read_charts(redis_client, SPANS["24h"])[0].columns if column.bars)
-    assert "delivered 1," in day.tip
+    start = minute - minute % 30
+    elapsed = min(int(time.time()) // 60 + 1 - start, 30)
+    assert day.tip.startswith(f"{time.strftime('%H:%M', time.gmtime(start * 60))}–")
+    assert float(re.search(r"delivered ([\d.]+)", day.tip)[1]) == pytest.approx(30 / elapsed, rel=0.2)
 
 
 @pytest.mark.parametrize(

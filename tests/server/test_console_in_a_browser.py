@@ -1,9 +1,12 @@
 """The console as an operator uses it, in a real browser, over a real worker."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from afternote.notes import DocumentId
+from afternote.store import keys
 from tests.messages import mdm
 from tests.runtime.site import until
 from tests.server.served import PASSWORD, Served, ask_to_remove, clear_manual_tasks, from_a_test_system
@@ -55,7 +58,7 @@ def test_the_page_follows_the_traffic_and_keeps_what_is_open(console, site):
     expect(console.locator("#failures .examples")).to_be_visible()
     expect(console).to_have_title("1 message failed · Afternote")
     console.get_by_role("link", name="24 h").click()
-    expect(console.locator(".chart").first).to_contain_text("24 h ago")
+    expect(console.locator(".chart").first).to_contain_text("12:00")
 
 
 def test_pause_keeps_notes_waiting_until_resume(console, site):
@@ -75,12 +78,12 @@ def test_one_click_replays_the_failures_of_one_cause_or_of_all(console, site):
     console.reload()
     expect(console.locator("#failures .badge")).to_have_text(["2", "1"])
     press(console.locator("#failures .rows > li").first, "Replay")
-    expect(console.get_by_role("status")).to_have_text("Replayed 2 failures.")
+    expect(console.get_by_role("status")).to_have_text("Replayed 2 failures: 0 went through and 2 failed again.")
     site.settle()
     assert [len(site.history(entry)) for entry in (*tests, garbled)] == [3, 3, 1]
     console.reload()
     press(console, "Replay all")
-    expect(console.get_by_role("status")).to_have_text("Replayed 3 failures.")
+    expect(console.get_by_role("status")).to_have_text("Replayed 3 failures: 0 went through and 3 failed again.")
 
 
 def test_a_message_is_looked_up_and_its_ids_stay_text(console, site):
@@ -104,6 +107,64 @@ def test_a_resource_is_ticked_off_the_remove_by_hand_list(console, site):
     expect(console.locator("h1")).to_have_text("1 resource must be removed by hand")
     press(console, "Mark as done")
     expect(console.locator("h1")).to_have_text("All is well")
+
+
+def click_twice(page, name):
+    """At one spot, half a second apart, as a person does who thinks that the first click missed."""
+    button = page.get_by_role("button", name=name, exact=True).first
+    button.click(trial=True)
+    box = button.bounding_box()
+    with page.expect_navigation():
+        page.mouse.click(box["x"] + 30, box["y"] + 9)
+    page.evaluate("document.getAnimations().forEach(each => { each.pause(); each.currentTime = 500; })")
+    page.mouse.click(box["x"] + 30, box["y"] + 9)
+    page.wait_for_timeout(300)
+    page.reload()
+
+
+def test_a_double_click_clears_one_removal_which_is_named_and_can_be_undone(console, site):
+    for number in (1, 2):
+        ask_to_remove(site, f"DocumentReference/{number}", DocumentId("ehr", f"D{number}"))
+    console.reload()
+    click_twice(console, "Mark as done")
+    expect(console.locator("#removals .rows > li")).to_have_count(1)
+    expect(console.locator("#actions li").first).to_contain_text("alice marked DocumentReference/1 as removed")
+    press(console.locator("#actions li").first, "Undo")
+    expect(console.locator("#removals .rows > li")).to_have_count(2)
+
+
+def test_a_double_click_on_pause_stays_paused_and_who_paused_stays_in_view(console, site):
+    click_twice(console, "Pause")
+    site.redis.delete(keys.ACTIONS)
+    console.reload()
+    expect(console.locator(".verdict")).to_contain_text("alice paused it just now")
+
+
+def test_a_column_gives_its_range_and_average_by_keyboard_and_pointer(console, site):
+    console.get_by_role("link", name="3 h").click()
+    chart, average = (
+        console.locator("#chart-notes"),
+        re.compile(r"\d\d:\d[05]–\d\d:\d[05] UTC, average a minute: delivered"),
+    )
+    chart.locator("svg").focus()
+    for _ in range(2):
+        console.keyboard.press("ArrowLeft")
+    expect(chart.locator(".readout")).to_have_text(average)
+    by_key = chart.locator(".readout").text_content()
+    chart.locator("g").first.dispatch_event("pointerover", {"pointerType": "touch"})
+    expect(chart.locator(".readout")).not_to_have_text(by_key)
+    expect(chart.locator(".readout")).to_have_text(average)
+
+
+def test_a_failure_group_names_its_messages_and_stays_open_when_another_overtakes_it(console, site):
+    site.put(*(from_a_test_system(f"G{number}") for number in range(8)))
+    group = console.locator("#failures .rows > li", has_text="MSH-11")
+    expect(group.locator(".badge")).to_have_text("8")
+    group.locator("summary").click()
+    site.put(*(b"junk %d" % number for number in range(9)))
+    expect(console.locator("#failures .badge")).to_have_text(["9", "8"])
+    expect(group.get_by_text("and 3 more")).to_be_visible()
+    expect(group.locator(".examples li").first).to_contain_text("-T02-")
 
 
 def test_it_fits_a_phone(console, site):

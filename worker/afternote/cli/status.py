@@ -75,6 +75,8 @@ def _show(look: HealthReport, as_json: bool) -> int:
         _verdict(alert.level, f"{alert.what}. {alert.advice}")
     if not found:
         _verdict(level, "All is well.")
+    if look.mode:
+        click.echo(printable(look.mode))
     for section in _sections(now) if now else ():
         click.echo(f"\n{section}")
     return level.value

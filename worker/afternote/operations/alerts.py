@@ -6,7 +6,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from afternote.errors import AfternoteError
-from afternote.operations.words import count, duration, sentence
+from afternote.operations.words import ago, count, duration, sentence
 from afternote.settings import Settings
 from afternote.settings.intake import DEFAULT_SOURCE
 from afternote.store.connection import NO_DISK
@@ -90,7 +90,8 @@ def _of_progress(status: Status, settings: Settings) -> Iterator[Alert]:
             yield Alert("stalled", Level.CRITICAL, f"Worker {worker.name} takes no tasks", "Restart it.")
     oldest = max(status.lanes["live"].oldest_seconds, status.lanes["delivery"].oldest_seconds)
     if status.paused:
-        advice = "Messages are still accepted, and wait until you resume."
+        by = f"{status.pause.who} paused it {ago(status.pause.since)}. " if status.pause and status.pause.who else ""
+        advice = f"{by}Messages are still accepted, and wait until you resume."
         yield Alert("paused", Level.WARNING, "Work is paused", advice)
     elif oldest > settings.backlog_alert_seconds:
         advice = "Nothing is lost. If no cause is shown here, add workers."
@@ -106,7 +107,7 @@ def _of_manual_tasks(status: Status) -> Iterator[Alert]:
         yield Alert("remove-by-hand", Level.WARNING, what, advice)
     if status.failed:
         what = f"{count(status.failed, 'message')} failed"
-        yield Alert("failures", Level.WARNING, what, "Mend the cause, then replay. See `afternote failed list`.")
+        yield Alert("failures", Level.WARNING, what, "Fix the cause, then replay. See `afternote failed list`.")
 
 
 def _of_upkeep(status: Status, settings: Settings) -> Iterator[Alert]:

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from afternote.errors import TransientError
 from afternote.operations.alerts import Alert, alerts, unreadable
+from afternote.operations.modes import where_links_go
 from afternote.settings import Settings
 from afternote.store.connection import connect
 from afternote.store.queues.inbox import Inbox
@@ -14,6 +15,7 @@ class HealthReport(Struct, frozen=True):
     status: Status | None  # None while Redis is away
     alerts: list[Alert]
     refusal: str  # why a message could not be stored now, if so
+    mode: str = ""  # what becomes of links
 
 
 class HealthMonitor:
@@ -30,7 +32,12 @@ class HealthMonitor:
         except TransientError as error:
             return HealthReport(None, [unreadable(error)], str(error))
         refusal = self.refusal()
-        return HealthReport(status, alerts(status, self._settings, refusal, listening=listening), refusal)
+        return HealthReport(
+            status,
+            alerts(status, self._settings, refusal, listening=listening),
+            refusal,
+            where_links_go(self._settings),
+        )
 
     def refusal(self) -> str:
         try:

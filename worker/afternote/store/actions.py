@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
+from afternote.store.removals import Removal
 from afternote.store.transaction import writing
 
 _KEPT = 50
@@ -16,14 +17,15 @@ class Action(Struct, frozen=True):
     at: datetime
     who: str
     what: str
+    cleared: Removal | None = None  # what was taken off the remove-by-hand list, so that it can be put back
 
 
-def record_action(redis: Redis, who: str, what: str) -> None:
+def record_action(redis: Redis, who: str, what: str, cleared: Removal | None = None) -> None:
     with writing(redis) as transaction:
-        transaction.run("LPUSH", keys.ACTIONS, msgspec.msgpack.encode(Action(datetime.now(UTC), who, what)))
+        transaction.run("LPUSH", keys.ACTIONS, msgspec.msgpack.encode(Action(datetime.now(UTC), who, what, cleared)))
         transaction.run("LTRIM", keys.ACTIONS, 0, _KEPT - 1)
 
 
 @redis_errors()
-def latest_actions(redis: Redis, most: int) -> list[Action]:
+def latest_actions(redis: Redis, most: int = _KEPT) -> list[Action]:
     return [msgspec.msgpack.decode(packed, type=Action) for packed in redis.lrange(keys.ACTIONS, 0, most - 1)]

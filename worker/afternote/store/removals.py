@@ -9,7 +9,7 @@ from msgspec import Struct
 from afternote.notes import DocumentId
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
-from afternote.store.transaction import Transaction
+from afternote.store.transaction import Transaction, write
 
 
 class Removal(Struct, frozen=True):
@@ -31,6 +31,14 @@ def list_removals(redis: Redis) -> list[Removal]:
 
 
 @redis_errors()
-def clear_removals(redis: Redis, resources: Collection[str]) -> int:
-    """Take resources off the list, and say how many were on it."""
-    return int(redis.hdel(keys.BY_HAND, *resources)) if resources else 0
+def clear_removals(redis: Redis, resources: Collection[str]) -> list[Removal]:
+    """Take resources off the list, and return those that were on it."""
+    if not resources:
+        return []
+    found = redis.hmget(keys.BY_HAND, list(resources))
+    redis.hdel(keys.BY_HAND, *resources)
+    return [msgspec.msgpack.decode(packed, type=Removal) for packed in found if packed]
+
+
+def restore_removal(redis: Redis, removal: Removal) -> None:
+    write(redis, "HSETNX", keys.BY_HAND, removal.resource, msgspec.msgpack.encode(removal))

@@ -46,6 +46,11 @@ class Activity(Struct, frozen=True):
         return next((bound for bound, count in running if total and count >= quantile * total), None)
 
 
+class Pause(Struct, frozen=True):
+    since: datetime
+    who: str
+
+
 class Status(Struct, frozen=True, kw_only=True):
     at: datetime
     waiting: int
@@ -53,6 +58,7 @@ class Status(Struct, frozen=True, kw_only=True):
     failed: int
     documents_counted: int
     paused: bool
+    pause: Pause | None = None
     lanes: dict[str, LaneStatus]  # live, backfill and delivery, whose age leaves out backfilled notes
     obstacles: dict[Stage, str]  # why notes have had to wait in the last half minute
     outbox: int
@@ -73,7 +79,7 @@ def read_status(redis: Redis) -> Status:
     now = time.time()
     lanes = _lanes(redis, now)
     pipeline = redis.pipeline(transaction=False)
-    pipeline.hlen(keys.FAILURES).exists(keys.PAUSED).xlen(keys.OUTBOX).hlen(keys.BY_HAND).hgetall(keys.TOTALS)
+    pipeline.hlen(keys.FAILURES).get(keys.PAUSED).xlen(keys.OUTBOX).hlen(keys.BY_HAND).hgetall(keys.TOTALS)
     pipeline.zrange(keys.SOURCES, 0, -1, withscores=True).get(keys.FIRST_START).info("memory")
     pipeline.mget([keys.OBSTACLE + stage for stage in STAGES])
     failed, paused, outbox, by_hand, totals, sources, first_start, memory, obstacles = pipeline.execute()
@@ -85,6 +91,7 @@ def read_status(redis: Redis) -> Status:
         failed=failed,
         documents_counted=documents_counted(redis),
         paused=bool(paused),
+        pause=_pause(paused.decode()) if paused else None,
         lanes=lanes,
         obstacles={stage: cause.decode() for stage, cause in zip(STAGES, obstacles, strict=True) if cause},
         outbox=outbox,
@@ -109,9 +116,9 @@ def by_minute(redis: Redis, minutes: int = 60) -> list[tuple[datetime, Activity]
     return [(_moment(minute * 60), _activity(amounts)) for minute, amounts in rows]
 
 
-def pause(redis: Redis) -> None:
+def pause(redis: Redis, who: str = "") -> None:
     """Stop analysis and delivery on every worker, once the notes in hand are done. The inbox still fills."""
-    write(redis, "SET", keys.PAUSED, int(time.time()), "NX")
+    write(redis, "SET", keys.PAUSED, f"{int(time.time())} {who}", "NX")
 
 
 def resume(redis: Redis) -> None:
@@ -131,6 +138,11 @@ def record_depth(redis: Redis, minute: int, waiting: int) -> None:
 def depths(redis: Redis, minutes: range) -> list[int | None]:
     """The most live notes that waited in each minute. None for a minute in which no server looked."""
     return [None if depth is None else int(depth) for depth in redis.mget([f"{keys.DEPTH}{at}" for at in minutes])]
+
+
+def _pause(stored: str) -> Pause:
+    seconds, _, who = stored.partition(" ")
+    return Pause(_moment(int(seconds)), who)
 
 
 def _lanes(redis: Redis, now: float) -> dict[str, LaneStatus]:

@@ -17,9 +17,10 @@ class Span(Struct, frozen=True):
     label: str
     minutes: int
     step: int  # minutes a column
+    labelled: int  # minutes between the clock times on the axis
 
 
-SPANS = {"30m": Span("30 min", 30, 1), "3h": Span("3 h", 180, 4), "24h": Span("24 h", 1440, 30)}
+SPANS = {"30m": Span("30 min", 30, 1, 10), "3h": Span("3 h", 180, 5, 60), "24h": Span("24 h", 1440, 30, 360)}
 
 
 class Series(Struct, frozen=True):
@@ -34,7 +35,16 @@ class Bar(Struct, frozen=True):
     height: float
 
 
+class Period(Struct, frozen=True):
+    """The minutes of one column."""
+
+    words: str
+    label: str  # on the axis; most have none
+    minutes: int
+
+
 class Column(Struct, frozen=True):
+    label: str
     tip: str
     bars: list[Bar]
 
@@ -49,18 +59,25 @@ class Chart(Struct, frozen=True):
 
 
 def read_charts(redis: Redis, span: Span) -> list[Chart]:
+    """Columns begin at round clock times, so the last one is usually not over yet."""
     rows = by_minute(redis, span.minutes)
     last = int(rows[-1][0].timestamp()) // 60
-    minutes = range(last - span.minutes + 1, last + 1)
-    waiting = depths(redis, minutes)
+    minutes = range(last - last % span.step + span.step - span.minutes, last + 1)
+    rows, waiting = rows[-len(minutes) :], depths(redis, minutes)
     parts = [slice(start, start + span.step) for start in range(0, span.minutes, span.step)]
-    times = [f"{datetime.fromtimestamp(minutes[part][0] * 60, UTC):%H:%M} UTC" for part in parts]
+    periods = [_period(minutes[part], span) for part in parts]
     groups = [[activity for _, activity in rows[part]] for part in parts]
     deepest = [max((depth for depth in waiting[part] if depth is not None), default=None) for part in parts]
-    return [_throughput(times, groups), _latency(times, groups), _waiting(times, deepest)]
+    return [_throughput(periods, groups), _latency(periods, groups), _waiting(periods, deepest)]
 
 
-def _throughput(times: list[str], groups: list[list[Activity]]) -> Chart:
+def _period(minutes: range, span: Span) -> Period:
+    start, end = (f"{datetime.fromtimestamp(minute * 60, UTC):%H:%M}" for minute in (minutes.start, minutes.stop))
+    label = "" if minutes.start % span.labelled else start
+    return Period(f"{start} UTC" if span.step == 1 else f"{start}–{end} UTC", label, len(minutes))
+
+
+def _throughput(periods: list[Period], groups: list[list[Activity]]) -> Chart:
     def rate(amount: Callable[[Activity], int]) -> list[float | None]:
         return [sum(map(amount, group)) / len(group) for group in groups]
 
@@ -73,31 +90,32 @@ def _throughput(times: list[str], groups: list[list[Activity]]) -> Chart:
         Series("skipped", "quiet", rate(unwritten)),
         Series("failed", "bad", rate(lambda minute: minute.failed)),
     ]
-    return _stacked("Notes", "a minute", times, series, "No notes in this time")
+    periods = [replace(one, words=f"{one.words}, average a minute") if one.minutes > 1 else one for one in periods]
+    return _stacked("Notes", "a minute", periods, series, "No notes in this time")
 
 
-def _waiting(times: list[str], deepest: Sequence[float | None]) -> Chart:
+def _waiting(periods: list[Period], deepest: Sequence[float | None]) -> Chart:
     series = [Series("waiting", "second", list(deepest))]
-    return _stacked("Waiting", "live and delivery, at most", times, series, "No note was seen waiting")
+    return _stacked("Waiting", "live and delivery, at most", periods, series, "No note was seen waiting")
 
 
-def _stacked(title: str, unit: str, times: list[str], series: list[Series], empty: str) -> Chart:
+def _stacked(title: str, unit: str, periods: list[Period], series: list[Series], empty: str) -> Chart:
     stacks = list(zip(*(one.values for one in series), strict=True))
     highest = max(sum(filter(None, stack)) for stack in stacks)
     top = _round_up(highest)
     columns = []
-    for time, stack in zip(times, stacks, strict=True):
+    for period, stack in zip(periods, stacks, strict=True):
         bars, level = [], 0.0
         for one, value in zip(series, stack, strict=True):
             if value:
                 bars.append(Bar(one.tone, level, 100 * value / top))
                 level += bars[-1].height
-        columns.append(Column(_tip(time, series, stack, _figure), bars))
+        columns.append(Column(period.label, _tip(period, series, stack, _figure), bars))
     ticks = [(100 * share, _figure(top * share)) for share in (0, 0.5, 1)]
     return Chart(title, unit, _legend(series), ticks, columns, "" if highest else empty)
 
 
-def _latency(times: list[str], groups: list[list[Activity]]) -> Chart:
+def _latency(periods: list[Period], groups: list[list[Activity]]) -> Chart:
     """The scale has a step for each bucket, which makes it about logarithmic."""
     sums = [tuple(map(sum, zip(*(minute.latency_counts for minute in group), strict=True))) for group in groups]
     merged = [replace(groups[0][0], latency_counts=counts) for counts in sums]
@@ -109,17 +127,17 @@ def _latency(times: list[str], groups: list[list[Activity]]) -> Chart:
     highest = max((steps[bound] for bound in series[0].values if bound), default=0)
     top = max(4, highest + highest % 2)
     columns = []
-    for time, bounds in zip(times, zip(*(one.values for one in series), strict=True), strict=True):
+    for period, bounds in zip(periods, zip(*(one.values for one in series), strict=True), strict=True):
         bars = [Bar(one.tone, 0, 100 * steps[bound] / top) for one, bound in zip(series, bounds, strict=True) if bound]
-        columns.append(Column(_tip(time, series, bounds, words.latency), bars))
+        columns.append(Column(period.label, _tip(period, series, bounds, words.latency), bars))
     ticks = [(100 * step / top, words.latency(LATENCY_BOUNDS[step - 1]).lstrip("≤ ")) for step in (top // 2, top)]
     empty = "" if highest else "No live note was delivered"
     return Chart("Latency", "inbox to chart", _legend(series[::-1]), [(0, "0"), *ticks], columns, empty)
 
 
-def _tip(time: str, series: list[Series], values: Sequence[float | None], say: Callable[[float], str]) -> str:
+def _tip(period: Period, series: list[Series], values: Sequence[float | None], say: Callable[[float], str]) -> str:
     said = [f"{one.name} {say(value)}" for one, value in zip(series, values, strict=True) if value is not None]
-    return f"{time}: {', '.join(said) or 'no figure'}"
+    return f"{period.words}: {', '.join(said) or 'no figure'}"
 
 
 def _legend(series: list[Series]) -> list[tuple[str, str]]:

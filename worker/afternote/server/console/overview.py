@@ -38,5 +38,5 @@ class Overviews:
             self._charts(span, now // span.step),
             self._causes(status.failed, status.totals.failed, now // _CAUSES_SECONDS),
             list_removals(self._redis) if status.remove_by_hand else [],
-            latest_actions(self._redis, 5),
+            latest_actions(self._redis, 8),
         )

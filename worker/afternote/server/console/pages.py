@@ -32,6 +32,7 @@ _ACTIONS: dict[str, Callable[[Operator, Form], str]] = {
     "replay-all": lambda operator, _: operator.replay(),
     "replay": lambda operator, form: operator.replay(cause=form.get("cause", "")),
     "removed": lambda operator, form: operator.removed([form.get("resource", "")]),
+    "put-back": lambda operator, form: operator.put_back(form.get("resource", "")),
 }
 
 
@@ -114,8 +115,8 @@ class _Console:
         try:
             overview = await asyncio.to_thread(self._overviews.read, look.status, span) if look.status else None
         except TransientError as error:
-            return page(overview=None, alerts=[unreadable(error)])
-        return page(overview=overview, alerts=look.alerts, span=span, spans=SPANS)
+            return page(overview=None, alerts=[unreadable(error)], mode="")
+        return page(overview=overview, alerts=look.alerts, mode=look.mode, span=span, spans=SPANS)
 
     async def trace(self, request: web.Request, session: Session) -> web.Response:
         page = partial(render, "trace", session=session, settings=self._settings)

@@ -6,7 +6,6 @@ const live = document.getElementById("live");
 
 // Changes only what differs, so that focus, selected text and opened details survive an update.
 function patch(old, fresh) {
-  if (identity(old) !== identity(fresh)) return old.replaceWith(fresh);
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
@@ -17,9 +16,15 @@ function patch(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-  freshes.forEach((child, at) => (olds[at] ? patch(olds[at], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+  // A child is matched by its identity, not its place, so that it keeps its state when a list's order changes.
+  const olds = Map.groupBy(old.childNodes, identity);
+  const children = [...fresh.childNodes].map((child) => {
+    const kept = olds.get(identity(child))?.shift();
+    if (kept) patch(kept, child);
+    return kept ?? child;
+  });
+  [...olds.values()].flat().forEach((child) => child.remove());
+  children.forEach((child, at) => old.childNodes[at] === child || old.insertBefore(child, old.childNodes[at] ?? null));
 }
 
 // A button must never come to mean something else while it has the focus or is being pressed.
@@ -32,7 +37,29 @@ async function update() {
   if (response.redirected) return location.assign(response.url);
   if (!response.ok) throw new Error(response.statusText);
   patch(live, new DOMParser().parseFromString(await response.text(), "text/html").getElementById("live"));
+  for (const [id, at] of chosen) choose(document.getElementById(id), at);
 }
+
+// Reads out one column of a chart, chosen by pointer, touch or arrow keys.
+const chosen = new Map();
+
+function choose(chart, at) {
+  const columns = [...(chart?.querySelectorAll("g") ?? [])];
+  if (!columns[at]) return;
+  chosen.set(chart.id, at);
+  columns.forEach((column, place) => column.classList.toggle("chosen", place === at));
+  chart.querySelector(".readout").textContent = columns[at].querySelector("title").textContent;
+}
+
+live.addEventListener("pointerover", ({ target }) => {
+  const chart = target.closest(".chart");
+  if (chart) choose(chart, [...chart.querySelectorAll("g")].indexOf(target.closest("g")));
+});
+
+live.addEventListener("keydown", ({ target, key }) => {
+  const [chart, step] = [target.closest(".chart"), { ArrowLeft: -1, ArrowRight: 1 }[key]];
+  if (chart && step) choose(chart, chosen.has(chart.id) ? chosen.get(chart.id) + step : chart.querySelectorAll("g").length - 1);
+});
 
 function show(answering) {
   document.getElementById("offline").hidden = answering;
