@@ -69,7 +69,7 @@ class Site:
         given = {"redis_url": self.server.url, "home": folder / "home", "refresh_at": night, **settings}
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("AFTERNOTE_")}
         self.environment |= {
-            f"AFTERNOTE_{name.upper()}": json.dumps(value) if isinstance(value, dict) else str(value)
+            f"AFTERNOTE_{name.upper()}": json.dumps(value) if isinstance(value, dict | list) else str(value)
             for name, value in given.items()
         }
         self.environment["PYTHONPATH"] = str(ROOT)

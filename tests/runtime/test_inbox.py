@@ -1,11 +1,14 @@
 import asyncio
+from urllib.parse import urlsplit
 
 import pytest
 
+from afternote.demo.private_redis import PrivateRedis
 from afternote.errors import PermanentError, TransientError
 from afternote.settings import Settings
 from afternote.store.connection import check_redis, connect
 from afternote.store.queues.inbox import AsyncInbox, Inbox
+from tests.runtime.site import until
 
 
 def bodies(client):
@@ -76,3 +79,21 @@ def test_a_wrong_password_is_named_but_not_quoted(redis_server):
     with pytest.raises(TransientError, match="refused the login") as refusal:
         Inbox(Settings(redis_url=f"redis://:hunter2@127.0.0.1:{redis_server.port}")).put(b"note")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_managed_redis_with_no_disk_and_no_config_is_safe_by_its_replica(tmp_path):
+    managed = ["appendonly no", 'rename-command CONFIG ""', "repl-diskless-sync-delay 0"]
+    with PrivateRedis(tmp_path / "primary", managed) as primary:
+        with pytest.raises(TransientError, match="redis_replicas = 1"):
+            Inbox(Settings(redis_url=primary.url)).put(b"refused")
+        settings = Settings(redis_url=primary.url, redis_replicas=1)
+        with pytest.raises(TransientError, match="start a replica"):
+            Inbox(settings).put(b"refused")
+        follows = [f"replicaof 127.0.0.1 {primary.port}", f"masterauth {urlsplit(primary.url).password}"]
+        with PrivateRedis(tmp_path / "replica", [*managed, *follows]) as replica:
+            until(lambda: connect(settings).info().get("slave0", {}).get("state") == "online")
+            assert check_redis(connect(settings), settings.replicas) == []
+            Inbox(settings).put(b"safe")
+            primary.kill()
+            copied = connect(Settings(redis_url=replica.url)).xrange("afternote:inbox")
+            assert [fields for _, fields in copied] == [{b"body": b"safe"}]

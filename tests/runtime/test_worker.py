@@ -93,6 +93,13 @@ def test_a_paused_worker_takes_nothing_and_then_live_notes_go_before_a_backfill(
     assert sum(activity.messages for _, activity in by_minute(site.redis)) == site.status().totals.messages
 
 
+def test_an_idle_worker_waits_on_redis(site):
+    until(lambda: not site.redis.keys(keys.LEASE + "*"))
+    until(lambda: any(client["cmd"] == "xread" and "b" in client["flags"] for client in site.redis.client_list()))
+    site.send(note("woken"))
+    assert written(site, "woken") == ["woken"]
+
+
 def test_a_full_redis_still_drains(site):
     pause(site.redis)
     site.put(*(note(f"full{n}") for n in range(50)))

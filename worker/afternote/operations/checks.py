@@ -81,7 +81,7 @@ def _library(settings: Settings) -> Results:
 
 def _redis(settings: Settings) -> Results:
     redis = connect(settings)
-    warnings = check_redis(redis)
+    warnings = check_redis(redis, settings.replicas)
     Inbox(settings).put_many([])
     status = read_status(redis)
     yield "ok", f"takes our login and evicts nothing; {size(status.redis_bytes)} in use"

@@ -31,13 +31,14 @@ from afternote.store.ledger.attempt import DeliveryAttempt
 from afternote.store.ledger.documents import Ledger, change_ledger
 from afternote.store.ledger.repeats import fetch_active_pages
 from afternote.store.queues.claims import arrival_of
-from afternote.store.queues.deliveries import claim_documents
+from afternote.store.queues.deliveries import claim_documents, wait_for_documents
 from afternote.store.transaction import Lost, Transaction
 
 T = TypeVar("T")
 
 _OUTBOX_BATCH = 96
-_POLL_SECONDS = 0.015
+_BUSY_SECONDS = 0.015  # between claims, so that each takes several documents
+_IDLE_SECONDS = 0.25
 _SWEEP_SECONDS = 1
 
 
@@ -122,7 +123,7 @@ class DeliveryStage:
         while loop.goes_on():
             with loop.outages():
                 if not (documents := self._claim(lease, _OUTBOX_BATCH, ())):
-                    time.sleep(_POLL_SECONDS)
+                    wait_for_documents(self._redis, _IDLE_SECONDS)
                     continue
                 with suppress(Lost):
                     for entry in change_ledger(
@@ -147,11 +148,13 @@ class DeliveryStage:
                 with loop.outages():
                     for key in self._claim(lease, threads - len(running), running):
                         running[key] = pool.submit(self._deliver_in_thread, key, lease, loop)
-                if running:
-                    loop.worked()
+                    if not running:
+                        wait_for_documents(self._redis, _IDLE_SECONDS)
+                        continue
+                loop.worked()
                 if len(running) >= threads:
                     wait(running.values(), _SWEEP_SECONDS, FIRST_COMPLETED)
-                time.sleep(_POLL_SECONDS)
+                time.sleep(_BUSY_SECONDS)
 
     def _deliver_in_thread(self, key: str, lease: Lease, loop: TaskLoop) -> None:
         """If the outcome cannot be recorded, the document stays locked, and the next sweep hands it out again."""

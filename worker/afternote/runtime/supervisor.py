@@ -24,10 +24,11 @@ from afternote.runtime.loop import Liveness
 from afternote.runtime.tasks import TICK_SECONDS, make_app, send
 from afternote.settings import Settings
 from afternote.store.connection import check_redis, connect, redis_errors
-from afternote.store.queues.tasks import pending_work, queue_of
+from afternote.store.queues.tasks import pending_work, queue_of, wait_for_work
 from afternote.store.workers import STAGES, Heartbeat, Stage, record_heartbeat, remove_worker
 
-_POLL_SECONDS = 0.03
+_BUSY_SECONDS = 0.03
+_IDLE_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 2
 _RESTART_SECONDS = 1
 _REDIS_WAIT_SECONDS = 30
@@ -70,7 +71,6 @@ class Supervisor:
             while not self._stopping:
                 self._keep_children_running()
                 self._dispatch()
-                time.sleep(_POLL_SECONDS if self._reachable else 0.5)
         finally:
             self._stop()
 
@@ -78,7 +78,7 @@ class Supervisor:
         deadline = time.monotonic() + _REDIS_WAIT_SECONDS
         while True:
             try:
-                warnings = check_redis(self._redis)
+                warnings = check_redis(self._redis, self._settings.replicas)
                 break
             except TransientError as error:
                 if time.monotonic() > deadline:
@@ -108,12 +108,22 @@ class Supervisor:
             if time.monotonic() - self._reported > _HEARTBEAT_SECONDS:
                 self._report()
             self._reachable = True
+            self._wait(has_work)
         except (TransientError, KombuError, OSError) as error:
             if self._reachable:
                 log.warning("cannot dispatch", exc_info=error)
             self._reachable = False
             self._untaken_since.clear()
             self._ticks.beat()
+            time.sleep(_IDLE_SECONDS)
+
+    def _wait(self, has_work: dict[Stage, bool]) -> None:
+        if not has_work:  # paused
+            time.sleep(_IDLE_SECONDS / 2)
+        elif any(has_work.values()):
+            time.sleep(_BUSY_SECONDS)
+        else:
+            wait_for_work(self._redis, _IDLE_SECONDS)
 
     def _watch(self, stage: Stage, queued: int) -> None:
         """Celery can live on and yet take no tasks, as after a reconnection."""

@@ -1,7 +1,6 @@
 """The Celery app. A task carries nothing: it claims its work from Redis, so losing or repeating one is harmless."""
 
 import os
-import ssl
 import threading
 import time
 import warnings
@@ -16,6 +15,7 @@ from celery.utils.log import get_multiprocessing_logger
 from afternote.errors import TransientError
 from afternote.logs import log
 from afternote.runtime.analysis import AnalysisStage
+from afternote.runtime.broker import broker_configuration
 from afternote.runtime.delivery import DeliveryStage
 from afternote.runtime.linkers import LatestLinker
 from afternote.runtime.loop import Liveness
@@ -93,15 +93,9 @@ def _beating(liveness: Liveness, job: Callable[[], None]) -> None:
 
 
 def _configuration(settings: Settings) -> dict[str, Any]:
-    url = settings.redis_url.get_secret_value()
-    authority = str(settings.redis_ca_file) if settings.redis_ca_file else None
-    tls = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_ca_certs": authority} if url.startswith("rediss:") else None
     tick = {"queue": queue_of("schedule"), "expires": 30, "retry": False}
     return {
-        "broker_url": url,
-        "broker_transport": "afternote.runtime.broker:Transport",
-        "broker_use_ssl": tls,
-        "broker_transport_options": {"socket_timeout": 10, "socket_connect_timeout": 3, "priority_steps": [0]},
+        **broker_configuration(settings),
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
         "task_ignore_result": True,

@@ -2,9 +2,11 @@
 
 from datetime import time
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import BaseModel, Field, SecretStr, StringConstraints, field_validator
+
+HostAndPort = Annotated[str, StringConstraints(pattern=r"^[^\s/@;]+:\d{1,5}$")]
 
 
 class RuntimeSettings(BaseModel):
@@ -14,6 +16,17 @@ class RuntimeSettings(BaseModel):
     )
     redis_ca_file: Path | None = Field(
         default=None, description="The certificate authority that signed Redis's certificate, if not a public one."
+    )
+    redis_sentinels: tuple[HostAndPort, ...] = Field(
+        default=(),
+        description="The Sentinels, each as `host:port`. The host in `redis_url` is then the name of their primary.",
+    )
+    redis_sentinel_password: SecretStr | None = Field(default=None, description="The Sentinels' own password.")
+    redis_replicas: int | None = Field(
+        default=None,
+        ge=0,
+        description="A message is safe only once this many replicas have it, and Redis then needs no append-only file. "
+        "Unset, it is 1 with Sentinels and else 0.",
     )
     allow_volatile_redis: bool = Field(
         default=False,
@@ -65,3 +78,7 @@ class RuntimeSettings(BaseModel):
         if not url.get_secret_value().startswith(("redis://", "rediss://")):
             raise ValueError("must start with redis:// or rediss://")
         return url
+
+    @property
+    def replicas(self) -> int:
+        return int(bool(self.redis_sentinels)) if self.redis_replicas is None else self.redis_replicas

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import ExponentialWithJitterBackoff, NoBackoff
+from redis.connection import parse_url
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError
 
 from afternote.errors import PermanentError, TransientError
 from afternote.settings import Settings
@@ -18,27 +21,53 @@ Redis = Any
 FORMAT_VERSION = 1
 FULL = "Redis is full: raise its maxmemory, or let the workers and the outbox's consumer catch up"
 LOADING = "Redis is still loading its data"
-NO_DISK = "Redis keeps no append-only file, so a restart would lose notes: set `appendonly yes`, `appendfsync always`"
+NO_DISK = (
+    "Redis keeps no append-only file, so a restart would lose notes: set `appendonly yes`, `appendfsync always`, "
+    "or where a managed Redis has replicas instead, set `redis_replicas = 1`"
+)
+NO_REPLICA = "fewer replicas are up to date than `redis_replicas`, so a failover would lose notes: start a replica"
+CONFIRM_MILLISECONDS = 5000
+
+_TIMEOUTS: dict[str, Any] = {"socket_timeout": 10, "socket_connect_timeout": 3, "socket_keepalive": True}
 
 
 def connect(settings: Settings) -> Redis:
-    """A thread-safe, fork-safe client. It connects on first use, and tries a dropped connection twice more."""
+    """A thread-safe, fork-safe client of the primary. It connects on first use, and tries a dropped one twice more."""
     url = settings.redis_url.get_secret_value()
-    authority = settings.redis_ca_file if url.startswith("rediss:") else None
-    tls: dict[str, Any] = {"ssl_ca_certs": str(authority)} if authority else {}
+    retry = Retry(ExponentialWithJitterBackoff(cap=0.2, base=0.02), 2, (redis.ConnectionError,))
+    options = _TIMEOUTS | _tls(settings) | {"protocol": 2, "max_connections": 1024, "retry": retry}
     try:
-        return redis.Redis.from_url(
-            url,
-            protocol=2,
-            socket_timeout=10,
-            socket_connect_timeout=3,
-            socket_keepalive=True,
-            max_connections=1024,
-            retry=Retry(ExponentialWithJitterBackoff(cap=0.2, base=0.02), 2, (redis.ConnectionError,)),
-            **tls,
-        )
+        given = parse_url(url)  # type: ignore[no-untyped-call]
     except ValueError:
         raise PermanentError("redis_url is not valid: percent-encode any / ? # or @ in its password") from None
+    if not settings.redis_sentinels:
+        options.pop("ssl", None)
+        return redis.Redis.from_url(url, **options)
+    addresses = [
+        (host.strip("[]"), int(port)) for host, _, port in (each.rpartition(":") for each in settings.redis_sentinels)
+    ]
+    options |= {name: given[name] for name in ("username", "password", "db") if name in given}
+    sentinels: Any = redis.Sentinel
+    return sentinels(addresses, sentinel_kwargs=sentinel_options(settings)).master_for(
+        primary_name(settings), **options
+    )
+
+
+def primary_name(settings: Settings) -> str:
+    """The host in `redis_url`, in its own letter case, which matters to a Sentinel."""
+    return urlsplit(settings.redis_url.get_secret_value()).netloc.rpartition("@")[2].partition(":")[0]
+
+
+def sentinel_options(settings: Settings) -> dict[str, Any]:
+    """A Sentinel that does not answer is soon passed over for the next."""
+    password = settings.redis_sentinel_password and settings.redis_sentinel_password.get_secret_value()
+    return _tls(settings) | {"password": password, "socket_timeout": 1, "retry": Retry(NoBackoff(), 0)}
+
+
+def _tls(settings: Settings) -> dict[str, Any]:
+    if not settings.redis_url.get_secret_value().startswith("rediss:"):
+        return {}
+    return {"ssl": True} | ({"ssl_ca_certs": str(settings.redis_ca_file)} if settings.redis_ca_file else {})
 
 
 def answers(url: str) -> bool:
@@ -59,6 +88,12 @@ def redis_errors() -> Iterator[None]:
         raise TransientError("Redis refused the login: check the user and password in redis_url") from None
     except redis.BusyLoadingError:
         raise TransientError(LOADING) from None
+    except MasterNotFoundError:
+        raise TransientError(
+            "no Sentinel names a live primary: check redis_sentinels and the name in redis_url"
+        ) from None
+    except redis.ReadOnlyError:
+        raise TransientError("Redis is a replica: point redis_url at the primary, or set redis_sentinels") from None
     except (redis.ConnectionError, redis.TimeoutError):
         raise TransientError("cannot reach Redis: check that it is running, redis_url, and its certificate") from None
     except redis.OutOfMemoryError:
@@ -70,12 +105,12 @@ def redis_errors() -> Iterator[None]:
 def compact_disk(client: Redis) -> None:
     """Have Redis rewrite its append-only file, which holds deleted data until then. A hosted one may refuse."""
     with suppress(redis.RedisError):
-        if client.info("persistence")["aof_enabled"]:
+        if client.info("persistence").get("aof_enabled"):
             client.bgrewriteaof()
 
 
 @redis_errors()
-def check_redis(client: Redis) -> list[str]:
+def check_redis(client: Redis, replicas: int = 0) -> list[str]:
     """Raise if this Redis could lose or misread our data. Return warnings about lesser faults."""
     info = client.info()
     if int(str(info["redis_version"]).partition(".")[0]) < 7:
@@ -84,8 +119,8 @@ def check_redis(client: Redis) -> list[str]:
     if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
         raise PermanentError(
             f"Redis may evict our keys (maxmemory-policy is {policy}): "
-            "run `CONFIG SET maxmemory-policy noeviction`, and put that setting in redis.conf"
+            "run `CONFIG SET maxmemory-policy noeviction`, and put that in redis.conf or your provider's settings"
         )
     if (stored := int(client.get(keys.FORMAT) or FORMAT_VERSION)) != FORMAT_VERSION:
         raise PermanentError(f"Redis holds data of format {stored}, and this release reads {FORMAT_VERSION}: upgrade")
-    return [] if info.get("aof_enabled") else [NO_DISK]
+    return [] if info.get("aof_enabled") or replicas else [NO_DISK]

@@ -8,8 +8,9 @@ from typing import Any
 
 from redis.exceptions import NoScriptError
 
+from afternote.errors import TransientError
 from afternote.store import keys
-from afternote.store.connection import Redis, redis_errors
+from afternote.store.connection import CONFIRM_MILLISECONDS, NO_REPLICA, Redis, redis_errors
 
 Word = bytes | str | int | float
 
@@ -23,6 +24,16 @@ def run_script(redis: Redis, name: str, arguments: Sequence[Word], on: Sequence[
             return redis.evalsha(sha, len(on), *on, *arguments)
         except NoScriptError:
             return redis.eval(source, len(on), *on, *arguments)
+
+
+@redis_errors()
+def run_replicated(redis: Redis, name: str, arguments: Sequence[Word], replicas: int) -> Any:
+    """Return only once that many replicas have what the script wrote. WAIT must follow it on the same connection."""
+    pipeline = redis.pipeline(transaction=False)
+    answer, confirmed = pipeline.eval(_script(name)[0], 0, *arguments).wait(replicas, CONFIRM_MILLISECONDS).execute()
+    if confirmed < replicas:
+        raise TransientError(NO_REPLICA)
+    return answer
 
 
 @cache

@@ -104,7 +104,7 @@ def read_status(redis: Redis) -> Status:
         first_start=_moment(float(first_start)) if first_start else None,
         last_refresh=last_refresh(redis),
         redis_bytes=memory["used_memory"],
-        redis_limit_bytes=memory["maxmemory"],
+        redis_limit_bytes=memory.get("maxmemory", 0),
     )
 
 

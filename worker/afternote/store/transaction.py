@@ -13,7 +13,7 @@ import msgspec
 from afternote.errors import TransientError
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
-from afternote.store.scripts import Word, run_script
+from afternote.store.scripts import Word, run_replicated, run_script
 
 T = TypeVar("T")
 
@@ -37,6 +37,7 @@ class Transaction:
     def __init__(self, redis: Redis, known: dict[str, bytes] | None = None) -> None:
         self.redis = redis
         self.values = dict(known or {})
+        self.replicas = 0  # how many must have the change before `commit` returns
         self._guarded: set[str] = set()
         self._seen: set[tuple[Word, ...]] = set()
         self._guards: list[Word] = []
@@ -130,7 +131,11 @@ class Transaction:
     def commit(self) -> None:
         if not self._steps:
             return
-        answer = run_script(self.redis, "commit", self._guards + self._steps)
+        words = self._guards + self._steps
+        if self.replicas:
+            answer = run_replicated(self.redis, "commit", words, self.replicas)
+        else:
+            answer = run_script(self.redis, "commit", words)
         if answer == b"conflict":
             raise TransactionConflict
         if answer == b"lost":

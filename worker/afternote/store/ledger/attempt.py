@@ -69,12 +69,14 @@ class DeliveryAttempt:
         return plan
 
     def save(self, ledger: Ledger, written: DeliveryState) -> None:
+        """Record a write before it is sent. A failover must not forget it, or it could be sent twice."""
+        ledger.transaction.replicas = ledger.settings.replicas
         ledger.store_record(self.key, replace(self._locked_record(ledger), written=written))
 
     def keep(self, ledger: Ledger, result: DeliveryResult) -> None:
         """Store what a write achieved."""
         assert self.record.document
-        self.save(ledger, result.written)
+        ledger.store_record(self.key, replace(self._locked_record(ledger), written=result.written))
         ledger.tally.add("drafts", result.drafts)
         if result.bundle:
             add_bundle(ledger.transaction, result.bundle)

@@ -35,6 +35,7 @@ local function fill(queue, limit)
   end
 end
 
+call('XTRIM', DELIVERY_SIGNAL, 'MAXLEN', 0)
 if call('EXISTS', PAUSED, FHIR_HOLD_OFF) > 0 or call('EXISTS', LEASE .. lease) == 0 then return claimed end
 if ARGV[5] == 'sweep' then sweep() end
 local held = #claimed

@@ -113,9 +113,15 @@ end
 
 -- The delivery queue.
 
+-- Idle workers block on this stream. It has an entry from a change to the queue until the next claim.
+local function signal()
+  if call('XLEN', DELIVERY_SIGNAL) == 0 then call('XADD', DELIVERY_SIGNAL, '*', 'due', 1) end
+end
+
 function steps.schedule_delivery(queue, document, delay)
   local now = now_ms()
   call('ZADD', queue, now + delay, document)
+  signal()
   if queue == DELIVERY then call('ZADD', DELIVERY_SINCE, 'NX', now, document) end
 end
 

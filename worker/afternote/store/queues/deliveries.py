@@ -13,6 +13,12 @@ def claim_documents(redis: Redis, lease: Lease, most: int, most_backfill: int, *
     return list(dict.fromkeys(key.decode() for key in run_script(redis, "claim_documents", arguments)))
 
 
+@redis_errors()
+def wait_for_documents(redis: Redis, seconds: float) -> None:
+    """Return as soon as a document has been queued since the last claim."""
+    redis.xread({keys.DELIVERY_SIGNAL: 0}, block=int(seconds * 1000))
+
+
 def hold_off(redis: Redis, seconds: float) -> None:
     with writing(redis) as transaction:
         transaction.hold_off(seconds)

@@ -1,4 +1,7 @@
-"""The way in. Once `put` returns, the message is on Redis's disk and may be acknowledged."""
+"""The inbox, by which every message comes in.
+
+Once `put` returns, the message may be acknowledged: it is on Redis's disk, and on `redis_replicas` replicas.
+"""
 
 import asyncio
 import time
@@ -11,7 +14,7 @@ from msgspec import Struct
 from afternote.errors import TransientError
 from afternote.settings import Settings
 from afternote.store import keys
-from afternote.store.connection import FULL, LOADING, NO_DISK, connect, redis_errors
+from afternote.store.connection import CONFIRM_MILLISECONDS, FULL, LOADING, NO_DISK, NO_REPLICA, connect, redis_errors
 
 
 class Lane(StrEnum):
@@ -24,7 +27,10 @@ class Lane(StrEnum):
 # Shares of maxmemory. Senders are refused early, and a backfill earliest, so that workers have room to finish.
 _CEILING = {Lane.LIVE: 0.9, Lane.BACKFILL: 0.7}
 _INSPECTION_SECONDS = 0.25
-_SYNC_TIMEOUT_MS = 5000
+_NO_WAITAOF = (
+    "Redis before 7.2 cannot confirm a write to disk: set `appendfsync always` and allow CONFIG GET, "
+    "or upgrade Redis, or set `redis_replicas = 1`"
+)
 
 
 class Message(Struct, frozen=True):
@@ -43,7 +49,8 @@ class Inbox:
     def __init__(self, settings: Settings, lane: Lane = Lane.LIVE, *, volatile: bool = False) -> None:
         self._redis = connect(settings)
         self._lane = lane
-        self._volatile = volatile or settings.allow_volatile_redis
+        self._replicas = settings.replicas
+        self._needs_disk = not (volatile or settings.allow_volatile_redis or self._replicas)
         self._inspected_until = 0.0
         self._await_sync = True
 
@@ -59,12 +66,19 @@ class Inbox:
         pipeline = self._redis.pipeline(transaction=False)
         for message in messages:
             pipeline.xadd(self._lane.value, message.fields())
-        if await_sync := self._await_sync:
-            pipeline.execute_command("WAITAOF", 1, 0, _SYNC_TIMEOUT_MS)
+        # Each waits for this connection's own writes, and answers with how many places have them.
+        awaited = []
+        if self._await_sync:
+            pipeline.execute_command("WAITAOF", 1, 0, CONFIRM_MILLISECONDS)
+            awaited.append((1, "Redis did not write to its disk in time"))
+        if self._replicas:
+            pipeline.wait(self._replicas, CONFIRM_MILLISECONDS)
+            awaited.append((self._replicas, NO_REPLICA))
         replies = pipeline.execute()
-        if await_sync and not replies.pop()[0]:
-            raise TransientError("Redis did not write to its disk in time")
-        return [entry.decode() for entry in replies]
+        for (least, cause), reply in zip(awaited, replies[len(messages) :], strict=True):
+            if (reply[0] if isinstance(reply, list) else reply) < least:
+                raise TransientError(cause)
+        return [entry.decode() for entry in replies[: len(messages)]]
 
     @redis_errors()
     def length(self) -> int:
@@ -74,17 +88,19 @@ class Inbox:
         self._redis.close()
 
     def _inspect(self) -> None:
-        info = self._redis.info("server", "memory", "persistence")
+        info = self._redis.info("server", "memory", "persistence", "replication")
         if info["loading"]:
             raise TransientError(LOADING)
-        if info["maxmemory"] and info["used_memory"] > _CEILING[self._lane] * info["maxmemory"]:
+        if info.get("maxmemory") and info["used_memory"] > _CEILING[self._lane] * info["maxmemory"]:
             raise TransientError(FULL)
-        if not info["aof_enabled"] and not self._volatile:
+        if info.get("connected_slaves", self._replicas) < self._replicas:
+            raise TransientError(NO_REPLICA)
+        if self._needs_disk and not info.get("aof_enabled"):
             raise TransientError(NO_DISK)
         has_waitaof = tuple(map(int, str(info["redis_version"]).split(".")[:2])) >= (7, 2)
-        if not has_waitaof and not self._volatile and not self._syncs_every_write():
-            raise TransientError("Redis before 7.2 cannot confirm a write to disk: set `appendfsync always`")
-        self._await_sync = bool(info["aof_enabled"]) and has_waitaof
+        if self._needs_disk and not has_waitaof and not self._syncs_every_write():
+            raise TransientError(_NO_WAITAOF)
+        self._await_sync = bool(info.get("aof_enabled")) and has_waitaof
         self._inspected_until = time.monotonic() + _INSPECTION_SECONDS
 
     def _syncs_every_write(self) -> bool:

@@ -20,10 +20,19 @@ def pending_work(redis: Redis) -> tuple[dict[Stage, bool], dict[Stage, int]]:
     """Which stages have work, and how many tasks wait in each one's Celery queue."""
     pipeline = redis.pipeline(transaction=False)
     pipeline.exists(keys.PAUSED).xlen(keys.INBOX).xlen(keys.BACKFILL)
-    pipeline.exists(keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.DELIVERING)
+    pipeline.exists(keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.DELIVERING).xlen(keys.DELIVERY_SIGNAL)
     for stage in STAGES:
         pipeline.llen(queue_of(stage))
-    paused, live, backfill, deliveries, *queued = pipeline.execute()
+    paused, live, backfill, deliveries, signalled, *queued = pipeline.execute()
     # Delivery is woken along with analysis, so that it is ready when the first result comes.
-    has_work: dict[Stage, bool] = {"analysis": bool(live or backfill), "delivery": bool(live or deliveries)}
+    has_work: dict[Stage, bool] = {
+        "analysis": bool(live or backfill),
+        "delivery": bool(live or deliveries or signalled),
+    }
     return {} if paused else has_work, dict(zip(STAGES, queued, strict=True))
+
+
+@redis_errors()
+def wait_for_work(redis: Redis, seconds: float) -> None:
+    """Return as soon as an inbox has an entry, or a document is queued for delivery."""
+    redis.xread(dict.fromkeys((keys.INBOX, keys.BACKFILL, keys.DELIVERY_SIGNAL), 0), count=1, block=int(seconds * 1000))
