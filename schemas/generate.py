@@ -37,7 +37,8 @@ def files() -> dict[str, Any]:
 
 
 def _examples() -> dict[str, Any]:
-    requests, handouts = Settings.model_construct(), Settings.model_construct(fhir_resource="DocumentReference")
+    requests = Settings.model_construct(fhir_drafts=True)
+    handouts = Settings.model_construct(fhir_resource="DocumentReference")
     links, written = _bundle(_wanted(requests), DeliveryState(), requests)
     return {
         "links": links,

@@ -80,7 +80,7 @@ def run(folder, fhir, opensearch, notes, seed, *, short=False, say=print):
     made = [make_note(seed, number, words.get(number, "")) for number in range(notes)]
     sound = [note for number, note in enumerate(made) if words.get(number) not in POISONS]
     build_library(folder / "library", folder / "home")
-    settings = {"home": folder / "home", **(SHORT if short else {})}
+    settings = {"home": folder / "home", "fhir_drafts": True, **(SHORT if short else {})}
     verdict = Verdict(notes, sum(len(note.messages) for note in made), counted=sum(note.counted for note in sound))
 
     with Hospital(folder / "undisturbed", fhir, opensearch, **settings) as calm:

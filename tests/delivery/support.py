@@ -62,7 +62,8 @@ class Killed(BaseException):
 
 class Courier:
     def __init__(self, fhir, **settings):
-        self.settings = Settings(**{"fhir_url": fhir.url, "fhir_settle_seconds": 0} | settings)
+        drafts = settings.get("fhir_resource") != "DocumentReference"
+        self.settings = Settings(**{"fhir_url": fhir.url, "fhir_settle_seconds": 0, "fhir_drafts": drafts} | settings)
         self.chart = FhirServer(self.settings)
         self.ledger = {}
         self.by_hand = []

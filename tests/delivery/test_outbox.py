@@ -16,7 +16,7 @@ class Outbox:
     """With a consumer that applies each Bundle twice, as one that crashed before acknowledging would."""
 
     def __init__(self, fhir, **settings):
-        self.fhir, self.settings, self.written = fhir, Settings(**settings), DeliveryState()
+        self.fhir, self.settings, self.written = fhir, Settings(fhir_drafts=True, **settings), DeliveryState()
 
     def send(self, *links, patient="p1"):
         event = note(Identity(reference=f"Patient/{patient}"))

@@ -12,7 +12,8 @@ ADULT = Demographics(birth_date=date(1970, 1, 1))
 
 def wanted(*links, event=None, patient=ADULT, already=(), review=False, **settings):
     subject = Subject(Identity(reference="Patient/p1"), demographics=patient)
-    return plan_delivery(event or note(), analysis(*links), subject, already, Settings(**settings), review=review)
+    settings = Settings(**{"fhir_drafts": True} | settings)
+    return plan_delivery(event or note(), analysis(*links), subject, already, settings, review=review)
 
 
 def titles(result):
@@ -61,7 +62,7 @@ def test_a_site_or_a_sender_can_hold_an_everyday_link(how):
         ({"sources": {"ehr": {"excluded": True}}}, "the source is excluded"),
         ({"patient": Demographics(deceased=True)}, "the patient has died"),
         ({"event": note(psychotherapy=True)}, "a psychotherapy note"),
-        ({"fhir_drafts": False}, "every link is held, and the server keeps no drafts"),
+        ({"fhir_drafts": False}, "its links wait for a clinician's review"),
     ],
 )
 def test_nothing_is_wanted_and_the_reason_is_given(how, reason):

@@ -56,7 +56,7 @@ def test_it_shows_each_notes_fate_and_keeps_away_from_the_users_own_site(tmp_pat
     assert "heartfailure.html" in discharge
     assert "diabetestype2.html" in diabetes
     assert "breastcancer" not in diabetes
-    active, held = depression.split("CommunicationRequest, draft")
+    active, held = depression.split("Held in Afternote")
     assert ("migraine.html" in active, "depression.html" in active, "depression.html" in held) == (True, False, True)
     assert "Nothing is written" in draft
     assert "kidneystones.html" in stone

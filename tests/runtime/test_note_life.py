@@ -45,7 +45,7 @@ def site(server, tmp_path_factory):
     sources = {"trial": {"mode": "shadow"}, "pilot": {"mode": "review"}}
     sources["default"] = {"ignored_note_types": ["PSYCHOTHERAPY"]}
     settings = {"fhir_url": server.url, "registration_wait_seconds": 2, "fhir_settle_seconds": 1, "sources": sources}
-    with Site(tmp_path_factory.mktemp("site"), **settings) as site:
+    with Site(tmp_path_factory.mktemp("site"), fhir_drafts=True, **settings) as site:
         site.start_worker(1)
         site.start_worker(1)
         until(lambda: len(site.status().workers) == 2)

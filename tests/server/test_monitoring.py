@@ -21,7 +21,7 @@ RULES = yaml.safe_load((ROOT / "deploy/prometheus/alerts.yml").read_text())["gro
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Served(tmp_path_factory.mktemp("site")) as site:
+    with Served(tmp_path_factory.mktemp("site"), fhir_drafts=True) as site:
         site.start_worker(1)
         site.start_worker(1)
         site.serve()

@@ -83,6 +83,7 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
     alias_of: tuple[str, ...] = ()  # the keys of documents that bear this one's name as an identifier
     retracted_at: int = 0  # the version of the latest event that withdrew this name
     caveat: Event | None = None  # stands in for expired steps that restrict or move any older text which may yet come
+    reviews: str = ""  # the patient in whose waiting links or decisions it has a part
 
 
 class Document(Struct, frozen=True):
@@ -218,6 +219,7 @@ def _amended(note: NoteEvent, later: list[NoteEvent]) -> NoteEvent:
         outcome=Outcome.PROCESSED,
         signed=note.signed or any(map(_is_signature, later)),
         unavailable=_is_unavailable(note, later),
+        signer=next((each.signer for each in notes if each.signed and each.signer), note.signer),
         restricted=any(each.restricted for each in notes),
         psychotherapy=any(each.psychotherapy for each in notes),
         security_labels=tuple(dict.fromkeys(label for each in notes for label in each.security_labels)),

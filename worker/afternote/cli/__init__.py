@@ -26,6 +26,7 @@ COMMANDS = {
     "pause": ("operate", "Stop workers from taking notes."),
     "resume": ("operate", "Let workers take notes again."),
     "removals": ("operate", "List the resources that a person must remove from the chart."),
+    "review": ("review", "List, release or decline the links that wait for a clinician."),
     "erase": ("operate", "Erase all that is stored about a patient."),
     "check": ("check", "Test the settings and connections, or say how a message will be read."),
     "stats": ("stats", "Show or refresh the document frequencies."),

@@ -58,11 +58,14 @@ def _print(seen: Visit) -> None:
     if not seen.requests:
         click.echo(f"   Nothing is written: {seen.reason}.")
     for request in seen.requests:
-        meaning = {"active": "for the patient", "draft": "held until a clinician releases it"}
+        meaning = {"active": "for the patient"}
         words = f"CommunicationRequest, {request.status}: {meaning.get(request.status, 'its links are withdrawn')}"
         click.secho(f"   {words}", fg="green" if request.status == "active" else "yellow")
         if request.pages:
             click.echo(columns([(page.title, page.url) for page in request.pages], indent="     "))
+    if seen.held:
+        click.secho("   Held in Afternote until a clinician releases it", fg="yellow")
+        click.echo(columns([(page.title, page.url) for page in seen.held], indent="     "))
 
 
 def _serve(site: Site, port: int | None) -> None:

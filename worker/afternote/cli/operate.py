@@ -21,7 +21,7 @@ from afternote.store.connection import connect
 from afternote.store.failures import Failure
 from afternote.store.removals import list_removals as read_removals
 
-_json = click.option("--json", "as_json", is_flag=True, help="Print a JSON object a line.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON object a line.")
 _ids = click.argument("ids", metavar="[ID]...", nargs=-1)
 _cause = click.option("--cause", metavar="WORDS", help="Only the failures whose cause has these words.")
 _all = click.option("--all", "everything", is_flag=True, help="Every failure.")
@@ -30,7 +30,7 @@ _yes = click.option("--yes", is_flag=True, help="Do not ask first.")
 
 @click.command()
 @click.argument("name", metavar="ID")
-@_json
+@json_option
 def trace(name: str, as_json: bool) -> None:
     """Show one message's history. ID is its control id (MSH-10), its document's id, or an entry id from the log."""
     operator = _operator()
@@ -39,7 +39,7 @@ def trace(name: str, as_json: bool) -> None:
         kept = count(operator.settings.history_days, "day")
         raise click.ClickException(f"no message has that id; history starts when a worker reads it, and lasts {kept}")
     if as_json:
-        _print_json({"at": each.at} | msgspec.structs.asdict(each.line) for each in found)
+        print_json({"at": each.at} | msgspec.structs.asdict(each.line) for each in found)
         return
     rows = [(_time(each.at), *msgspec.structs.astuple(each.line)) for each in found]
     click.echo(columns([("TIME (UTC)", "ENTRY", "OUTCOME", "SOURCE", "DOCUMENT", "MESSAGE", "REASON"), *rows]))
@@ -53,14 +53,14 @@ def failed() -> None:
 @failed.command("list")
 @_cause
 @click.option("--all", "everything", is_flag=True, help="Each failure, and not only the latest five of a cause.")
-@_json
+@json_option
 def list_failed(cause: str | None, everything: bool, as_json: bool) -> None:
     """Show failures by cause, commonest first."""
     redis = _operator().redis
     groups = failures.by_cause(redis, examples=2**62 if everything or as_json else 5)
     groups = [group for group in groups if _says(group.cause, cause)]
     if as_json:
-        _print_json(msgspec.structs.asdict(failure) for group in groups for failure in group.latest)
+        print_json(msgspec.structs.asdict(failure) for group in groups for failure in group.latest)
         return
     for group in groups:
         click.secho(printable(f"{count(group.count, 'failure')}: {group.cause}"), bold=True)
@@ -119,12 +119,12 @@ def removals() -> None:
 
 
 @removals.command("list")
-@_json
+@json_option
 def list_removals(as_json: bool) -> None:
     """Show them, oldest first."""
     found = read_removals(_operator().redis)
     if as_json:
-        _print_json(found)
+        print_json(found)
         return
     rows = [(each.resource, ago(each.since), each.source, each.document) for each in found]
     click.echo(columns([("RESOURCE", "SINCE", "SOURCE", "DOCUMENT"), *rows]) if rows else "Nothing to remove by hand.")
@@ -181,11 +181,15 @@ def erase(patient: str, issuer: str | None, yes: bool) -> None:
 def _operator() -> Operator:
     settings = load_settings()
     logs.configure(settings.log_level, settings.log_format)
+    return Operator(connect(settings), settings, shell_user())
+
+
+def shell_user() -> str:
     try:
         user = os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         user = f"uid {os.getuid()}"
-    return Operator(connect(settings), settings, f"{user} (shell)")
+    return f"{user} (shell)"
 
 
 def _choose(operator: Operator, ids: Sequence[str], cause: str | None, everything: bool) -> list[Failure]:
@@ -208,7 +212,7 @@ def _require_known(given: Sequence[str], known: set[str], complaint: str) -> Non
         raise click.ClickException(printable(f"{complaint}: {', '.join(unknown)}"))
 
 
-def _print_json(values: Iterable[object]) -> None:
+def print_json(values: Iterable[object]) -> None:
     for value in values:
         click.echo(msgspec.json.encode(value).decode())
 

@@ -23,7 +23,7 @@ _NO_MESSAGE = "is neither HL7 v2 nor FHIR JSON, so it will be listed as failed; 
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--source", help="The source that these messages are from. [default: the sender that each names]")
 @click.option("--backfill", is_flag=True, help="Old notes: count them on the slow lane, and write nothing.")
-@click.option("--write", is_flag=True, help="With --backfill, also write their links, all as drafts.")
+@click.option("--write", is_flag=True, help="With --backfill, also hold their links for review.")
 def submit(paths: tuple[Path, ...], source: str | None, backfill: bool, write: bool) -> None:
     """Put HL7, FHIR JSON and NDJSON files, or folders of them, in the inbox. Sending one twice is harmless."""
     if write and not backfill:

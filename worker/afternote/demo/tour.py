@@ -12,6 +12,7 @@ from afternote.errors import PermanentError
 from afternote.links import Page
 from afternote.store.history import trace
 from afternote.store.queues.outbox import read_bundles
+from afternote.store.reviews.queue import all_waiting, waiting_ids
 from afternote.store.status import read_status
 
 Bundle = dict[str, Any]
@@ -28,6 +29,7 @@ class Visit(Struct, frozen=True):
     reason: str
     bundles: list[Bundle]
     requests: list[Request]
+    held: list[Page]
 
 
 def visit(site: Site, example: Example) -> Visit:
@@ -36,6 +38,7 @@ def visit(site: Site, example: Example) -> Visit:
         return not status.waiting and not status.in_progress
 
     before = len(read_bundles(site.redis))
+    waiting = set(waiting_ids(site.redis))
     entry = site.inbox.put(example.path.read_bytes())
     site.wait_until(is_settled)
     line = trace(site.redis, site.settings, entry)[-1].line
@@ -44,7 +47,8 @@ def visit(site: Site, example: Example) -> Visit:
     bundles = [msgspec.json.decode(bundle) for bundle in read_bundles(site.redis)[before:]]
     resources = [entry["resource"] for bundle in bundles for entry in bundle["entry"]]
     requests = [_request(each) for each in resources if each["resourceType"] == "CommunicationRequest"]
-    return Visit(line.reason, bundles, requests)
+    held = [link.question.page for link in all_waiting(site.redis, site.settings) if link.id not in waiting]
+    return Visit(line.reason, bundles, requests, held)
 
 
 def save_bundles(bundles: list[Bundle], file: Path) -> None:

@@ -123,8 +123,6 @@ def _fhir(settings: Settings) -> Results:
         yield "off", f"fhir_url is not set, so {found}"
         return
     yield "ok", found
-    if not settings.writes_drafts:
-        yield "warn", "held links are not written: set fhir_drafts if the server keeps a draft from the patient"
     yield from _in_the_clear("fhir_url", settings.fhir_url)
 
 

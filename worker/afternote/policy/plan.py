@@ -22,6 +22,7 @@ from afternote.policy.holds import (
     note_holds,
     source_of,
 )
+from afternote.policy.review import NOT_REVIEWED, Reviewed, is_embargoed
 from afternote.settings import Settings
 
 Retraction = Literal["replaced", "cancelled"]
@@ -31,6 +32,7 @@ class LinkStatus(StrEnum):
     ACTIVE = "active"
     HELD = "held"  # it waits for a clinician
     REPEAT = "repeat"  # left out, because another note has its page active
+    DECLINED = "declined"  # by a clinician, or it expired unreviewed
 
 
 class PlannedLink(Struct, frozen=True):
@@ -91,6 +93,7 @@ class DeliveryPlan(Struct, frozen=True, kw_only=True):
     visit_date: date | None = None
     written: datetime | None = None
     versions: Versions | None = None
+    waiting: tuple[PlannedLink, ...] = ()  # held links that wait for review in Afternote
 
 
 def withdrawal(document: DocumentId, retraction: Retraction) -> DeliveryPlan:
@@ -105,6 +108,7 @@ def plan_links(
     already_active: Collection[str] = (),
     *,
     review: bool = False,
+    reviewed: Reviewed = NOT_REVIEWED,
 ) -> LinkPlan:
     """`patient` is from the Patient resource, and `already_active` has the URLs that other notes have given."""
     if reason := exclusion(note, analysis, settings, patient):
@@ -118,8 +122,13 @@ def plan_links(
 
     def planned(link: Link) -> PlannedLink:
         url = link.page.url
-        status = LinkStatus.REPEAT if url in already_active else LinkStatus.HELD if holds[url] else LinkStatus.ACTIVE
-        return PlannedLink(link, link.page_for(language), status, holds[url])
+        own = tuple(dict.fromkeys((*holds[url], *reviewed.holds(url))))
+        if own and reviewed.releases(url, embargoed=is_embargoed(note, analysis)):
+            own = ()
+        status = LinkStatus.REPEAT if url in already_active else LinkStatus.HELD if own else LinkStatus.ACTIVE
+        if reviewed.declines(url, held=bool(own)):
+            status = LinkStatus.DECLINED
+        return PlannedLink(link, link.page_for(language), status, own)
 
     return LinkPlan(tuple(map(planned, analysis.links)), language=language)
 
@@ -137,11 +146,11 @@ def plan_delivery(
     settings: Settings,
     *,
     review: bool = False,
+    reviewed: Reviewed = NOT_REVIEWED,
 ) -> DeliveryPlan:
     assert note.document
-    planned = plan_links(
-        note, analysis, settings, subject.demographics if subject else None, already_active, review=review
-    )
+    patient = subject.demographics if subject else None
+    planned = plan_links(note, analysis, settings, patient, already_active, review=review, reviewed=reviewed)
     reason = planned.exclusion or _nothing_to_write(note, analysis, settings)
     if reason or not subject:
         reason = reason or "the note names no patient"
@@ -149,9 +158,10 @@ def plan_delivery(
 
     active, held = planned.with_status(LinkStatus.ACTIVE), planned.with_status(LinkStatus.HELD)
     holds = dict.fromkeys(hold for each in held for hold in each.holds)
-    drafts = held if settings.writes_drafts else []
+    drafts = [each for each in held if settings.writes_drafts or each.link.page.url in reviewed.drafted]
+    allowed = [each for each in planned.links if each.status is not LinkStatus.DECLINED]
     if not active and not drafts:
-        reason = "every link is held, and the server keeps no drafts" if held else "the patient has every page already"
+        reason = _why_nothing_is_sent(allowed)
     return DeliveryPlan(
         document=note.document,
         named=note.patient,
@@ -162,8 +172,8 @@ def plan_delivery(
         holds=tuple(dict.fromkeys(hold.reason for hold in holds)),
         active_urls=tuple(each.link.page.url for each in active),
         repeats=tuple(each.link.page.url for each in planned.with_status(LinkStatus.REPEAT)),
-        called_for=_urls(analysis.links),
-        unheld=_urls(each.link for each in planned.links if not each.holds),
+        called_for=_urls(each.link for each in allowed),
+        unheld=_urls(each.link for each in allowed if not each.holds),
         confidential=is_confidential(note),
         note_labels=note.security_labels,
         held_labels=tuple(dict.fromkeys([RESTRICTED, *(hold.label for hold in holds if hold.label)])),
@@ -172,7 +182,14 @@ def plan_delivery(
         visit_date=note.visit_date,
         written=note.written,
         versions=analysis.versions,
+        waiting=() if settings.writes_drafts else tuple(held),
     )
+
+
+def _why_nothing_is_sent(allowed: list[PlannedLink]) -> str:
+    if any(each.status is LinkStatus.HELD for each in allowed):
+        return "its links wait for a clinician's review"
+    return "the patient has every page already" if allowed else "its links were declined, or expired unreviewed"
 
 
 def _urls(links: Iterable[Link]) -> tuple[str, ...]:

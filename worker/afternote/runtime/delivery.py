@@ -27,9 +27,8 @@ from afternote.settings import Settings
 from afternote.store.connection import Redis, connect
 from afternote.store.history import HistoryEntry, log_event
 from afternote.store.lease import Lease
-from afternote.store.ledger.attempt import DeliveryAttempt
+from afternote.store.ledger.attempt import DeliveryAttempt, plan_keys
 from afternote.store.ledger.documents import Ledger, change_ledger
-from afternote.store.ledger.repeats import fetch_active_pages
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.deliveries import claim_documents, wait_for_documents
 from afternote.store.transaction import Lost, Transaction
@@ -135,8 +134,8 @@ class DeliveryStage:
     def _deliver_batch(self, documents: list[str], lease: Lease, ledger: Ledger) -> list[HistoryEntry | None]:
         ledger.fetch(documents)
         attempts = [DeliveryAttempt(ledger, key, lease.name) for key in documents]
-        subjects = (self._destination.find_subject(each.text.note) for each in attempts if each.text)
-        fetch_active_pages(ledger.transaction, (subject.patient for subject in subjects if subject))
+        subjects = {each.key: self._destination.find_subject(each.text.note) for each in attempts if each.text}
+        ledger.transaction.fetch([name for key, each in subjects.items() if each for name in plan_keys(key, each)])
         return [deliver(each, self._destination, self._settings, lambda change: change(ledger)) for each in attempts]
 
     def _write_remotely(self, lease: Lease, loop: TaskLoop) -> None:

@@ -13,6 +13,7 @@ from afternote.store.failures import expire_failures
 from afternote.store.frequencies.refresh import AlreadyRunning, last_refresh, refresh
 from afternote.store.history import trim_history
 from afternote.store.queues.outbox import trim_outbox
+from afternote.store.reviews.deciding import settle_due
 from afternote.store.workers import first_start
 
 _SYNC_RETRY_SECONDS = 3600
@@ -21,6 +22,8 @@ _SYNC_RETRY_SECONDS = 3600
 def keep_schedule(redis: Redis, settings: Settings) -> None:
     trim_outbox(redis)
     trim_history(redis, settings)
+    if expired := settle_due(redis, settings):
+        log.warning("links expired unreviewed", count=expired, days=settings.review_days)
     if refresh_is_due(redis, settings, datetime.now(UTC)):
         _nightly(redis, settings)
     if settings.library_sync_days:

@@ -14,6 +14,7 @@ from afternote.settings.handout import HandoutSettings
 from afternote.settings.intake import IntakeSettings
 from afternote.settings.library import LibrarySettings
 from afternote.settings.linking import LinkingSettings
+from afternote.settings.review import ReviewSettings
 from afternote.settings.runtime import RuntimeSettings
 from afternote.settings.server import ServerSettings
 
@@ -21,6 +22,7 @@ from afternote.settings.server import ServerSettings
 class Settings(
     BaseSettings,
     ServerSettings,
+    ReviewSettings,
     RuntimeSettings,
     HandoutSettings,
     DeliverySettings,

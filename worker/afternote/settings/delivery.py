@@ -21,10 +21,10 @@ class DeliverySettings(BaseModel):
         default="transaction",
         description="What the server takes. The last two are for one with no transactions or conditional writes.",
     )
-    fhir_drafts: bool | None = Field(
-        default=None,
-        description="Whether the server keeps a draft from the patient. If not, held links are not written. "
-        "Unset, it is true for CommunicationRequest and false for DocumentReference.",
+    fhir_drafts: bool = Field(
+        default=False,
+        description="Write held links as drafts, in place of keeping them for review in Afternote. Only for a record "
+        "system that hides drafts from the patient, and has a screen to release them.",
     )
     fhir_handout_type: Literal["text/plain", "text/html"] = Field(
         default="text/plain", description="The format of a DocumentReference's handout."
@@ -105,4 +105,4 @@ class DeliverySettings(BaseModel):
 
     @property
     def writes_drafts(self) -> bool:
-        return self.fhir_resource == "CommunicationRequest" if self.fhir_drafts is None else self.fhir_drafts
+        return self.fhir_drafts

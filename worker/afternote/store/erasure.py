@@ -23,6 +23,9 @@ from afternote.store.ledger.documents import Ledger, identifiers, patient_key
 from afternote.store.queues.claims import InboxEntry
 from afternote.store.queues.inbox import Lane, Message
 from afternote.store.removals import ask_removal
+from afternote.store.reviews.erasing import erase_reviews
+from afternote.store.reviews.evidence import drop_evidence
+from afternote.store.reviews.following import NoteReviews
 from afternote.store.transaction import Transaction, transact, writing
 
 _TELLING_LENGTH = 6
@@ -52,6 +55,7 @@ class _Erasure:
         self._patient, self._issuer = patient, issuer
         self._names: set[tuple[str, str | None]] = {(patient, issuer)}
         self._shared: list[str] = []
+        self._reviews: set[str] = set()
 
     def run(self) -> Erased:
         self._refuse_if_ambiguous()
@@ -65,6 +69,7 @@ class _Erasure:
                     if issuer in (None, given_by):
                         documents += transact(self._redis, partial(self._erase_document, key, name, given_by))
         messages += self._erase_messages() if len(self._names) > 1 else 0
+        erase_reviews(self._redis, self._settings, self._is_them, self._reviews)
         return Erased(documents, messages, self._erase_bundles(), tuple(dict.fromkeys(self._shared)))
 
     def _refuse_if_ambiguous(self) -> None:
@@ -103,12 +108,20 @@ class _Erasure:
         else:
             transaction.run("DEL", keys.RECORD + key)
         transaction.run("DEL", keys.CONTENTS + key, keys.ACTIVE_PAGES + record.pages)
+        drop_evidence(transaction, key)
+        self._erase_review(ledger, key, record)
         transaction.set_counted(bucket_of(key), key, b"")
         for queue in (keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.SHADOW):
             transaction.run("ZREM", queue, key)
         transaction.unlock_document(key)
         failures.forget(transaction, key)
         return True
+
+    def _erase_review(self, ledger: Ledger, key: str, record: Record) -> None:
+        if record.moved:  # the reviews that it still points to are another patient's
+            NoteReviews(ledger, key, record.reviews, record.written).leave(mistaken=True)
+        else:
+            self._reviews.add(record.reviews)
 
     def _erase_history(self, transaction: Transaction, record: Record) -> None:
         if document := record.document:

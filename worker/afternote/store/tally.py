@@ -3,26 +3,43 @@
 import time
 from bisect import bisect_left
 from collections import Counter
+from functools import lru_cache
 
+from afternote.digests import digest
+from afternote.links import Page
 from afternote.store import keys
 from afternote.store.transaction import DAY, Transaction
 
+REPORT_DAYS = 400
 LATENCY_BOUNDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800, float("inf"))
 
 
 class Tally:
     def __init__(self) -> None:
         self._amounts = Counter[str]()
+        self._daily = Counter[str]()
 
     def add(self, name: str, amount: int = 1) -> None:
         if amount:
             self._amounts[name] += amount
+
+    def daily(self, name: str) -> None:
+        """Count for `afternote report`, which adds up days and never reads a note."""
+        self._daily[name] += 1
+
+    def page(self, what: str, page: Page) -> None:
+        self.daily(f"{what}:{page_name(page.url)}")
 
     def latency(self, seconds: float) -> None:
         self.add(f"latency:{LATENCY_BOUNDS[bisect_left(LATENCY_BOUNDS, seconds)]}")
         self.add("latency_ms", max(0, round(seconds * 1000)))
 
     def store(self, transaction: Transaction) -> None:
+        if self._daily:
+            day = f"{keys.REPORT}{int(time.time()) // DAY}"
+            for name, amount in self._daily.items():
+                transaction.run("HINCRBY", day, name, amount)
+            transaction.run("EXPIRE", day, REPORT_DAYS * DAY)
         if not self._amounts:
             return
         minute = f"{keys.MINUTE}{int(time.time()) // 60}"
@@ -30,3 +47,8 @@ class Tally:
             transaction.run("HINCRBY", keys.TOTALS, name, amount)
             transaction.run("HINCRBY", minute, name, amount)
         transaction.run("EXPIRE", minute, DAY + 60)
+
+
+@lru_cache(50_000)
+def page_name(url: str) -> str:
+    return digest(url, size=6)

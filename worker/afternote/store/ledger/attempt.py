@@ -13,6 +13,7 @@ from afternote.delivery.journal import DeliveryResult, DeliveryState
 from afternote.errors import PermanentError
 from afternote.lifecycle import Document, Event, PublishLevel, Record
 from afternote.policy.plan import DeliveryPlan, Subject, plan_delivery, withdrawal
+from afternote.policy.review import NOT_REVIEWED
 from afternote.store import failures, keys
 from afternote.store.history import HistoryEntry, append
 from afternote.store.ledger.documents import Ledger
@@ -20,6 +21,8 @@ from afternote.store.ledger.repeats import ActivePages, pages_key
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.outbox import add_bundle
 from afternote.store.removals import ask_removal
+from afternote.store.reviews.following import NoteReviews, newly_sent
+from afternote.store.reviews.patients import note_days
 from afternote.store.transaction import DAY
 
 _DAMAGE = (msgspec.DecodeError, zlib.error)
@@ -51,21 +54,25 @@ class DeliveryAttempt:
             return None
         if not isinstance(desired_state, Event):
             self._keep_pages_under(ledger, "")
+            self._keep_reviews_under(ledger, "", mistaken=desired_state == "cancelled")
             return withdrawal(self.record.document, desired_state)
         assert desired_state.analysis
         patient = pages_key(subject.patient) if subject and days else ""
         self._keep_pages_under(ledger, patient, subject)
         review = self.record.reach is not PublishLevel.CHART
-        if not patient:
-            return plan_delivery(
-                desired_state.note, desired_state.analysis, subject, (), ledger.settings, review=review
-            )
-        pages, day = ActivePages(ledger.transaction, patient, days), _day_of(desired_state)
-        elsewhere = pages.from_other_notes(self.key, day, (link.page.url for link in desired_state.analysis.links))
+        whose = pages_key(subject.patient) if subject else ""
+        ledger.transaction.fetch(plan_keys(self.key, subject) if subject else [])
+        reviews = NoteReviews(ledger, self.key, whose, self.record.written)
+        reviewed = reviews.reviewed(desired_state, subject.patient) if subject else NOT_REVIEWED
+        analysis, day = reviewed.amend(desired_state.analysis), _day_of(desired_state)
+        pages = ActivePages(ledger.transaction, patient, days) if patient else None
+        elsewhere = pages.from_other_notes(self.key, day, (link.page.url for link in analysis.links)) if pages else ()
         plan = plan_delivery(
-            desired_state.note, desired_state.analysis, subject, elsewhere, ledger.settings, review=review
+            desired_state.note, analysis, subject, elsewhere, ledger.settings, review=review, reviewed=reviewed
         )
-        pages.update(self.key, day, plan.active_urls, plan.repeats)
+        if pages:
+            pages.update(self.key, day, plan.active_urls, plan.repeats)
+        self._keep_reviews_under(ledger, whose if reviews.follow(desired_state, plan) else "", mistaken=True)
         return plan
 
     def save(self, ledger: Ledger, written: DeliveryState) -> None:
@@ -89,6 +96,10 @@ class DeliveryAttempt:
         if self.record.failed:
             failures.forget(ledger.transaction, self.key)
         self._settle(ledger, failed=False)
+        if plan and plan.waiting:
+            ledger.transaction.run("EXPIRE", keys.CONTENTS + self.key, note_days(ledger.settings) * DAY, "XX", "GT")
+        for page in newly_sent(plan, self.record.written) if plan and result and result.changed else ():
+            ledger.tally.page("sent", page)
         entry = self.record.undelivered
         if plan is None or result is None or not (entry or result.changed):
             return None
@@ -101,6 +112,8 @@ class DeliveryAttempt:
     def fail(self, ledger: Ledger, cause: str) -> HistoryEntry:
         # Its pages are not in the chart, so other notes should not go without them.
         self._keep_pages_under(ledger, "")
+        if self.record.moved and self._locked_record(ledger).reviews == self.record.reviews:
+            self._keep_reviews_under(ledger, "", mistaken=True)
         line = self._add_to_history(ledger, "failed", cause)
         if self._settle(ledger, failed=True):
             failures.fail(ledger.transaction, self.key, "delivery", line)
@@ -139,6 +152,13 @@ class DeliveryAttempt:
         if changed != record:
             ledger.store_record(self.key, changed)
 
+    def _keep_reviews_under(self, ledger: Ledger, patient: str, *, mistaken: bool) -> None:
+        record = self._locked_record(ledger)
+        if record.reviews != patient:
+            if record.reviews:
+                NoteReviews(ledger, self.key, record.reviews, record.written).leave(mistaken=mistaken)
+            ledger.store_record(self.key, replace(record, reviews=patient))
+
     def _locked_record(self, ledger: Ledger) -> Record:
         ledger.transaction.require_field(keys.DELIVERING, self.key, self._lease)
         return _readable_record(ledger, self.key)
@@ -149,6 +169,12 @@ class DeliveryAttempt:
         line = HistoryEntry(self.record.undelivered, outcome, source, value, reason=reason)
         append(ledger.transaction, ledger.settings, line)
         return line
+
+
+def plan_keys(key: str, subject: Subject) -> list[str]:
+    """What planning a note reads, so that it can be fetched in one round trip."""
+    patient = pages_key(subject.patient)
+    return [keys.ACTIVE_PAGES + patient, keys.REVIEWS + patient, keys.REVIEW_EVIDENCE + key, keys.REVIEW_DOUBTED]
 
 
 def _readable(ledger: Ledger, key: str) -> tuple[Document, bool]:
@@ -171,7 +197,7 @@ def _outcome(plan: DeliveryPlan, result: DeliveryResult) -> tuple[str, str]:
     by_hand = "; a resource must be removed by hand" if result.by_hand else ""
     if plan.active or plan.held:
         repeats = f", {len(plan.repeats)} not repeated" if plan.repeats else ""
-        return "delivered", f"{len(plan.active)} active, {len(plan.held)} held{repeats}{by_hand}"
+        return "delivered", f"{len(plan.active)} active, {len(plan.waiting or plan.held)} held{repeats}{by_hand}"
     return "withdrawn" if plan.retraction else "skipped", plan.reason + by_hand
 
 

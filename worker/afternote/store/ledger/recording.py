@@ -19,15 +19,14 @@ from afternote.store.keys import document_key
 from afternote.store.ledger.documents import Ledger
 from afternote.store.queues.claims import InboxEntry
 from afternote.store.queues.inbox import Lane
+from afternote.store.reviews.evidence import drop_evidence, keep_evidence
 from afternote.store.transaction import DAY, Transaction
 
 _SHADOW_RESULTS = 50_000
 _MOST_BEARERS = 16
 _DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
 _NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
-_NOT_STORED = {
-    name: _DEFAULTS[name] for name in ("sender", "signer", "patient_name", "segments", "coded", "patient_events")
-}
+_NOT_STORED = {name: _DEFAULTS[name] for name in ("sender", "patient_name", "segments", "coded", "patient_events")}
 
 
 class AnalysedEntry(Struct, frozen=True):
@@ -98,9 +97,25 @@ class Recording:
             return ""
         for alias in event.aliases:
             self._add_alias(entry, event.document, alias)
-        reason = self._advance(entry, event.document, self._step(entry, event, analysis))
+        step = self._step(entry, event, analysis)
+        reason = self._advance(entry, event.document, step)
+        self._keep_evidence(entry, event, step, analysis)
         # An event whose text is not taken may still restrict or move the note, but its own reason matters more.
         return "" if event.outcome in (Outcome.REJECTED, Outcome.IGNORED) else reason
+
+    def _keep_evidence(self, entry: InboxEntry, event: NoteEvent, step: Event, analysis: Analysis | None) -> None:
+        """Only if a delivery is to take it away: this event's, or that of the signature which a draft waits for."""
+        assert event.document
+        key = document_key(event.document)
+        document = self._after[key]
+        text, mode = document.desired_state, self._settings.source(event.document.source).mode
+        if analysis and not step.signs:
+            if step in document.steps and mode != "shadow" and entry.lane is Lane.LIVE:
+                keep_evidence(self._transaction, self._settings, key, step, event, analysis, review=False)
+        elif isinstance(text, Event) and document.record.undelivered == entry.name:
+            own = analysis if text.fingerprint == step.fingerprint else None
+            review = document.record.reach is not PublishLevel.CHART
+            keep_evidence(self._transaction, self._settings, key, text, event, own, review=review)
 
     def _withdraw(self, entry: InboxEntry, event: NoteEvent, target: DocumentId) -> Document:
         key, is_own = document_key(target), target == event.document
@@ -113,6 +128,8 @@ class Recording:
         if is_own and not record.patients:
             record = self._ledger.index(key, record, event.patient)
         self._change(entry, target, Document(record, after.steps))
+        if document.steps and not after.steps:
+            drop_evidence(self._transaction, key)
         # An identifier may pass from version to version, so through an alias only what is no newer is withdrawn.
         for bearer in map(self._document, record.alias_of):
             if bearer.record.document and bearer.record.document != event.document:

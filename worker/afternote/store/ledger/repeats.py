@@ -26,11 +26,6 @@ def pages_key(patient: Identity) -> str:
     return digest(patient.reference or (patient.value, patient.system or patient.authority), size=9)
 
 
-def fetch_active_pages(transaction: Transaction, patients: Iterable[Identity]) -> None:
-    """Read a batch's lists in one round trip."""
-    transaction.fetch([keys.ACTIVE_PAGES + pages_key(patient) for patient in patients])
-
-
 class ActivePages:
     """One patient's list. The transaction fails if another note changes it meanwhile."""
 

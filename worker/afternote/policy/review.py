@@ -1,0 +1,96 @@
+"""Clinicians' decisions on links, as data that `plan_links` reads.
+
+A decision is about one patient and one page, so it holds for all of that patient's notes. It changes no chart by
+itself: the store queues those notes again, and their plans take it into account.
+"""
+
+from collections.abc import Collection, Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from afternote.digests import digest
+from afternote.links import Analysis, Hold, Link
+from afternote.notes import DocumentId, NoteEvent
+from afternote.policy.holds import is_confidential
+
+SAMPLED = Hold("the note was picked at random, to measure quality")
+DOUBTED = Hold("clinicians here often decline this page as untrue")
+
+
+class Verdict(StrEnum):
+    RELEASED = "released"
+    UNTRUE = "untrue"
+    NOT_NEEDED = "not-needed"
+    NOT_BY_PORTAL = "not-by-portal"
+    SWAPPED = "swapped"
+    EXPIRED = "expired"  # nobody decided in time, so another note may ask again
+
+
+DECLINES = (Verdict.UNTRUE, Verdict.NOT_NEEDED, Verdict.NOT_BY_PORTAL)
+
+
+class Decision(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """Stored by position, so a new field goes last."""
+
+    verdict: Verdict
+    day: int
+    notes: tuple[str, ...]  # the keys of the notes that call for the page
+    knew_embargo: bool = False  # the clinician saw that the note was restricted, or not to be released
+    link: Link | None = None  # the page that takes a swapped one's place, or one that was added
+    added_to: str = ""  # the key of the note that it was added to
+
+
+class Reviewed(Struct, frozen=True):
+    """What review means for one note. Pages are named by their English URL."""
+
+    key: str = ""  # the note's
+    decisions: Mapping[str, Decision] = {}  # for its patient
+    doubted: Collection[str] = ()  # pages that the nightly refresh has started to hold
+    sampled: bool = False
+    drafted: Collection[str] = ()  # pages that the chart has in a draft, from when `fhir_drafts` was on
+
+    def amend(self, analysis: Analysis) -> Analysis:
+        """The analysis with the pages that clinicians swapped in or added."""
+        if not self.decisions:
+            return analysis
+        links = [self._swapped(link) for link in analysis.links]
+        added = [each.link for each in self.decisions.values() if each.link and each.added_to == self.key]
+        return replace(analysis, links=(*links, *added))
+
+    def holds(self, url: str) -> tuple[Hold, ...]:
+        return (*([DOUBTED] if url in self.doubted else ()), *([SAMPLED] if self.sampled else ()))
+
+    def releases(self, url: str, *, embargoed: bool) -> bool:
+        """A release does not cover an embargo that the clinician did not see."""
+        decision = self.decisions.get(url)
+        return decision is not None and decision.verdict is Verdict.RELEASED and decision.knew_embargo >= embargoed
+
+    def declines(self, url: str, *, held: bool) -> bool:
+        decision = self.decisions.get(url)
+        if decision and decision.verdict is Verdict.EXPIRED:
+            return held and self.key in decision.notes
+        return decision is not None and decision.verdict is not Verdict.RELEASED
+
+    def _swapped(self, link: Link) -> Link:
+        seen = {link.page.url}
+        while (each := self.decisions.get(link.page.url)) and each.verdict is Verdict.SWAPPED and each.link:
+            if each.link.page.url in seen:
+                break
+            link = replace(each.link, holds=link.holds)
+            seen.add(link.page.url)
+        return link
+
+
+NOT_REVIEWED = Reviewed()
+
+
+def is_embargoed(note: NoteEvent, analysis: Analysis) -> bool:
+    """Whether the record system or the note itself says to keep it from the patient."""
+    return is_confidential(note) or analysis.withheld
+
+
+def is_sampled(document: DocumentId, share: float) -> bool:
+    """By a digest of its id, so that every version of a note gets the same answer."""
+    return share > 0 and int(digest("sample", document).encode().hex(), 16) % 1_000_003 < share * 1_000_003

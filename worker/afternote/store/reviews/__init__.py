@@ -1,0 +1,1 @@
+"""The review queue: links that wait for a clinician, their decisions, and the record of who saw and did what."""

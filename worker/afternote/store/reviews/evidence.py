@@ -1,0 +1,83 @@
+"""The sentences and the patient's name that a reviewer needs, on their way from analysis to delivery.
+
+The ledger keeps neither. Analysis leaves them here only for a note with a held link, and delivery moves them into the
+waiting links, which lose them on a decision.
+"""
+
+import math
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from afternote.lifecycle import Event
+from afternote.links import Analysis, Excerpt
+from afternote.notes import NoteEvent, PersonName
+from afternote.policy.plan import LinkStatus, plan_links
+from afternote.policy.review import Reviewed, is_sampled
+from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.reviews.doubted import doubted_pages
+from afternote.store.transaction import Transaction
+
+_MOST_TEXTS = 4
+
+
+class Evidence(Struct, frozen=True, array_like=True):
+    """Of one text of a note. An unsigned edit may wait beside the signed text."""
+
+    version: int = 0
+    name: PersonName | None = None
+    excerpts: dict[str, Excerpt] = {}
+
+
+_decoder = msgspec.msgpack.Decoder(dict[str, Evidence])
+
+
+def keep_evidence(
+    transaction: Transaction,
+    settings: Settings,
+    key: str,
+    text: Event,
+    event: NoteEvent,
+    analysis: Analysis | None,
+    *,
+    review: bool,
+) -> None:
+    """`event` brought `text`, whose excerpts are in `analysis`, or else it changed the status of that text."""
+    if settings.writes_drafts or not (text.analysis and event.document):
+        return
+    reviewed = Reviewed(doubted=doubted_pages(transaction), sampled=is_sampled(event.document, settings.review_sample))
+    # A draft is judged as it will be once it is signed.
+    note = text.note if text.is_signed_text else replace(text.note, signed=True, unavailable=False)
+    plan = plan_links(note, analysis or text.analysis, settings, review=review, reviewed=reviewed)
+    if not (held := [each.link for each in plan.with_status(LinkStatus.HELD)]):
+        return
+    texts = _read(transaction, key)
+    known = texts.pop(text.fingerprint, Evidence())
+    excerpts = known.excerpts | {link.page.url: link.excerpt for link in held if link.excerpt}
+    texts[text.fingerprint] = Evidence(text.version, event.patient_name or known.name, excerpts)
+    _write(transaction, settings, key, dict(list(texts.items())[-_MOST_TEXTS:]))
+
+
+def take_evidence(transaction: Transaction, settings: Settings, key: str, text: Event) -> Evidence:
+    """This text's. Only that of a later, unsigned text stays."""
+    texts = _read(transaction, key)
+    later = {name: each for name, each in texts.items() if each.version >= text.version and name != text.fingerprint}
+    if later != texts:
+        _write(transaction, settings, key, later)
+    return texts.get(text.fingerprint, Evidence())
+
+
+def drop_evidence(transaction: Transaction, key: str) -> None:
+    transaction.write(keys.REVIEW_EVIDENCE + key, b"", None)
+
+
+def _read(transaction: Transaction, key: str) -> dict[str, Evidence]:
+    packed = transaction.read(keys.REVIEW_EVIDENCE + key)
+    return _decoder.decode(packed) if packed else {}
+
+
+def _write(transaction: Transaction, settings: Settings, key: str, texts: dict[str, Evidence]) -> None:
+    packed = msgspec.msgpack.encode(texts) if texts else b""
+    transaction.write(keys.REVIEW_EVIDENCE + key, packed, math.ceil(settings.review_days))

@@ -1,0 +1,121 @@
+"""Keeps a patient's waiting links in step with one note. `DeliveryAttempt` calls it around each plan.
+
+The queue holds whatever the note's latest plan holds, so it follows edits, moves, cancellations and deaths as the
+chart does.
+"""
+
+import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from afternote.delivery.journal import DeliveryState, ResourceRecord, page_marks
+from afternote.lifecycle import Event
+from afternote.links import Link, Page
+from afternote.notes import Identity
+from afternote.policy.plan import DeliveryPlan, LinkStatus
+from afternote.policy.review import Reviewed, Verdict, is_embargoed, is_sampled
+from afternote.store.ledger.documents import Ledger
+from afternote.store.reviews.doubted import doubted_pages
+from afternote.store.reviews.evidence import take_evidence
+from afternote.store.reviews.patients import PatientReviews, Question, Request
+
+
+class NoteReviews:
+    def __init__(self, ledger: Ledger, key: str, patient: str, written: DeliveryState) -> None:
+        self._ledger, self._key, self._written = ledger, key, written
+        self._patient = PatientReviews(ledger.transaction, ledger.settings, patient)
+
+    def reviewed(self, text: Event, patient: Identity) -> Reviewed:
+        assert text.note.document
+        assert text.analysis
+        drafts = [copy for copy in self._written.copies if copy.held and copy.patient == patient]
+        sampled = is_sampled(text.note.document, self._ledger.settings.review_sample)
+        doubted = doubted_pages(self._ledger.transaction)
+        drafted = links_among(text.analysis.links, drafts)
+        return Reviewed(self._key, self._patient.decisions, doubted, sampled, {link.page.url for link in drafted})
+
+    def follow(self, text: Event, plan: DeliveryPlan) -> bool:
+        """Ask for the plan's held links and no others. Says whether the note has a part in any question or decision."""
+        assert text.analysis
+        ledger, note, questions = self._ledger, text.note, self._patient.questions
+        evidence = take_evidence(ledger.transaction, ledger.settings, self._key, text)
+        self._stop_asking(questions.keys() - {each.link.page.url for each in plan.waiting})
+        for rank, each in enumerate(plan.waiting, 1):
+            url = each.link.page.url
+            if url not in questions:
+                questions[url] = Question(each.page, int(time.time()), {})
+                ledger.tally.page("held", each.link.page)
+            old = questions[url].requests.get(self._key)
+            request = Request(
+                document=plan.document,
+                fingerprint=text.fingerprint,
+                patient=note.patient or Identity(),
+                reasons=each.reasons,
+                embargoed=is_embargoed(note, text.analysis),
+                mention=each.link.mention,
+                rank=rank,
+                written=note.written or note.version,
+                visit=note.encounter.as_sent if note.encounter else "",
+                signer=note.signer,
+                name=evidence.name or (old.name if old else None),
+                excerpt=evidence.excerpts.get(url)
+                or (old.excerpt if old and old.fingerprint == text.fingerprint else None),
+            )
+            self._ask(url, request)
+        self._note_use(newly_sent(plan, self._written))
+        self._patient.save()
+        return bool(plan.waiting) or any(self._key in each.notes for each in self._patient.decisions.values())
+
+    def leave(self, *, mistaken: bool) -> None:
+        """The note is no longer this patient's. If it never should have been, a release that rests on it lapses."""
+        self._stop_asking(list(self._patient.questions))
+        decisions = self._patient.decisions
+        for url, decision in list(decisions.items()):
+            if mistaken and self._key in decision.notes:
+                decisions[url] = replace(decision, notes=tuple(key for key in decision.notes if key != self._key))
+                if not decisions[url].notes and decision.verdict in (Verdict.RELEASED, Verdict.EXPIRED):
+                    del decisions[url]
+        self._patient.save()
+
+    def _ask(self, url: str, request: Request) -> None:
+        question = self._patient.questions[url]
+        # A release that has not taken effect yet was given without sight of a new embargo.
+        unseen = request.embargoed and not any(each.embargoed for each in question.requests.values())
+        answer = None if unseen else question.answer
+        self._patient.questions[url] = replace(
+            question, requests=question.requests | {self._key: request}, answer=answer
+        )
+
+    def _stop_asking(self, urls: Iterable[str]) -> None:
+        questions = self._patient.questions
+        for url in urls:
+            if others := {key: each for key, each in questions[url].requests.items() if key != self._key}:
+                questions[url] = replace(questions[url], requests=others)
+            else:
+                del questions[url]
+
+    def _note_use(self, pages: Iterable[Page]) -> None:
+        decisions = self._patient.decisions
+        for url in (page.url for page in pages):
+            if (decision := decisions.get(url)) and self._key not in decision.notes:
+                decisions[url] = replace(decision, notes=(*decision.notes, self._key))
+            # The patient is getting the page from this note, so those that ask for it may have become repeats.
+            if question := self._patient.questions.get(url):
+                for key in question.requests:
+                    self._ledger.transaction.schedule_delivery(key)
+
+
+def newly_sent(plan: DeliveryPlan, written: DeliveryState) -> list[Page]:
+    """The English pages that a plan gives the patient, and that no confirmed write has given."""
+    sent = [each.link for each in plan.links if each.status is LinkStatus.ACTIVE]
+    known = links_among(sent, (copy for copy in written.copies if not (copy.held or copy.sent)))
+    return list(dict.fromkeys(link.page for link in sent if link not in known))
+
+
+def links_among(links: Iterable[Link], copies: Iterable[ResourceRecord]) -> list[Link]:
+    """Those of the links that were written in these resources, in either language."""
+    marks = {mark for copy in copies for mark in copy.pages}
+    if not marks:
+        return []
+    return [link for link in links if marks.intersection(page_marks(p.url for p in (link.page, link.spanish) if p))]

@@ -1,0 +1,148 @@
+"""One patient's waiting links and decisions: a single Redis value, so that any two changes to it take turns.
+
+Delivery, clinicians' decisions and expiry all change it through `PatientReviews`, which keeps the queue's indexes in
+step within the same transaction. Values are stored by position, so a new field goes last.
+"""
+
+import math
+import time
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from afternote.digests import digest
+from afternote.links import Excerpt, Link, Page
+from afternote.notes import DocumentId, Identity, PersonName, Signer
+from afternote.policy.review import Decision, Verdict
+from afternote.settings import Settings
+from afternote.store import keys
+from afternote.store.transaction import DAY, Transaction
+
+_PATIENT_DIGITS = 18
+
+
+class Request(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """One note's call for a held page."""
+
+    document: DocumentId
+    fingerprint: str  # of the text that the excerpt is from
+    patient: Identity  # as sent
+    reasons: tuple[str, ...]
+    embargoed: bool
+    mention: str
+    rank: int
+    written: datetime | None
+    visit: str
+    signer: Signer | None
+    name: PersonName | None = None
+    excerpt: Excerpt | None = None
+
+
+class Answer(Struct, frozen=True, array_like=True, omit_defaults=True):
+    verdict: Verdict
+    who: str
+    due: float = 0  # when it takes effect; until then it can be undone, and no chart has seen it
+    instead: Link | None = None  # in a swap
+
+
+class Question(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """A page that waits for a clinician. It is asked once for a patient, however many notes call for it."""
+
+    page: Page  # in the patient's language
+    asked: int
+    requests: dict[str, Request]  # by the note's key
+    answer: Answer | None = None
+
+    @property
+    def latest(self) -> Request:
+        return list(self.requests.values())[-1]
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(reason for request in self.requests.values() for reason in request.reasons))
+
+    @property
+    def signers(self) -> set[str]:
+        return {each.signer.id for each in self.requests.values() if each.signer and each.signer.id}
+
+    @property
+    def version(self) -> str:
+        """It changes when a clinician would have to look again before deciding."""
+        return digest(sorted(self.reasons), self.latest.fingerprint, size=6)
+
+
+class _Stored(Struct, frozen=True, array_like=True):
+    questions: dict[str, Question] = {}
+    decisions: dict[str, Decision] = {}
+
+
+_decoder = msgspec.msgpack.Decoder(_Stored)
+
+
+class PatientReviews:
+    """Change `questions` and `decisions`, which are keyed by the page's English URL, and then call `save`."""
+
+    def __init__(self, transaction: Transaction, settings: Settings, patient: str) -> None:
+        self.transaction, self.settings, self.patient = transaction, settings, patient
+        self.today = int(time.time()) // DAY
+        packed = transaction.read(keys.REVIEWS + patient)
+        self._stored = _decoder.decode(packed) if packed else _Stored()
+        self.questions = dict(self._stored.questions)
+        self.decisions = {url: each for url, each in self._stored.decisions.items() if self._days_left(each) > 0}
+
+    def id_of(self, url: str) -> str:
+        """In hexadecimal, so that a shell never takes it for an option."""
+        return urlsafe_b64decode(self.patient + digest(url, size=3)).hex()
+
+    def url_of(self, link_id: str) -> str | None:
+        return next((url for url in (*self.questions, *self.decisions) if self.id_of(url) == link_id), None)
+
+    def save(self) -> None:
+        before, after = self._stored, _Stored(dict(self.questions), dict(self.decisions))
+        if after == before:
+            return
+        for url in before.questions.keys() | after.questions.keys():
+            old, new = dict(_indexed(before.questions.get(url))), dict(_indexed(after.questions.get(url)))
+            for index in old.keys() - new.keys():
+                self.transaction.run("ZREM", index, self.id_of(url))
+            for index, score in new.items() - old.items():
+                self.transaction.run("ZADD", index, score, self.id_of(url))
+        packed = msgspec.msgpack.encode(after) if after.questions or after.decisions else b""
+        days = None if after.questions else max(map(self._days_left, after.decisions.values()), default=None)
+        self.transaction.write(keys.REVIEWS + self.patient, packed, days)
+        self._stored = after
+
+    def _days_left(self, decision: Decision) -> int:
+        # Until the ledger has dropped a note's links, its next plan needs the decisions on them.
+        days = note_days(self.settings) + 1
+        if decision.verdict is not Verdict.EXPIRED:
+            days = max(days, self.settings.review_memory_days)
+        return decision.day + days - self.today
+
+
+def note_days(settings: Settings) -> int:
+    """How long the ledger keeps the links of a note that has one waiting."""
+    return max(settings.history_days, settings.repeat_days, math.ceil(settings.review_days) + 1)
+
+
+def patient_of(link_id: str) -> str:
+    """The patient's key, or nothing if this is no id of ours."""
+    try:
+        return urlsafe_b64encode(bytes.fromhex(link_id[:_PATIENT_DIGITS])).decode()
+    except ValueError:
+        return ""
+
+
+def signer_index(signer: str) -> str:
+    return keys.REVIEW_SIGNER + digest(signer.casefold(), size=9)
+
+
+def _indexed(question: Question | None) -> Iterator[tuple[str, float]]:
+    if question and question.answer:
+        yield keys.REVIEW_ANSWERED, question.answer.due
+    elif question:
+        for index in (keys.REVIEW_WAITING, *map(signer_index, question.signers)):
+            yield index, question.asked
