@@ -107,11 +107,12 @@ def test_pause_resume_and_trace(site):
     site.environment["SUDO_USER"] = "carol"
     assert json.loads(site.run("pause").stderr)["who"] == "carol (shell)"
     site.put(mdm(document="P\x1b[31m1", message_id="CONTROL-7", patient="7"))
-    assert run(site, "trace", "CONTROL-7").exit_code == 1
+    assert "waiting to be read, because work is paused" in run(site, "trace", "CONTROL-7").stdout
+    assert run(site, "trace", "CONTROL-8").exit_code == 1
     run(site, "resume")
     site.settle()
     history = run(site, "trace", "CONTROL-7").stdout
-    assert [line.split()[3] for line in history.splitlines()[1:]] == ["processed", "delivered"]
+    assert [line.split()[3] for line in history.splitlines()[2:]] == ["processed", "delivered"]
     assert "\x1b" not in history
 
 

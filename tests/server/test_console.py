@@ -28,7 +28,7 @@ def site(tmp_path_factory):
 def test_one_server_takes_notes_by_mllp_and_by_the_hook(site):
     with MLLPClient("127.0.0.1", site.settings.mllp_port) as sender:
         assert b"MSA|AA" in sender.send_message(mdm(document="BY-MLLP"))
-    large = document_reference("Assessment: Acute gout.\n" + "Seen today.\n" * 9000, id="by-hook")
+    large = document_reference("A 50-year-old man.\nAssessment: Acute gout.\n" + "Seen today.\n" * 9000, id="by-hook")
     assert site.client().post("/hook", content=large, headers={"Authorization": "Bearer s3cret"}).status_code == 200
     site.settle()
     assert [site.history(name)[-1][0] for name in ("BY-MLLP", "by-hook")] == ["delivered", "delivered"]
@@ -132,7 +132,8 @@ def test_no_page_metric_or_log_shows_the_patient_or_the_note(site):
     entries = site.put(good, bad)
     site.settle()
     client, _ = site.log_in()
-    paths = ["/", "/live?span=24h", "/metrics", "/health", *(f"/trace?id={name}" for name in (*entries, "778899123"))]
+    paths = ["/", "/live?span=24h", "/metrics", "/health", *(f"/trace?id={name}" for name in entries)]
+    assert "No message has that id" in client.get("/trace?id=778899123").text
     shown = "".join(client.get(path).text for path in paths)
     assert "SECRET-P" in shown
     assert "MSH-11" in shown

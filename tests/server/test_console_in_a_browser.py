@@ -94,11 +94,13 @@ def test_a_message_is_looked_up_and_its_ids_stay_text(console, site):
     console.get_by_role("searchbox").fill(name)
     press(console, "Look up")
     expect(console.locator(".history strong")).to_have_text(["Processed", "Delivered", "Retracted", "Withdrawn"])
-    expect(console.locator(".history li").first).to_contain_text(f"document {name} from <b>ehr|x")
+    expect(console.locator(".verdict")).to_contain_text(f"Document {name} from <b>ehr|x")
+    expect(console.locator("h1")).to_have_text("Its links were withdrawn, because the note was cancelled.")
     assert console.locator("main img, main b").count() == 0
     console.get_by_role("searchbox").fill("unheard of")
     press(console, "Look up")
     expect(console.locator("main")).to_contain_text("No message has that id")
+    expect(console.get_by_role("searchbox")).to_have_value("unheard of")
 
 
 def test_a_resource_is_ticked_off_the_remove_by_hand_list(console, site):

@@ -14,9 +14,10 @@ from afternote.cli.private_files import create_private
 from afternote.cli.tables import columns
 from afternote.cli.terminal import printable
 from afternote.operations.actions import Operator
+from afternote.operations.standing import look_up
 from afternote.operations.words import ago, count, sentence
 from afternote.settings import load_settings
-from afternote.store import failures, history
+from afternote.store import failures
 from afternote.store.connection import connect
 from afternote.store.failures import Failure
 from afternote.store.removals import list_removals as read_removals
@@ -32,17 +33,27 @@ _yes = click.option("--yes", is_flag=True, help="Do not ask first.")
 @click.argument("name", metavar="ID")
 @json_option
 def trace(name: str, as_json: bool) -> None:
-    """Show one message's history. ID is its control id (MSH-10), its document's id, or an entry id from the log."""
+    """Show where a note stands, and its history. ID is a control id (MSH-10), a document id, or a log's entry id."""
     operator = _operator()
-    found = history.trace(operator.redis, operator.settings, name)
+    found = look_up(operator.redis, operator.settings, name)
     if not found:
-        kept = count(operator.settings.history_days, "day")
-        raise click.ClickException(f"no message has that id; history starts when a worker reads it, and lasts {kept}")
+        raise click.ClickException(
+            f"no message has that id; history lasts {count(operator.settings.history_days, 'day')}"
+        )
     if as_json:
-        print_json({"at": each.at} | msgspec.structs.asdict(each.line) for each in found)
+        for standing in found:
+            lines = [{"at": each.at, **msgspec.structs.asdict(each.line)} for each in standing.note.history]
+            print_json(line | {"now": standing.sentence} for line in lines or [{"outcome": "waiting"}])
         return
-    rows = [(_time(each.at), *msgspec.structs.astuple(each.line)) for each in found]
-    click.echo(columns([("TIME (UTC)", "ENTRY", "OUTCOME", "SOURCE", "DOCUMENT", "MESSAGE", "REASON"), *rows]))
+    for standing in found:
+        click.secho(printable(standing.sentence), bold=True)
+        rows = [
+            (_time(each.at), line.entry, line.outcome, line.source, line.document, line.message_id, line.reason)
+            for each in standing.note.history
+            for line in [each.line]
+        ]
+        if rows:
+            click.echo(columns([("TIME (UTC)", "ENTRY", "OUTCOME", "SOURCE", "DOCUMENT", "MESSAGE", "REASON"), *rows]))
 
 
 @click.group()

@@ -124,3 +124,12 @@ def check_redis(client: Redis, replicas: int = 0) -> list[str]:
     if (stored := int(client.get(keys.FORMAT) or FORMAT_VERSION)) != FORMAT_VERSION:
         raise PermanentError(f"Redis holds data of format {stored}, and this release reads {FORMAT_VERSION}: upgrade")
     return [] if info.get("aof_enabled") or replicas else [NO_DISK]
+
+
+def scan_stream(client: Redis, stream: str) -> Iterator[tuple[bytes, dict[bytes, bytes]]]:
+    """Every entry, read a few at a time."""
+    start = b"-"
+    with redis_errors():
+        while rows := client.xrange(stream, start, "+", 200):
+            yield from rows
+            start = b"(" + rows[-1][0]

@@ -30,6 +30,7 @@ class HistoryEntry(Struct, frozen=True, array_like=True, omit_defaults=True):
     document: str = ""
     message_id: str = ""
     reason: str = ""
+    namespace: str = ""  # the document's
 
 
 class TimedEntry(Struct, frozen=True):

@@ -13,13 +13,13 @@ from afternote.logs import log
 from afternote.operations.actions import Operator
 from afternote.operations.alerts import unreadable
 from afternote.operations.health import HealthMonitor
+from afternote.operations.standing import look_up
 from afternote.operations.words import duration, sentence
 from afternote.server.console.charts import SPANS
 from afternote.server.console.logins import WINDOW_SECONDS, Logins, Session, is_cross_site, same
 from afternote.server.console.overview import Overviews
 from afternote.server.console.rendering import render
 from afternote.settings import Settings
-from afternote.store.history import trace
 
 OFF = "the console is off: to turn it on, give a user a password, as in AFTERNOTE_CONSOLE_USERS__ALICE=..."
 
@@ -119,13 +119,14 @@ class _Console:
         return page(overview=overview, alerts=look.alerts, mode=look.mode, span=span, spans=SPANS)
 
     async def trace(self, request: web.Request, session: Session) -> web.Response:
-        page = partial(render, "trace", session=session, settings=self._settings)
+        name = request.query.get("id", "")
+        page = partial(render, "trace", session=session, settings=self._settings, sought=name)
         log.info("looked up a message", who=session.user)
         try:
-            history = await asyncio.to_thread(trace, self._watch.redis, self._settings, request.query.get("id", ""))
+            found = await asyncio.to_thread(look_up, self._watch.redis, self._settings, name)
         except TransientError as error:
-            return page(503, history=[], error=sentence(str(error)))
-        return page(history=history, error="")
+            return page(503, found=[], error=sentence(str(error)))
+        return page(found=found, error="")
 
     async def act(
         self, action: Callable[[Operator, Form], str], request: web.Request, session: Session

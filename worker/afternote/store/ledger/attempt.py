@@ -7,7 +7,7 @@ import time
 import zlib
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from afternote.delivery.journal import DeliveryResult, DeliveryState
 from afternote.errors import PermanentError
@@ -165,8 +165,8 @@ class DeliveryAttempt:
 
     def _add_to_history(self, ledger: Ledger, outcome: str, reason: str) -> HistoryEntry:
         document = self.record.document
-        source, value = (document.source, document.value) if document else ("", "")
-        line = HistoryEntry(self.record.undelivered, outcome, source, value, reason=reason)
+        source, value, namespace = astuple(document) if document else ("", "", "")
+        line = HistoryEntry(self.record.undelivered, outcome, source, value, reason=reason, namespace=namespace)
         append(ledger.transaction, ledger.settings, line)
         return line
 

@@ -71,9 +71,9 @@ class Recording:
         for event, analysis in reading.events:
             reason = self._apply(entry, event, analysis) or event.reason
             source = event.document.source if event.document else entry.message.source or ""
-            document = event.document.value if event.document else ""
+            document, namespace = (event.document.value, event.document.namespace) if event.document else ("", "")
             outcome = "failed" if event.outcome is Outcome.REJECTED else event.outcome.value
-            lines.append(HistoryEntry(entry.name, outcome, source, document, event.message_id, reason))
+            lines.append(HistoryEntry(entry.name, outcome, source, document, event.message_id, reason, namespace))
             append(self._transaction, self._settings, lines[-1], also=entry.replay_of)
             self._tally.add(f"outcome:{event.outcome}")
             if source and entry.lane is Lane.LIVE and not entry.replay_of:

@@ -1,12 +1,12 @@
 """Taking entries from the inbox. An entry stays there until the transaction that stores its result removes it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Self
 
 from msgspec import Struct
 
 from afternote.store import keys
-from afternote.store.connection import Redis, redis_errors
+from afternote.store.connection import Redis, redis_errors, scan_stream
 from afternote.store.lease import Lease
 from afternote.store.queues.inbox import Lane, Message
 from afternote.store.scripts import Word, run_script
@@ -99,3 +99,10 @@ class Claims:
                     self.hand_back(transaction, lane, entry["message_id"])
                 transaction.leave_group(lane.value, self._lease.name)
         transaction.commit()
+
+
+def waiting_entries(redis: Redis) -> Iterator[InboxEntry]:
+    """All that is in the inboxes, claimed or not: live ones first, and oldest first."""
+    for lane in Lane:
+        for entry_id, fields in scan_stream(redis, lane.value):
+            yield InboxEntry.parse(lane, entry_id, 0, fields)

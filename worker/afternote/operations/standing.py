@@ -1,0 +1,95 @@
+"""Where a note stands now and why, in a sentence that an operator can repeat to a clinician.
+
+`afternote trace` and the console's look-up both show it. It never says what the links are about.
+"""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from afternote.operations.words import count
+from afternote.settings import Settings
+from afternote.store.connection import Redis
+from afternote.store.history import HistoryEntry
+from afternote.store.lookup import FoundNote, find_notes
+from afternote.store.status import Status, read_status
+
+Tone = Literal["ok", "quiet", "warning", "critical"]
+
+_COUNTS = re.compile(r"(\d+) active, (\d+) held")
+_NO_LINKS = {
+    "unsigned": "is not signed yet",
+    "no_text": "came with no text that could be read",
+    "ignored": "is not of a kind that Afternote takes",
+    "retracted": "was cancelled or replaced",
+}
+
+
+class Standing(Struct, frozen=True):
+    note: FoundNote
+    tone: Tone
+    sentence: str
+
+
+def look_up(redis: Redis, settings: Settings, name: str) -> list[Standing]:
+    notes = find_notes(redis, settings, name)
+    status = read_status(redis)
+    return [Standing(note, *_describe(note, status)) for note in notes]
+
+
+def _describe(note: FoundNote, status: Status) -> tuple[Tone, str]:
+    lines = [each.line for each in note.history]
+    written = next((line for line in reversed(lines) if line.outcome in ("delivered", "withdrawn", "skipped")), None)
+    still = (
+        f" Until then, the chart stays as it was: {_sent(written)}."
+        if written and written.outcome == "delivered"
+        else ""
+    )
+    if note.to_remove:
+        return (
+            "critical",
+            "Links that this note no longer calls for are still in the chart. Someone must remove them by hand.",
+        )
+    if note.unread:
+        subject = "A later message about this note" if note.document else "The message"
+        return "warning", f"{subject} has arrived, and is waiting to be read{_why_waiting(status, 'analysis')}.{still}"
+    if note.undelivered:
+        return (
+            "warning",
+            f"The note has been read, and is waiting to be written{_why_waiting(status, 'delivery')}.{still}",
+        )
+    if note.failure:
+        step = "read" if note.failure.stage == "analysis" else "written to the chart"
+        return (
+            "critical",
+            f"Failed: the note could not be {step}. An operator must fix the cause below, and replay it.{still}",
+        )
+    return _settled(written, lines[-1])
+
+
+def _settled(written: HistoryEntry | None, last: HistoryEntry) -> tuple[Tone, str]:
+    if written and written.outcome == "delivered":
+        later = f" A later version {_NO_LINKS[last.outcome]}." if last.outcome in ("unsigned", "ignored") else ""
+        return "ok", f"The note is done: {_sent(written)}.{later}"
+    if written and written.outcome == "withdrawn":
+        return "quiet", f"Its links were withdrawn, because {written.reason.partition(';')[0]}."
+    cause = written or last
+    if cause.outcome in _NO_LINKS:
+        return "quiet", f"The patient has no links from this note, because it {_NO_LINKS[cause.outcome]}."
+    return "quiet", f"The patient has no links from this note{': ' * bool(cause.reason)}{cause.reason}."
+
+
+def _sent(line: HistoryEntry) -> str:
+    found = _COUNTS.match(line.reason)
+    active, held = map(int, found.groups()) if found else (0, 0)
+    said = [f"{count(active, 'link')} went to the patient's chart" if active else "no link went to the patient's chart"]
+    return ", and ".join(said + [f"{held} {'was' if held == 1 else 'were'} held for a clinician"] * bool(held))
+
+
+def _why_waiting(status: Status, stage: Literal["analysis", "delivery"]) -> str:
+    if status.paused:
+        return ", because work is paused"
+    if not status.workers:
+        return ", because no worker is running"
+    return f": {status.obstacles[stage]}" if stage in status.obstacles else ""
