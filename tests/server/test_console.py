@@ -9,7 +9,7 @@ import trustme
 from hl7.client import MLLPClient
 from pydantic import ValidationError
 
-from afternote.server.console.logins import WINDOW_SECONDS, Logins
+from afternote.server.login.sessions import WINDOW_SECONDS, Logins
 from afternote.settings import Settings
 from tests.messages import document_reference, mdm
 from tests.server.served import PASSWORD, USERS, Served
@@ -19,7 +19,7 @@ ACTIONS = ["/pause", "/resume", "/replay", "/replay-all", "/removed", "/logout"]
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Served(tmp_path_factory.mktemp("site"), hook_token="s3cret") as site:
+    with Served(tmp_path_factory.mktemp("site"), fhir_drafts=True, hook_token="s3cret") as site:
         site.start_worker(1)
         site.serve()
         yield site
@@ -43,7 +43,7 @@ def test_nothing_is_open_by_default():
 @pytest.mark.parametrize("path", ["/", "/live", "/trace?id=D1", *ACTIONS])
 def test_every_page_and_action_needs_a_login(site, path):
     answer = site.client().request("POST" if path in ACTIONS else "GET", path)
-    assert (answer.status_code, answer.headers["Location"], answer.text) == (303, "login", "")
+    assert (answer.status_code, answer.headers["Location"].partition("?")[0], answer.text) == (303, "login", "")
 
 
 @pytest.mark.parametrize("path", ACTIONS)
@@ -97,9 +97,9 @@ def test_repeated_wrong_passwords_are_throttled_and_never_logged(site):
 
 def test_throttling_and_sessions_end_in_time(monkeypatch):
     logins = Logins(Settings(console_users=USERS))
-    session = logins.log_in("bob", PASSWORD, "desk")
+    session = logins.start(logins.local_user("bob", PASSWORD, "desk"))
     for number in range(30):
-        assert logins.log_in("alice" if number < 5 else f"user{number}", "wrong", "ward") is None
+        assert logins.local_user("alice" if number < 5 else f"user{number}", "wrong", "ward") is None
     assert logins.is_throttled("alice", "desk")
     assert logins.is_throttled("bob", "ward")
     assert not logins.is_throttled("bob", "desk")

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from afternote.delivery.destinations import open_destination
 from afternote.errors import AfternoteError, PermanentError, TransientError
+from afternote.http import HttpTransport
 from afternote.linking.linker import Linker
 from afternote.logs import cause_of
 from afternote.operations.words import count, size
@@ -143,8 +144,14 @@ def _http(settings: Settings) -> Results:
 
 
 def _console(settings: Settings) -> Results:
-    if settings.console_users:
-        yield "ok", count(len(settings.console_users), "user")
+    if settings.oidc_issuer:
+        discovery = f"{settings.oidc_issuer.rstrip('/')}/.well-known/openid-configuration"
+        if "token_endpoint" not in HttpTransport("the login provider", 10).send("GET", discovery, {}).json():
+            raise PermanentError("oidc_issuer has no /.well-known/openid-configuration: give the provider's issuer")
+        yield "ok", f"OpenID Connect, returning to {settings.public_address('oidc-callback')}"
+    elif settings.has_logins:
+        reviewers = sum(bool(each.password) for each in settings.reviewers.values())
+        yield "ok", f"{count(len(settings.console_users), 'operator')} and {count(reviewers, 'reviewer')}"
     else:
         yield "off", "it has no users: set AFTERNOTE_CONSOLE_USERS__NAME to a password"
 

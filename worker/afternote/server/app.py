@@ -12,6 +12,7 @@ from afternote.errors import PermanentError
 from afternote.logs import log
 from afternote.operations.health import HealthMonitor
 from afternote.server.console.pages import OFF, mount_console
+from afternote.server.login.pages import Login
 from afternote.server.mllp.listener import mllp_listener
 from afternote.server.monitoring import mount_monitoring
 from afternote.server.subscription.hook import mount_hook
@@ -43,7 +44,7 @@ async def serve(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with serving(settings) as addresses:
         log.info("server started", url=addresses.url, mllp=f"{settings.mllp_host}:{addresses.mllp_port}")
-        if not settings.console_users:
+        if not settings.has_logins:
             log.warning(OFF)
         await stop.wait()
     log.info("server stopped")
@@ -59,7 +60,10 @@ async def serving(settings: Settings) -> AsyncIterator[Addresses]:
         app.on_response_prepare.append(_add_headers)
         mount_hook(app, settings, inbox)
         mount_monitoring(app, settings, watch)
-        mount_console(app, settings, watch)
+        login = Login(settings)
+        mount_console(app, settings, watch, login)
+        if settings.has_logins:
+            login.mount(app)
         url = await stack.enter_async_context(_web_server(app, settings))
         yield Addresses(url, await stack.enter_async_context(mllp_listener(settings, inbox)))
 

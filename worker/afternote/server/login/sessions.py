@@ -5,6 +5,7 @@ import secrets
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from enum import StrEnum
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -17,9 +18,25 @@ _TRIES_AN_ADDRESS = 30  # more, since a proxy gives everyone one address
 _MOST_REMEMBERED = 10_000
 
 
+class Role(StrEnum):
+    OPERATOR = "operator"  # runs the system, and sees no patient data
+    REVIEWER = "reviewer"  # sees and decides patients' links
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    roles: frozenset[Role]
+    signer_ids: tuple[str, ...] = ()
+    email: str = ""  # from the login provider
+
+
 @dataclass
 class Session:
     user: str
+    roles: frozenset[Role]
+    signer_ids: tuple[str, ...]
+    email: str
     expires: float
     cookie: str = field(default_factory=secrets.token_urlsafe)
     csrf_token: str = field(default_factory=secrets.token_urlsafe)
@@ -42,12 +59,24 @@ class Logins:
             or len(self._failures) >= _MOST_REMEMBERED
         )
 
-    def log_in(self, name: str, password: str, address: str) -> Session | None:
-        known, now = self._settings.console_users.get(name), time.time()
-        if not same(password.strip(), known.get_secret_value().strip() if known else secrets.token_urlsafe()):
+    def local_user(self, name: str, password: str, address: str) -> User | None:
+        """With each role for which the settings have this name and password."""
+        reviewer = self._settings.reviewers.get(name)
+        known = {Role.OPERATOR: self._settings.console_users.get(name), Role.REVIEWER: reviewer and reviewer.password}
+        roles = frozenset(
+            role
+            for role, secret in known.items()
+            if same(password.strip(), secret.get_secret_value().strip() if secret else secrets.token_urlsafe())
+        )
+        if not roles:
             self._failures.append((time.monotonic(), name, address))
             return None
-        session = Session(name, now + self._settings.console_session_hours * 3600)
+        return User(name, roles, self._settings.signer_ids(name))
+
+    def start(self, user: User) -> Session:
+        now = time.time()
+        ends = now + self._settings.console_session_hours * 3600
+        session = Session(user.name, user.roles, user.signer_ids, user.email, ends)
         self._sessions = {cookie: other for cookie, other in self._sessions.items() if other.expires > now}
         self._sessions[session.cookie] = session
         return session

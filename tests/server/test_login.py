@@ -1,0 +1,110 @@
+"""Roles, the page that was asked for, and OpenID Connect against a real provider."""
+
+import httpx
+import pytest
+from oidc_provider_mock import User, run_server_in_thread
+from pydantic import ValidationError
+
+from afternote.programs import free_port
+from afternote.settings import Settings
+from tests.server.served import PASSWORD, Served
+
+# The provider warns of its own use of Authlib.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+PEOPLE = [
+    User(sub="1", claims={"preferred_username": "ana", "groups": ["staff", "afternote-reviewers"]}),
+    User(sub="2", claims={"preferred_username": "omar", "groups": "afternote-operators"}),
+    User(sub="3", claims={"preferred_username": "alice", "groups": ["not-afternote-operators"]}),
+]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with run_server_in_thread(require_nonce=True, user_claims=PEOPLE) as provider:
+        port = free_port()
+        settings = {
+            "http_port": port,
+            "public_url": f"http://127.0.0.1:{port}/",
+            "oidc_issuer": f"http://localhost:{provider.server_port}",
+            "oidc_client_id": "afternote",
+            "oidc_client_secret": "s3cret",
+            "reviewers": {"rita": {"password": PASSWORD}},
+        }
+        with Served(tmp_path_factory.mktemp("site"), **settings) as site:
+            site.serve()
+            yield site
+
+
+def callback(client, **form):
+    """The address to which the provider sends the browser back."""
+    return client.post(client.get("/oidc").headers["Location"], data=form).headers["Location"]
+
+
+@pytest.mark.parametrize(("person", "role"), [("1", "reviewer"), ("2", "operator")])
+def test_the_providers_groups_give_the_role(site, person, role):
+    client = site.client()
+    assert client.get(callback(client, sub=person)).status_code == 303
+    assert site.logged("logged in")[-1]["roles"] == [role]
+    assert client.get("/trace?id=1").status_code == (200 if role == "operator" else 403)
+
+
+def test_a_user_in_neither_group_is_refused_even_with_a_local_users_name(site):
+    client = site.client()
+    assert client.get(callback(client, sub="3")).status_code == 403
+    assert client.get("/").headers["Location"] == "login"
+
+
+def test_a_login_that_is_denied_finished_elsewhere_or_used_twice_gives_no_session(site):
+    client, other = site.client(), site.client()
+    assert client.get(callback(client, action="deny")).status_code == 401
+    address = callback(client, sub="2")
+    assert other.get(address).status_code == 400
+    other.get("/oidc")
+    assert other.get(address).status_code == 401
+    kept = httpx.Cookies(client.cookies)
+    assert client.get(address).status_code == 303
+    other.cookies = kept
+    assert other.get(address).status_code == 502
+    assert other.get("/").headers["Location"] == "login"
+
+
+def test_logging_in_keeps_the_page_that_was_asked_for(site, page):
+    page.goto(f"{site.url}/trace?id=A%26B")
+    page.get_by_text("Log in with your hospital account").click()
+    page.get_by_role("button", name="2", exact=True).first.click()
+    page.wait_for_url(f"{site.url}/trace?id=A%26B")
+    page.get_by_text("Log out").click()
+    assert "again" in page.get_by_text("Log in with your hospital account").get_attribute("href")
+
+    page.goto(f"{site.url}/?span=24h")
+    page.get_by_label("Name").fill("alice")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Log in").click()
+    page.wait_for_url(f"{site.url}/?span=24h")
+
+
+@pytest.mark.parametrize("page_asked", ["//elsewhere.example", "https://elsewhere.example", "\\x", "a\r\nB: c", "../x"])
+def test_logging_in_leads_only_to_our_own_pages(site, page_asked):
+    answer = site.client().post("/login", data={"name": "alice", "password": PASSWORD, "next": page_asked})
+    assert answer.headers["Location"] == "./"
+
+
+def test_a_local_reviewer_is_no_operator(site):
+    client = site.client()
+    client.post("/login", data={"name": "Rita", "password": PASSWORD})
+    assert client.get("/").headers["Location"] == "review"
+    assert [client.get("/live").status_code, client.post("/pause").status_code] == [403, 403]
+
+
+def test_a_provider_that_is_down_is_named_as_the_cause(tmp_path):
+    oidc = {"oidc_issuer": f"http://127.0.0.1:{free_port()}", "oidc_client_id": "a", "public_url": "http://127.0.0.1"}
+    with Served(tmp_path, console_users={}, **oidc) as site:
+        site.serve()
+        assert "cannot be reached" in site.get("/oidc").text
+        assert "Password" not in site.get("/login").text
+
+
+def test_half_a_provider_is_refused():
+    with pytest.raises(ValidationError, match="needs oidc_client_id and public_url"):
+        Settings(oidc_issuer="https://login.example")
