@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, features, listener, memory, pipeline, refresh
+from benchmarks import commands, features, hl7_output, listener, memory, pipeline, refresh
 from benchmarks.bench import Bench
 from benchmarks.figures import hardware, keep_to_two_cores, table
 
@@ -15,6 +15,7 @@ ROWS = {
     "outbox": pipeline.outbox,
     "opensearch": pipeline.opensearch,
     "fhir-server": pipeline.fhir_server,
+    "hl7-receiver": hl7_output.hl7_receiver,
     "latency": pipeline.latency,
     "mllp": listener.mllp,
     "cold-start": commands.cold_start,

@@ -38,11 +38,11 @@ def fhir_server(bench: Bench) -> Iterator[Figure]:
         server.configure(latency=0.05)
         with bench.working_site(fhir_url=server.url, sources={"fhir": {"is_fhir_server": True}}) as site:
             for turn, (name, form) in enumerate(FORMATS.items()):
-                rate = _rate(site, bench.workload.messages(form, range(turn * count, (turn + 1) * count)))
+                rate = drain_rate(site, bench.workload.messages(form, range(turn * count, (turn + 1) * count)))
                 yield Figure(f"Inbox to a FHIR server that takes 50 ms, {name}", rate, " notes/s", at_least=200)
             # By now Redis has all that does not grow with the notes.
             before = site.lasting_bytes()
-            _rate(site, bench.workload.messages(as_fhir, range(2 * count, 3 * count)))
+            drain_rate(site, bench.workload.messages(as_fhir, range(2 * count, 3 * count)))
             each = (site.lasting_bytes() - before) / count
             assert len(server.all()) >= site.status().totals.delivered
     yield Figure("Redis for a finished note, FHIR to that server", each, " bytes", at_most=MOST_NOTE_BYTES)
@@ -77,13 +77,13 @@ def _to_outbox(bench: Bench, index: str, at_least: float | None, **settings: str
     peer = bench.rates.peer
     for name, form in FORMATS.items():
         with bench.working_site(**settings) as site:
-            rate = _rate(site, bench.workload.messages(form, range(bench.scaled(6000))))
+            rate = drain_rate(site, bench.workload.messages(form, range(bench.scaled(6000))))
             assert site.redis.xlen(keys.OUTBOX) == site.status().totals.delivered
         path = f"Inbox to outbox, {name}, {index}"
         yield Figure(path, rate / peer, "× the peer", at_least, detail=f"{number(rate)} notes/s")
 
 
-def _rate(site: BenchSite, messages: Iterable[bytes]) -> float:
+def drain_rate(site: BenchSite, messages: Iterable[bytes]) -> float:
     """From resuming a paused worker with a full inbox until the last note is finished."""
     pause(site.redis)
     time.sleep(0.5)

@@ -7,6 +7,7 @@ pytest_plugins = [
     "tests.servers.redis",
     "tests.servers.opensearch",
     "tests.servers.fhir",
+    "tests.servers.hl7",
     "tests.servers.browser",
 ]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from tests.chaos.hl7_output import run_hl7
 from tests.chaos.run import run
 from tests.servers.fhir import FhirServer
 from tests.servers.opensearch import OpenSearchServer
@@ -20,6 +21,7 @@ def main(notes, seed, short):
     click.echo(f"Logs are in {folder} until the run has passed.")
     with FhirServer() as fhir, OpenSearchServer() as opensearch:
         verdict = run(folder, fhir, opensearch, notes, seed, short=short, say=partial(print, flush=True))
+    verdict.faults += run_hl7(folder / "hl7", notes // 10, seed)
     searched = ", ".join(f"{place} {size // 1000:,} kB" for place, size in verdict.searched.items())
     click.echo(f"{verdict.notes:,} notes in {verdict.messages:,} messages: {verdict.counted:,} to be counted.")
     click.echo(f"{verdict.resources:,} resources stand in the chart. Searched for patient data: {searched}.")

@@ -55,8 +55,9 @@ class Coding(Struct, frozen=True):
     code: str
 
 
-# Our output bears both marks, since a record system that echoes it may keep only its text.
+# Our output bears these marks, since a record system that echoes it may keep only its text.
 OUTPUT_TAG = Coding("urn:afternote:tag", "patient-education")
+OWN_DOCUMENT_PREFIX = "AFTN"  # with 14 characters of base 32, it is the TXA-12 of a handout
 HANDOUT_HEADING = "Health information chosen for you by Afternote"
 SPANISH_HANDOUT_HEADING = "Información de salud elegida para usted por Afternote"
 

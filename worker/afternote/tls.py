@@ -1,6 +1,8 @@
-"""TLS for the listeners."""
+"""TLS for the listeners and the MLLP client. A file that cannot be loaded is an error that names its setting."""
 
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from afternote.errors import PermanentError
@@ -13,13 +15,27 @@ def server_context(
     if not certificate:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
+    with _loading(prefix, certificate=certificate, key=key, client_ca=client_ca):
         context.load_cert_chain(certificate, key, password="")
         if client_ca:
             context.load_verify_locations(client_ca)
             context.verify_mode = ssl.CERT_REQUIRED
+    return context
+
+
+def client_context(prefix: str, ca: Path | None, certificate: Path | None, key: Path | None) -> ssl.SSLContext:
+    """It verifies the other side's certificate and name."""
+    with _loading(prefix, ca=ca, certificate=certificate, key=key):
+        context = ssl.create_default_context(cafile=ca)
+        if certificate:
+            context.load_cert_chain(certificate, key, password="")
+    return context
+
+
+@contextmanager
+def _loading(prefix: str, **given: Path | None) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        given = {"certificate": certificate, "key": key, "client_ca": client_ca}
         files = " or ".join(f"{prefix}_{name}_file" for name, file in given.items() if file)
         raise PermanentError(f"cannot load {files} as unencrypted PEM: {error.strerror}") from None
-    return context

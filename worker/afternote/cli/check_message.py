@@ -64,7 +64,8 @@ def _rows(event: NoteEvent, settings: Settings) -> Iterator[Row]:
     for document in event.retracts:
         yield "retracts", _document(document)
     if event.patient:
-        yield "patient", _patient(event.patient, event.demographics)
+        to_hl7 = settings.destination == "hl7" and not (event.patient.server_id and settings.fhir_url)
+        yield "patient", _patient_by_hl7(event.patient) if to_hl7 else _patient(event.patient, event.demographics)
         yield "details", _details(event.demographics)
         yield "note type", event.note_type or "none"
     if event.encounter:
@@ -79,6 +80,12 @@ def _rows(event: NoteEvent, settings: Settings) -> Iterator[Row]:
 
 def _document(document: DocumentId) -> str:
     return f"{document.value} ({document.namespace})" if document.namespace else document.value
+
+
+def _patient_by_hl7(patient: Identity) -> str:
+    if not patient.value:
+        return f"{patient.reference}, with NO IDENTIFIER for PID-3; send one, or see fhir_url and is_fhir_server"
+    return f"{patient.value}, whom the HL7 receiver finds by the PID"
 
 
 def _patient(patient: Identity, demographics: Demographics) -> str:

@@ -113,7 +113,8 @@ def _facts(now: Status) -> Iterator[tuple[str, object]]:
     median, most = now.recent.latency(0.5), now.recent.latency(0.95)
     yield "Latency", f"median {latency(median)}, 95% {latency(most)}" if most else "no live note in the last 5 min"
     yield "To replay", now.failed
-    yield "Outbox", count(now.outbox, "Bundle")
+    if now.outbox:
+        yield "Outbox", count(now.outbox, "Bundle")
     yield "Counted", count(now.documents_counted, "note")
     if refresh := now.last_refresh:
         yield "Last refresh", f"{ago(refresh.started)}, {count(refresh.drift_attributes, 'count')} corrected"

@@ -1,11 +1,30 @@
-"""Chooses the destination that the settings name."""
+"""Chooses the destination that the settings name, and keeps from it what was written by another route."""
+
+from msgspec.structs import replace
 
 from afternote.delivery.destination import Destination
 from afternote.delivery.fhir.outbox import Outbox
 from afternote.delivery.fhir.server import FhirServer
+from afternote.delivery.handout.images import read_logo
+from afternote.delivery.hl7.receiver import Hl7Receiver
+from afternote.delivery.journal import DeliveryResult, DeliveryState, Save
+from afternote.policy.plan import DeliveryPlan
 from afternote.settings import Settings
 
 
 def open_destination(settings: Settings) -> Destination:
-    """It connects to nothing yet, but raises if a key or certificate file is bad."""
-    return FhirServer(settings) if settings.fhir_url else Outbox(settings)
+    """It connects to nothing yet, but raises if a key, certificate or logo file is bad."""
+    read_logo(settings.hospital_logo_file)
+    if settings.destination == "hl7":
+        return Hl7Receiver(settings)
+    return FhirServer(settings) if settings.destination == "fhir" else Outbox(settings)
+
+
+def write_to(destination: Destination, plan: DeliveryPlan, state: DeliveryState, save: Save) -> DeliveryResult:
+    """After a site changes between FHIR and HL7, what went the old way can be removed only by hand."""
+    foreign = tuple(copy for copy in state.copies if bool(copy.hl7) != isinstance(destination, Hl7Receiver))
+    if not foreign:
+        return destination.write(plan, state, save)
+    own = replace(state, digest="", copies=tuple(copy for copy in state.copies if copy not in foreign))
+    result = destination.write(plan, own, lambda saved: save(replace(saved, copies=saved.copies + foreign)))
+    return replace(result, by_hand=(*result.by_hand, *(copy.reference for copy in foreign if copy.pages)))

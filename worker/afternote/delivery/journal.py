@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
+from typing import Literal
 from zlib import crc32
 
 import msgspec
@@ -16,6 +17,30 @@ from afternote.notes import Identity
 from afternote.settings.delivery import Kind
 
 TURNED_AWAY = 1  # as `Copy.sent`: the server said no, so there is nothing to wait for
+
+
+Hl7Event = Literal["T02", "T10", "T11"]
+
+
+class Hl7Pending(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """An MDM message that is not yet acknowledged, with all that is needed to build it again."""
+
+    event: Hl7Event
+    time: int
+    parent: str = ""  # the document that a T10 replaces
+    handout: bytes = b""  # a packed `Handout`, without its logo
+    rejected: int = 0  # when it first got an AR that gave no reason
+
+
+class Hl7Filing(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """What a T11 must repeat, however long after the note's text has expired."""
+
+    sender: str  # of the note
+    pid: str
+    pv1: str
+    written: int
+    pending: Hl7Pending | None = None
+    stranded: bool = False  # its T11 was refused, and it is not yet listed for removal by hand
 
 
 class ResourceRecord(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -33,9 +58,12 @@ class ResourceRecord(Struct, frozen=True, array_like=True, omit_defaults=True):
     sent: int = 0  # the time of a write that is not confirmed
     pages: tuple[int, ...] = ()  # `page_marks` of the links that we wrote
     confidential: bool = False  # as the note was when we wrote them
+    hl7: Hl7Filing | None = None  # for a document sent as MDM, whose `key` is its TXA-12
 
     @property
     def reference(self) -> str:
+        if self.hl7:
+            return f"MDM/{self.key}"
         return f"{self.kind}/{self.id}" if self.id else f"{self.kind}?identifier={self.key}"
 
 
@@ -52,6 +80,7 @@ class DeliveryResult(Struct, frozen=True):
     drafts: int = 0  # newly written
     changed: bool = False
     bundle: bytes = b""  # for the outbox, to which it is added in the transaction that records this result
+    refusal: str = ""  # the cause with which the note fails, once the rest of this result is recorded
 
 
 Save = Callable[[DeliveryState], None]

@@ -33,7 +33,7 @@ _SEGMENT_NAMES = (
 _SEGMENTS = frozenset(_SEGMENT_NAMES.split())
 _STATUSES = frozenset("CDFPRUWX")  # of OBX-11
 _STANDARD = "|^~\\&"
-_STANDARD_ESCAPES = str.maketrans({"|": "\\F\\", "^": "\\S\\", "~": "\\R\\", "\\": "\\E\\", "&": "\\T\\", "\n": " "})
+STANDARD_ESCAPES = str.maketrans({"|": "\\F\\", "^": "\\S\\", "~": "\\R\\", "\\": "\\E\\", "&": "\\T\\", "\n": " "})
 _FORMATTING = {".br": "\n", ".sp": "\n\n", ".ce": "\n", ".sk": " "}
 
 
@@ -120,7 +120,7 @@ class Segment:
         if own == _STANDARD:
             return line
         pieces = re.split(f"([{re.escape(own.replace(syntax.escape, ''))}])", line)
-        pieces[::2] = [syntax.unescape(text).translate(_STANDARD_ESCAPES) for text in pieces[::2]]
+        pieces[::2] = [syntax.unescape(text).translate(STANDARD_ESCAPES) for text in pieces[::2]]
         pieces[1::2] = [_STANDARD[own.index(mark)] for mark in pieces[1::2]]
         return "".join(pieces)
 

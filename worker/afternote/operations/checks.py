@@ -12,11 +12,13 @@ from urllib.parse import urlsplit
 
 from afternote.delivery.destinations import open_destination
 from afternote.errors import AfternoteError, PermanentError, TransientError
+from afternote.fhir.client import FhirClient, token
 from afternote.http import HttpTransport
 from afternote.linking.linker import Linker
 from afternote.logs import cause_of
 from afternote.operations.words import count, size
 from afternote.settings import Settings, load_settings
+from afternote.settings.hl7_output import host_and_port
 from afternote.settings.intake import DEFAULT_SOURCE
 from afternote.store.connection import check_redis, connect
 from afternote.store.queues.inbox import Inbox
@@ -65,7 +67,12 @@ def _sources(settings: Settings) -> Results:
     for name in dict.fromkeys([DEFAULT_SOURCE, *map(str.lower, settings.sources)]):
         source = settings.source(name)
         yield "ok", f"{name}: {'excluded' if source.excluded else source.mode}"
-        if source.allow_test_messages and source.mode == "live" and settings.fhir_url and not source.excluded:
+        if (
+            source.allow_test_messages
+            and source.mode == "live"
+            and settings.destination != "outbox"
+            and not source.excluded
+        ):
             yield "warn", f"{name} writes links for test messages too: unset allow_test_messages in production"
 
 
@@ -119,12 +126,35 @@ def _search(settings: Settings) -> Results:
 
 
 def _fhir(settings: Settings) -> Results:
+    if settings.destination == "hl7":
+        yield from _fhir_to_read(settings)
+        return
     found = open_destination(settings).check()
     if not settings.fhir_url:
         yield "off", f"fhir_url is not set, so {found}"
         return
     yield "ok", found
     yield from _in_the_clear("fhir_url", settings.fhir_url)
+
+
+def _fhir_to_read(settings: Settings) -> Results:
+    if not settings.fhir_url:
+        yield "off", "fhir_url is not set, so a FHIR note must bring its text and the patient's identifier"
+        return
+    next(FhirClient(settings).search("Patient", {"identifier": token("urn:afternote:check", "0")}), None)
+    yield "ok", f"{settings.fhir_url} takes our login; it is only read from, as hl7_destination is set"
+    yield from _in_the_clear("fhir_url", settings.fhir_url)
+
+
+def _hl7(settings: Settings) -> Results:
+    if not settings.hl7_destination:
+        return
+    yield "ok", open_destination(settings).check()
+    host, port = host_and_port(settings.hl7_destination)
+    if _is_loopback(host) and port == settings.mllp_port:
+        yield "FIX", "hl7_destination is our own listener, which would drop every handout: name the record system's"
+    if not (settings.hl7_uses_tls or _is_loopback(host)):
+        yield "warn", "hl7_destination has no TLS: set hl7_tls, unless the network is private"
 
 
 def _mllp(settings: Settings) -> Results:
@@ -192,6 +222,7 @@ _CHECKS: dict[str, Callable[[Settings], Results]] = {
     "Redis": _redis,
     "workers": _workers,
     "FHIR": _fhir,
+    "HL7 out": _hl7,
     "MLLP": _mllp,
     "HTTP": _http,
     "console": _console,

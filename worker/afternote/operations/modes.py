@@ -14,7 +14,8 @@ def where_links_go(settings: Settings) -> str:
     if not by_mode.keys() & {"live", "review"}:
         return f"Every source is {' or '.join(_WORDS[mode] for mode in by_mode)}, so no link is written."
     others = "".join(f"; {_WORDS[mode]}: {', '.join(names)}" for mode, names in by_mode.items() if mode != "live")
-    return f"Links go to {'the FHIR server' if settings.fhir_url else 'the outbox'}{others}."
+    return f"Links go to {_DESTINATIONS[settings.destination]}{others}."
 
 
+_DESTINATIONS = {"hl7": "the HL7 receiver", "fhir": "the FHIR server", "outbox": "the outbox"}
 _WORDS = {"shadow": "in shadow", "review": "under review", "excluded": "excluded"}

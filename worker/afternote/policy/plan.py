@@ -12,7 +12,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from afternote.links import Analysis, Hold, Link, Page, Versions
-from afternote.notes import Coding, Demographics, DocumentId, Identity, NoteEvent
+from afternote.notes import Coding, Demographics, DocumentId, Hl7Segments, Identity, NoteEvent
 from afternote.policy.holds import (
     FOR_REVIEW,
     RESTRICTED,
@@ -62,6 +62,8 @@ class Subject(Struct, frozen=True):
     encounter: Identity | None = None
     demographics: Demographics | None = None  # from the Patient resource
     about: Identity | None = None
+    segments: Hl7Segments | None = None  # for an HL7 receiver, like the next
+    sender: str = ""
 
     @classmethod
     def as_sent(cls, note: NoteEvent) -> Self | None:

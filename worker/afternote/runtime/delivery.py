@@ -13,7 +13,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from afternote.delivery.destination import Destination
-from afternote.delivery.destinations import open_destination
+from afternote.delivery.destinations import open_destination, write_to
 from afternote.delivery.fhir.outbox import Outbox
 from afternote.delivery.journal import DeliveryResult
 from afternote.errors import AfternoteError, PermanentError, TransientError
@@ -83,7 +83,12 @@ def _find_subject(
 
 
 def _write(plan: DeliveryPlan, attempt: DeliveryAttempt, destination: Destination, commit: Commit) -> DeliveryResult:
-    return destination.write(plan, attempt.record.written, lambda state: commit(partial(attempt.save, written=state)))
+    state = attempt.record.written
+    result = write_to(destination, plan, state, lambda state: commit(partial(attempt.save, written=state)))
+    if result.refusal:
+        commit(lambda ledger: attempt.keep(ledger, result))
+        raise PermanentError(result.refusal)
+    return result
 
 
 def _fail(attempt: DeliveryAttempt, error: Exception, commit: Commit) -> HistoryEntry:

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from afternote.errors import PermanentError
 from afternote.settings.delivery import DeliverySettings
 from afternote.settings.handout import HandoutSettings
+from afternote.settings.hl7_output import Hl7OutputSettings
 from afternote.settings.intake import IntakeSettings
 from afternote.settings.library import LibrarySettings
 from afternote.settings.linking import LinkingSettings
@@ -25,6 +26,7 @@ class Settings(
     ReviewSettings,
     RuntimeSettings,
     HandoutSettings,
+    Hl7OutputSettings,
     DeliverySettings,
     LinkingSettings,
     IntakeSettings,
@@ -33,6 +35,14 @@ class Settings(
     model_config = SettingsConfigDict(
         env_prefix="AFTERNOTE_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
     )
+
+    @property
+    def destination(self) -> Literal["hl7", "fhir", "outbox"]:
+        return "hl7" if self.hl7_destination else "fhir" if self.fhir_url else "outbox"
+
+    @property
+    def writes_drafts(self) -> bool:
+        return self.fhir_drafts and self.destination != "hl7"
 
     @classmethod
     def settings_customise_sources(

@@ -102,7 +102,3 @@ class DeliverySettings(BaseModel):
         if any(basic) + any(smart) + bool(self.fhir_token) > 1:
             raise ValueError("set only one of fhir_token, fhir_username and fhir_client_id")
         return self
-
-    @property
-    def writes_drafts(self) -> bool:
-        return self.fhir_drafts

@@ -1,5 +1,7 @@
 """An MDM message (T01 to T11) to the event of its one document."""
 
+import re
+
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
@@ -16,9 +18,11 @@ from afternote.intake.hl7.events import (
     signer_of,
 )
 from afternote.intake.hl7.text import carries_content
-from afternote.notes import DocumentId, NoteEvent, Outcome
+from afternote.intake.screening import OWN_OUTPUT, ignored
+from afternote.notes import OWN_DOCUMENT_PREFIX, DocumentId, NoteEvent, Outcome
 
 _EVENTS = {f"T{number:02}" for number in range(1, 12)}
+_OWN_DOCUMENT = re.compile(OWN_DOCUMENT_PREFIX + "[A-Z2-7]{14}")
 _TEXT_UNCHANGED = {"T01", "T02", "T03", "T04", "T05", "T06"}
 
 
@@ -28,6 +32,8 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
     document, about = entity_id(txa, 12, message.source_name)
     if not document:
         raise PermanentError("no document id in TXA-12")
+    if _OWN_DOCUMENT.fullmatch(document.value):
+        return ignored(OWN_OUTPUT, message.id)
     signed = txa.code(17) in message.source.signed_statuses
     event = NoteEvent(
         outcome=Outcome.PROCESSED if signed else Outcome.UNSIGNED,

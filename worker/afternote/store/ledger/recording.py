@@ -171,6 +171,8 @@ class Recording:
         step = Event(version, entry.arrival, _fingerprint(event), _as_stored(event))
         if analysis is None or event.document is None:
             return step
+        if self._settings.destination == "hl7":
+            step = replace(step, note=_with_addressee(step.note, event))
         day = entry.arrival[0] // 1000 // DAY
         if entry.lane is Lane.BACKFILL and (dated := event.written or event.version):
             day = min(day, max(0, int(dated.timestamp()) // DAY))
@@ -203,13 +205,19 @@ class Recording:
     ) -> bool:
         """After an erasure or a restore from backup, the server may hold links for a note that the ledger never saw."""
         unknown = before.record == Record() and bool(after.record.cancelled or after.record.replaced)
-        writes = bool(self._settings.fhir_url) and self._settings.source(document_id.source).mode != "shadow"
+        writes = self._settings.destination == "fhir" and self._settings.source(document_id.source).mode != "shadow"
         return unknown and writes and entry.lane is Lane.LIVE
 
 
 def _as_stored(event: NoteEvent) -> NoteEvent:
     """Without the text, names and coded facts, which the ledger has no need to keep."""
     return replace(event, text="", aliases=(), local_date=event.local_date_to_keep, **_NOT_STORED)
+
+
+def _with_addressee(stored: NoteEvent, event: NoteEvent) -> NoteEvent:
+    """An MDM message goes back to the note's sender, with its PID and PV1 or ones built from the patient's name."""
+    name = None if event.segments else event.patient_name
+    return replace(stored, sender=event.sender, segments=event.segments, patient_name=name)
 
 
 def _fingerprint(event: NoteEvent) -> str:
