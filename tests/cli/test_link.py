@@ -84,7 +84,7 @@ def test_explain_writes_a_page_that_shows_each_decision(tmp_path, page):
     assert page.locator(".note .cue").all_inner_texts() == ["Denies"]
     assert "<script>" in page.locator(".note").inner_text()
     page.locator(".note .excluded").first.click()
-    assert "Dropped: it is denied" in page.locator("tr:target").inner_text()
+    assert "it is denied" in page.locator(".reason:target").inner_text()
     assert requests == [out.as_uri()]
 
 

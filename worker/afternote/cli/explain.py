@@ -1,6 +1,7 @@
-"""`afternote explain`."""
+"""`afternote explain`: a note as it was typed, with why each concept was linked or dropped, in a terminal or a page."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
@@ -8,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from afternote.cli.link_output import describe, explain_notes
-from afternote.cli.markup import Markup, Row, mark_up
+from afternote.cli.markup import Markup, Role, Row, mark_up
+from afternote.cli.private_files import replace_private
 from afternote.cli.site_counts import published_counts, site_option
 from afternote.cli.terminal import printable
 from afternote.errors import PermanentError
@@ -16,22 +18,23 @@ from afternote.intake.files import read_file
 from afternote.linking.linker import Linker
 from afternote.settings import load_settings
 
-_STYLES = {
-    "plain": "",
-    "linked": "bold green",
-    "passed": "blue",
-    "excluded": "red strike",
-    "cue": "underline",
-    "template": "grey50",
+_STYLES: dict[Role, dict[str, Any]] = {
+    "plain": {},
+    "linked": {"fg": "green", "bold": True},
+    "passed": {"fg": "blue"},
+    "excluded": {"fg": "red", "strikethrough": True},
+    "cue": {"underline": True},
+    "template": {"fg": "bright_black"},
 }
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--html", metavar="OUT", type=click.Path(dir_okay=False, path_type=Path), help="Write a page instead.")
+@click.option("--scores", is_flag=True, help="Print each concept's scores too.")
 @click.option("--source", metavar="NAME", help="Read the file with this source's settings.")
 @site_option
-def explain(file: Path, html: Path | None, source: str | None, site: bool) -> None:
+def explain(file: Path, html: Path | None, scores: bool, source: str | None, site: bool) -> None:
     """Show the note, marked up with why each concept was linked or dropped."""
     linker = Linker.open(load_settings())
     notes, skipped = [], []
@@ -45,34 +48,30 @@ def explain(file: Path, html: Path | None, source: str | None, site: bool) -> No
     if not notes:
         raise PermanentError(f"there is no note to explain: {'; '.join(dict.fromkeys(skipped))}")
     if html:
-        _write_page(notes, html, file)
+        replace_private(html, _page(notes).encode(errors="replace"), made_from=file)
         click.echo(f"Wrote {click.format_filename(html)}")
     else:
         for marked in notes:
-            _print(marked, Console(highlight=False))
+            _print(marked, Console(highlight=False), scores)
 
 
-def _write_page(notes: list[Markup], out: Path, note_file: Path) -> None:
+def _page(notes: list[Markup]) -> str:
     from jinja2 import Environment, PackageLoader
 
-    if out.exists() and out.samefile(note_file):
-        raise PermanentError("--html names the note itself; give another file")
-    template = Environment(loader=PackageLoader("afternote.cli"), autoescape=True).get_template("explain.html")
-    try:
-        out.touch(mode=0o600)  # it holds the note's text
-        out.write_text(template.render(notes=notes), encoding="utf-8")
-    except OSError as error:
-        raise PermanentError(f"cannot write {out}: {error.strerror}") from None
+    pages = Environment(loader=PackageLoader("afternote.cli"), autoescape=True)
+    return pages.get_template("explain.html").render(notes=notes)
 
 
-def _print(marked: Markup, console: Console) -> None:
+def _print(marked: Markup, console: Console, scores: bool) -> None:
     console.rule(_text(f"{marked.output.file}: {marked.patient}"))
-    console.print(Text.assemble(*(_text(run.text, _STYLES[run.role]) for run in marked.runs)))
-    table = Table(
-        "Concept and mentions", "Decision and page", "CRF", "TF*IDF", "Relevant", "Risk", "Score", show_lines=True
-    )
+    # Not through Rich, which would wrap lines and turn tabs into spaces.
+    typed = (("\t".join(map(printable, run.text.split("\t"))), _STYLES[run.role]) for run in marked.runs)
+    click.echo("".join(click.style(text, **style) for text, style in typed))
+    headings = ("CRF", "TF*IDF", "Relevant", "Risk", "Score") if scores else ()
+    table = Table("Concept and mentions", "Decision and page", *headings, show_lines=True)
     for row in marked.rows:
-        table.add_row(*_cells(row))
+        figures = [Text(f"{score:.2f}", justify="right") for score in row.scores or ()] if scores else []
+        table.add_row(*_cells(row), *figures)
     console.print(table)
     for query in marked.queries:
         console.print(_text(f"Query: {query[:400]}"))
@@ -83,13 +82,11 @@ def _print(marked: Markup, console: Console) -> None:
 
 
 def _cells(row: Row) -> list[Text]:
-    mentions = "".join(f"\n“{words}” {modifiers}" for words, modifiers in row.mentions)
-    return [
-        Text.assemble(_text(row.concept, _STYLES[row.role].removesuffix(" strike")), _text(f" ({row.type}){mentions}")),
-        _text(row.verdict) + _text(f"\n{row.page} ({row.lookup})" if row.page else "", "dim"),
-        *(Text(f"{score:.2f}", justify="right") for score in row.scores or ()),
-    ]
+    concept = _text(row.concept, _STYLES[row.role]["fg"]) + _text(f" ({row.type})")
+    for each in row.distinct_mentions:
+        concept += _text(f"\n“{each.words}” {each.reason}") + _text(f"\n  {each.details}", "dim")
+    return [concept, _text(row.verdict) + _text(f"\n{row.page} ({row.lookup})" if row.page else "", "dim")]
 
 
 def _text(words: str, style: str = "") -> Text:
-    return Text(printable(words), style)
+    return Text.assemble((printable(words), style))

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from afternote.language.findings import EXCLUDING, OPEN_QUESTION, Finding, ParsedNote
+from afternote.language.findings import EXCLUDING, OPEN_QUESTION, PROBLEMS, Finding, ParsedNote
 from afternote.language.lexicon import Concept
 from afternote.links import SemanticType
 from afternote.salience.attributes import is_clinical
@@ -60,11 +60,18 @@ def ruled_out(candidates: list[Candidate]) -> tuple[str, ...]:
     return tuple([candidate.concept.name for candidate in candidates if candidate.dropped in _WITHDRAWING])
 
 
+def why_excluded(finding: Finding) -> str:
+    """Why this one mention is not the patient's own, or nothing if it is."""
+    reason = next((reason for name, reason in _REASONS.items() if name in finding.modifiers), "")
+    if reason == _REASONS["allergy"] and finding.concept.type in PROBLEMS:
+        return _REASONS["denied"] if "denied" in finding.modifiers else "it is named as a reaction, in an allergy entry"
+    return reason
+
+
 def _why_dropped(candidate: Candidate) -> str:
     if not candidate.live:
         excluded = [finding for finding in candidate.findings if finding.excluded]
-        reasons = (reason for name, reason in _REASONS.items() if excluded and name in excluded[-1].modifiers)
-        return next(reasons, "it is only in template text")
+        return why_excluded(excluded[-1]) if excluded else "it is only in template text"
     if all(not OPEN_QUESTION.isdisjoint(finding.modifiers) for finding in candidate.live):
         denials = (finding for finding in candidate.findings if "denied" in finding.modifiers)
         if any(denial.start > candidate.live[0].start for denial in denials):

@@ -31,7 +31,8 @@
   } else { name }
 }
 
-#let item(it) = block(breakable: false, above: 0.9em, below: 0.9em, grid(
+// The gap keeps a camera from seeing two codes at once.
+#let item(it) = block(breakable: false, above: 1.6em, below: 1.6em, grid(
   columns: (1fr, 0.78in),
   column-gutter: 16pt,
   {
@@ -45,7 +46,7 @@
 
 #let sheet(size) = {
   set text(size)
-  show heading.where(level: 1): set text(size * 1.65)
+  show heading.where(level: 1): set text(size * 1.5)
   show heading.where(level: 1): set block(above: size * 1.3, below: size * 0.9)
   show heading.where(level: 2): set text(size * 1.1, accent)
   show heading.where(level: 2): set block(
@@ -74,5 +75,5 @@
 #context {
   let sizes = if handout.groups.map(group => group.items.len()).sum(default: 0) <= 5 { (12pt, 11pt, 10pt, 9pt) } else { () }
   let size = sizes.find(size => measure(sheet(size), width: width).height <= height)
-  sheet(if size == none { 11pt } else { size })
+  sheet(if size == none { 12pt } else { size })
 }
