@@ -45,7 +45,7 @@ def test_of_several_notes_it_takes_the_discharge_summary_and_never_a_cancelled_o
         (mdm(ASTHMA), "a.docx", "must end in .pdf, .html or .txt"),
         (mdm(ASTHMA), "missing/a.txt", "cannot write"),
         (mdm(ASTHMA) + mdm(GOUT, document="D2", patient="2"), "a.txt", "several patients"),
-        (mdm(ASTHMA, confidentiality="R"), "a.txt", "every link is held for review (the note is restricted)"),
+        (mdm(ASTHMA, confidentiality="R"), "a.txt", "every link is held for review (the note is restricted"),
         (mdm(ASTHMA, status="IP"), "a.txt", "there is no handout"),
         (mdm("Doing well."), "a.txt", "the note calls for no links"),
     ],

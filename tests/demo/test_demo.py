@@ -62,6 +62,7 @@ def test_it_shows_each_notes_fate_and_keeps_away_from_the_users_own_site(tmp_pat
     assert "kidneystones.html" in stone
     assert "entered-in-error" in cancelled
     assert (redis_client.dbsize(), fhir.all()) == (0, [])
+    assert (tmp_path / "demo-handout.pdf").read_bytes().startswith(b"%PDF-")
     bundles = json.loads((tmp_path / "fhir.json").read_text())
     assert len(bundles) == 5
     fhir.validate(*(entry["resource"] for bundle in bundles for entry in bundle["entry"]))

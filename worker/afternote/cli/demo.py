@@ -1,15 +1,18 @@
-"""`afternote demo`."""
+"""`afternote demo`: sends the examples through a private installation, and prints what became of each."""
 
 import os
 import signal
 from pathlib import Path
 
 import click
+import msgspec
 
+from afternote.cli.handout import handout_for_file
 from afternote.cli.tables import columns
-from afternote.demo.notes import EXAMPLES
+from afternote.delivery.handout.render import render
+from afternote.demo.notes import DISCHARGE, EXAMPLES, LETTERHEAD
 from afternote.demo.site import Site, private_site
-from afternote.demo.tour import Visit, save_bundles, visit
+from afternote.demo.tour import Result, save, send_example
 from afternote.demo.traffic import send_forever
 from afternote.programs import cache_folder
 
@@ -17,7 +20,9 @@ from afternote.programs import cache_folder
 @click.command()
 @click.option("--serve", is_flag=True, help="Then keep the console running, with live traffic, until Ctrl-C.")
 @click.option("--port", type=click.IntRange(1, 65535), help="The console's port. [default: any free one]")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Where to keep the FHIR that is written.")
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="A file for the FHIR; the handout goes beside it."
+)
 def demo(serve: bool, port: int | None, out: Path | None) -> None:
     """Run the whole system on a private Redis, with example notes. Your own settings and Redis are not touched."""
     # Nothing here or in the processes that it starts may reach a real Redis or record system.
@@ -42,30 +47,34 @@ def _interrupt(*_: object) -> None:
 
 
 def _tour(site: Site, out: Path) -> None:
-    visits = []
+    results = []
     for number, example in enumerate(EXAMPLES, 1):
-        visits.append(visit(site, example))
+        results.append(send_example(site, example))
         click.secho(f"\n{number}. {example.title}", bold=True)
-        _print(visits[-1])
-    bundles = [bundle for each in visits for bundle in each.bundles]
-    save_bundles(bundles, out)
+        _print(results[-1])
+    bundles = [bundle for each in results for bundle in each.bundles]
+    save(msgspec.json.format(msgspec.json.encode(bundles)) + b"\n", out)
+    handout, _ = handout_for_file(DISCHARGE.path, site.settings.model_copy(update=LETTERHEAD))
+    pdf = out.with_name("demo-handout.pdf")
+    save(render(handout, "application/pdf"), pdf)
     click.echo(f"\nThe notes are in {EXAMPLES[0].path.parent}")
     click.echo(f"With no FHIR server set, {len(bundles)} transaction Bundles went to the stream afternote:outbox.")
-    click.echo(f"A copy is in {out}\n")
+    click.echo(f"A copy is in {out}")
+    click.echo(f"The first patient's handout is {pdf}\n")
 
 
-def _print(seen: Visit) -> None:
-    if not seen.requests:
-        click.echo(f"   Nothing is written: {seen.reason}.")
-    for request in seen.requests:
+def _print(result: Result) -> None:
+    if not result.requests:
+        click.echo(f"   Nothing is written: {result.reason}.")
+    for request in result.requests:
         meaning = {"active": "for the patient"}
         words = f"CommunicationRequest, {request.status}: {meaning.get(request.status, 'its links are withdrawn')}"
         click.secho(f"   {words}", fg="green" if request.status == "active" else "yellow")
         if request.pages:
             click.echo(columns([(page.title, page.url) for page in request.pages], indent="     "))
-    if seen.held:
+    if result.held:
         click.secho("   Held in Afternote until a clinician releases it", fg="yellow")
-        click.echo(columns([(page.title, page.url) for page in seen.held], indent="     "))
+        click.echo(columns([(page.title, page.url) for page in result.held], indent="     "))
 
 
 def _serve(site: Site, port: int | None) -> None:

@@ -1,4 +1,4 @@
-"""The example messages. Every person in them is made up."""
+"""The example messages that the tour and the demo's traffic send, and their hospital. All of it is made up."""
 
 from pathlib import Path
 
@@ -22,3 +22,9 @@ MISFILED = Example("emergency.hl7", "An emergency visit for a kidney stone (HL7 
 CANCELLATION = Example("cancellation.hl7", "That note is cancelled, as it was in the wrong chart (HL7 v2 MDM^T11)")
 
 EXAMPLES = (DISCHARGE, DIABETES, DEPRESSION, DRAFT, MISFILED, CANCELLATION)
+
+LETTERHEAD = {
+    "hospital_name": "Example General Hospital",
+    "hospital_phone": "(555) 555-0100",
+    "hospital_logo_file": DISCHARGE.path.with_name("logo.svg"),
+}

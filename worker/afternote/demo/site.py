@@ -1,4 +1,4 @@
-"""A whole site in a temporary folder: Redis, a worker and, if asked, the server."""
+"""Runs Redis, a worker and, if asked, the server for `afternote demo`, in a temporary folder. All stop with it."""
 
 import os
 import secrets

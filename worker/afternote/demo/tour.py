@@ -1,4 +1,4 @@
-"""Sending one example through the worker, and reading what came of it."""
+"""The demo's tour: sends one example through the running worker, and reads what came of it from the outbox."""
 
 from pathlib import Path
 from typing import Any
@@ -25,14 +25,14 @@ class Request(Struct, frozen=True):
     pages: list[Page]
 
 
-class Visit(Struct, frozen=True):
+class Result(Struct, frozen=True):
     reason: str
     bundles: list[Bundle]
     requests: list[Request]
     held: list[Page]
 
 
-def visit(site: Site, example: Example) -> Visit:
+def send_example(site: Site, example: Example) -> Result:
     def is_settled() -> bool:
         status = read_status(site.redis)
         return not status.waiting and not status.in_progress
@@ -48,13 +48,13 @@ def visit(site: Site, example: Example) -> Visit:
     resources = [entry["resource"] for bundle in bundles for entry in bundle["entry"]]
     requests = [_request(each) for each in resources if each["resourceType"] == "CommunicationRequest"]
     held = [link.question.page for link in all_waiting(site.redis, site.settings) if link.id not in waiting]
-    return Visit(line.reason, bundles, requests, held)
+    return Result(line.reason, bundles, requests, held)
 
 
-def save_bundles(bundles: list[Bundle], file: Path) -> None:
+def save(content: bytes, file: Path) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(msgspec.json.format(msgspec.json.encode(bundles)) + b"\n")
+        file.write_bytes(content)
     except OSError as error:
         raise PermanentError(f"cannot write {file}: {error.strerror}") from None
 

@@ -11,7 +11,7 @@ from afternote.demo.site import Site
 from afternote.store.queues.inbox import Message
 from afternote.store.queues.outbox import empty_outbox
 
-_STORIES: dict[tuple[Example, ...], int] = {  # and how often each is told
+_SEQUENCES: dict[tuple[Example, ...], int] = {  # with how often each is sent
     (DISCHARGE,): 25,
     (DIABETES,): 30,
     (MISFILED,): 20,
@@ -19,8 +19,8 @@ _STORIES: dict[tuple[Example, ...], int] = {  # and how often each is told
     (DRAFT,): 12,
     (MISFILED, CANCELLATION): 5,
 }
-_SLIPS = ((b"|P|2.5.1", b"|T|2.5.1"), (b"UNICODE UTF-8", b"EBCDIC"))  # a test message, and an unknown character set
-_SLIP_EVERY = 300
+_FAULTS = ((b"|P|2.5.1", b"|T|2.5.1"), (b"UNICODE UTF-8", b"EBCDIC"))  # a test message, and an unknown character set
+_FAULT_EVERY = 300
 _IDS = re.compile(rb"\b(?:MSG|DOC|MRN|note|patient)-\d+")
 
 
@@ -29,15 +29,15 @@ def send_forever(site: Site) -> None:
     later: list[Message] = []
     for serial in count(1):
         site.check_processes()
-        [story] = chance.choices(list(_STORIES), list(_STORIES.values()))
-        first, *rest = (Message(_renumbered(example, serial)) for example in story)
-        if serial % _SLIP_EVERY == 5:
-            first, rest = Message(_renumbered(DISCHARGE, serial).replace(*_SLIPS[serial // _SLIP_EVERY % 2])), []
+        [sequence] = chance.choices(list(_SEQUENCES), list(_SEQUENCES.values()))
+        first, *rest = (Message(_renumbered(example, serial)) for example in sequence)
+        if serial % _FAULT_EVERY == 5:
+            first, rest = Message(_renumbered(DISCHARGE, serial).replace(*_FAULTS[serial // _FAULT_EVERY % 2])), []
         site.inbox.put_many([*later, first])
         later = rest
         empty_outbox(site.redis)  # in place of the engine that would read it
-        tide = math.sin((time.monotonic() - started) / 170)
-        time.sleep(chance.expovariate(2 + 0.8 * tide))
+        load = math.sin((time.monotonic() - started) / 170)
+        time.sleep(chance.expovariate(2 + 0.8 * load))
 
 
 def _renumbered(example: Example, serial: int) -> bytes:
