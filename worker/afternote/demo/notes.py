@@ -26,5 +26,5 @@ EXAMPLES = (DISCHARGE, DIABETES, DEPRESSION, DRAFT, MISFILED, CANCELLATION)
 LETTERHEAD = {
     "hospital_name": "Example General Hospital",
     "hospital_phone": "(555) 555-0100",
-    "hospital_logo_file": DISCHARGE.path.with_name("logo.svg"),
+    "hospital_logo_file": Path(__file__).with_name("logo.svg"),
 }
