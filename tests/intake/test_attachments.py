@@ -143,17 +143,19 @@ def test_every_ed_encoding_is_read_wherever_it_is_put(value):
 
 def test_a_damaged_ed_value_costs_only_itself():
     damaged = obx("^AP^PDF^Base64^<none>", kind="ED")
-    assert in_obx(obx("Gout"), damaged).text == "Gout"
+    event = in_obx(obx("Gout"), damaged)
+    assert (event.text, event.reason) == ("Gout", "a part was not read: an ED value in OBX-5 is not valid base64")
     assert in_obx(damaged).outcome == "rejected"
 
 
-def test_text_is_decoded_as_labelled_and_never_guessed():
+def test_text_is_decoded_as_labelled():
     latin = "Ménière".encode("latin-1")
     assert attached(latin, "text/plain; charset=ISO-8859-1").text == "Ménière"
     assert attached(latin, character_set="latin-1").text == "Ménière"
     assert attached("Ménière".encode("utf-16"), "text/plain; charset=UTF-16").text == "Ménière"
     assert attached(b'<meta charset="windows-1252">' + latin, "text/html").text == "Ménière"
-    assert attached(latin).outcome == "rejected"
+    assert attached(latin, "text/plain; charset=utf-8").outcome == "rejected"
+    assert attached(latin).text == attached("Ménière".encode("utf-16")).text == "Ménière"
 
 
 @pytest.mark.parametrize(

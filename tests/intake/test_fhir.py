@@ -101,7 +101,7 @@ def test_nulls_are_absent_elements():
 def test_a_bad_entry_costs_only_itself():
     events = read(bundle(document_reference(id="A", subject="Zebulon"), bundle(diagnostic_report())))
     assert [(event.outcome, event.reason) for event in events] == [
-        ("rejected", "not FHIR R4: subject has the wrong type"),
+        ("rejected", "not valid FHIR: subject has the wrong type"),
         ("processed", ""),
     ]
 

@@ -81,7 +81,7 @@ def test_a_missing_or_empty_file_gets_an_outcome(file, tmp_path):
 def test_an_export_is_streamed(file, message):
     path = file(message * 2000)
     tracemalloc.start()
-    count = sum(1 for _ in split_file(path))
+    count = sum(1 for _ in split_file(path, Settings()))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert count == 2000

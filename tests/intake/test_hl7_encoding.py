@@ -4,12 +4,14 @@ from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
 from afternote.hl7 import er7
+from afternote.intake.attachments.cleaning import cleaned
 from afternote.intake.reader import read_message
 from afternote.settings import Settings
 from tests.intake.reading import one, read
 from tests.messages import NOTE, document_reference, escape, hl7, mdm, msh, obx, oru, segment
 
 SETTINGS = Settings()
+UNDECODABLE = mdm("Ménière", encoding="latin-1", charset="UNICODE UTF-8")
 
 
 def text_of(*segments, **options):
@@ -22,7 +24,7 @@ def text_of(*segments, **options):
         (r"a\F\b\S\c\T\d\R\e\E\f", "a|b^c&d~e\\f"),
         (r"one\.br\two\.sp2\three", "one\ntwo\n\nthree"),
         (r"\H\No\N\ fever\.in+4\\.fi\.", "No fever."),
-        (r"once \E\.br\E\ only", r"once \.br\ only"),
+        (r"twice\E\.br\E\over\E\X0D\E\\E\X0A\E\and\x0a\lower", "twice\nover\nand\nlower"),
         (r"once \E\F\E\ only", r"once \F\ only"),
         (r"a\X0D0A\b\X0D\\X0A\c", "a\nb\nc"),
         (r"a\X000d\b", "a\nb"),
@@ -35,7 +37,7 @@ def text_of(*segments, **options):
         ("Problems:\r\rHTN\nCHF", "Problems:\n\nHTN\nCHF"),
     ],
 )
-def test_a_value_is_split_first_and_unescaped_once(sent, text):
+def test_a_value_is_split_first_and_then_unescaped(sent, text):
     assert text_of(obx(sent, kind="FT")) == text
 
 
@@ -65,7 +67,7 @@ def test_text_under_a_damaged_segment_name_is_not_dropped_in_silence(name, befor
 
 def test_segments_outside_the_structure_hide_nothing():
     assert text_of(obx("one"), "ZDS|x^y", "AL1|1||nuts", "QQQ|1", obx("two"), "NTE|1||aside", obx("three")) == (
-        "one\ntwo\nthree"
+        "one\ntwo\naside\nthree"
     )
 
 
@@ -96,7 +98,7 @@ def test_every_version_is_read(version):
 
 
 def test_a_bad_message_in_a_batch_costs_only_itself():
-    events = read(mdm(document="A") + mdm(document="") + b"MSH|^~&|x\r" + mdm("caf\xe9", encoding="latin-1") + oru())
+    events = read(mdm(document="A") + mdm(document="") + b"MSH|^~&|x\r" + UNDECODABLE + oru())
     assert [event.outcome for event in events] == ["processed", "rejected", "rejected", "rejected", "processed"]
 
 
@@ -108,6 +110,8 @@ def test_a_bad_message_in_a_batch_costs_only_itself():
         ("UTF-8", "utf-8", "cp1252"),
         ("", "cp1252", "windows-1252"),
         ("ASCII", "utf-8", "utf-8"),
+        ("", "cp1252", None),
+        ("", "utf-8", None),
     ],
 )
 def test_msh_18_gives_the_character_set_or_else_the_source_does(named, encoding, setting):
@@ -118,7 +122,7 @@ def test_msh_18_gives_the_character_set_or_else_the_source_does(named, encoding,
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        (mdm("Ménière", encoding="latin-1"), "character_set"),
+        (UNDECODABLE, "not valid utf-8"),
         (mdm(charset="KLINGON"), "unknown character set"),
         (mdm(charset="base64"), "unknown character set"),
         (mdm(encoding="utf-16"), "UTF-16"),
@@ -144,6 +148,7 @@ PROSE = st.text(st.sampled_from("|^~\\&.FSTREXbr0A #é") | st.characters(codec="
 def test_any_escaped_text_comes_back(lines):
     text = "\n".join(["Note", *(line for line in lines if line != '""'), "End"])
     assume("{\\rtf" not in text)  # that begins an RTF document
+    assume(cleaned(text) == text)
     assert read_message(mdm(text), SETTINGS)[0].text == text
     repeats = "~".join(map(escape, text.split("\n")))
     assert read_message(mdm(None, segments=[obx(repeats)]), SETTINGS)[0].text == text

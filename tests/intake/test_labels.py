@@ -77,6 +77,6 @@ def test_a_title_may_say_that_it_is_a_psychotherapy_note():
 
 
 def test_a_note_that_cannot_be_used_still_says_that_it_is_restricted():
-    damaged = mdm(None, event="T08", confidentiality="R", segments=[encapsulated(b"\xff\xfe", "text^plain")])
+    damaged = mdm(None, event="T08", confidentiality="R", segments=[encapsulated(b"a\0b", "text^plain")])
     events = [one(damaged), one(mdm(confidentiality="R"), excluded=True)]
     assert [(event.outcome, event.restricted) for event in events] == [("rejected", True), ("ignored", True)]

@@ -93,7 +93,7 @@ def test_measurements_and_pointers_are_not_text():
     ids=["run on", "lower case", "two messages"],
 )
 def test_a_report_behind_a_damaged_header_does_not_go_to_the_patient_before(body):
-    assert [event.outcome for event in read(body)] == ["rejected"]
+    assert {(event.outcome, event.patient) for event in read(body)} == {("rejected", None)}
 
 
 def test_prose_that_ends_in_pid_is_no_header():

@@ -25,7 +25,7 @@ from structlog.testing import capture_logs
 from afternote.errors import PermanentError
 from afternote.hl7.acknowledgements import Verdict, acknowledgement
 from afternote.hl7.frames import END, START, Framer
-from afternote.intake.reader import NOT_KEPT, read_message, stand_in
+from afternote.intake.reader import NOT_KEPT, read_message
 from afternote.programs import free_port
 from afternote.server.budget import SPENT
 from afternote.server.mllp.listener import mllp_listener
@@ -214,8 +214,9 @@ def test_a_bad_frame_is_answered_and_the_connection_goes_on(listen, redis_client
     frames = [b"junk", bad_marks, document_reference(), mdm("x" * 5000, message_id="L"), mdm(message_id="A")]
     answers = send(listen(max_message_bytes=2000), *frames)
     assert answers == [("AE", ""), ("AE", "B"), ("AE", ""), ("AE", "L"), ("AA", "A")]
-    assert stored(redis_client) == [b"junk", bad_marks, stand_in("L"), mdm(message_id="A")]
-    [event] = read_message(stand_in("L"), Settings())
+    *before, stand_in, after = stored(redis_client)
+    assert (before, after, b"OBX" in stand_in) == ([b"junk", bad_marks], mdm(message_id="A"), False)
+    [event] = read_message(stand_in, Settings())
     assert (event.outcome, event.message_id, event.reason) == ("rejected", "L", NOT_KEPT)
 
 

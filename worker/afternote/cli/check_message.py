@@ -27,7 +27,7 @@ def check_messages(files: Sequence[Path], settings: Settings, source: str | None
     sound = True
     for file in files:
         try:
-            for number, message in enumerate(split_file(file), 1):
+            for number, message in enumerate(split_file(file, settings), 1):
                 click.secho(printable(f"{file}, message {number}"), bold=True)
                 sound &= _report(message, settings, source)
         except PermanentError as error:

@@ -10,9 +10,10 @@ from rich.console import Console
 from afternote.errors import PermanentError, TransientError
 from afternote.hl7.er7 import trimmed
 from afternote.intake.files import split_file
+from afternote.intake.reader import is_stand_in
 from afternote.intake.splitting import is_hl7, is_json
 from afternote.operations.submit import Submission
-from afternote.settings import load_settings
+from afternote.settings import Settings, load_settings
 from afternote.store.connection import check_redis, connect
 from afternote.store.queues.inbox import Lane, Message
 
@@ -38,7 +39,7 @@ def submit(paths: tuple[Path, ...], source: str | None, backfill: bool, write: b
         lane = Lane.BACKFILL if backfill else Lane.LIVE
         submission = Submission(settings, lane, lambda cause: bar.update(task, description=f"Waiting for {cause}"))
         try:
-            for group in submission.send(Message(body, source, write) for body in _bodies(files, unread)):
+            for group in submission.send(Message(body, source, write) for body in _bodies(files, settings, unread)):
                 bar.update(task, advance=sum(len(each.body) for each in group), description=_count(submission.stored))
         except TransientError as error:
             raise TransientError(
@@ -60,11 +61,11 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return [file for path in paths for file in (within(path) if path.is_dir() else [path])]
 
 
-def _bodies(files: Sequence[Path], unread: list[Path]) -> Iterator[bytes]:
+def _bodies(files: Sequence[Path], settings: Settings, unread: list[Path]) -> Iterator[bytes]:
     for file in files:
         try:
-            for number, body in enumerate(split_file(file)):
-                if not number and not (is_hl7(start := trimmed(body)) or is_json(start)):
+            for number, body in enumerate(split_file(file, settings)):
+                if not number and not (is_hl7(start := trimmed(body)) or is_json(start) or is_stand_in(body)):
                     click.echo(f"Warning: {file} {_NO_MESSAGE}", err=True)
                 yield body
         except PermanentError as error:

@@ -1,16 +1,17 @@
-"""The parts of FHIR R4 resources that are read. All else in them is passed over, valid or not."""
+"""Typed views of the FHIR elements that are read, in STU3, R4 and R5. All others are passed over, valid or not."""
 
 import re
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from afternote.errors import PermanentError
 
 Json = dict[str, Any]
-T = TypeVar("T")
+T = TypeVar("T", bound=Struct)
+MAX_VALUES = 3_000_000  # with objects and arrays counted twice; each takes up to 100 bytes once parsed
 
 
 class Element(Struct, frozen=True, rename="camel"):
@@ -51,6 +52,7 @@ class Meta(Element, frozen=True):
 class Attachment(Element, frozen=True):
     content_type: str = ""
     data: str = ""
+    content: str = ""  # a Binary's data in STU3
     url: str = ""
 
 
@@ -59,24 +61,29 @@ class Rendition(Element, frozen=True):
 
 
 class Relation(Element, frozen=True):
-    code: str = ""
+    code: str | CodeableConcept = ""  # a concept since R5
     target: Reference = Reference()
 
+    def is_a(self, kind: str) -> bool:
+        return self.code == kind if isinstance(self.code, str) else any(c.code == kind for c in self.code.coding)
 
-class Context(Element, frozen=True):
-    encounter: tuple[Reference, ...] = ()
+
+class Context(Reference, frozen=True):
+    """In an STU3 DiagnosticReport, it is itself the reference to the Encounter."""
+
+    encounter: tuple[Reference, ...] | Reference = ()  # only one in STU3
 
 
 class Note(Element, frozen=True):
     """A DocumentReference or a DiagnosticReport."""
 
-    resource_type: str
+    resource_type: str = ""
     id: str = ""
     meta: Meta = Meta()
     contained: tuple[Json, ...] = ()
     identifier: tuple[Identifier, ...] = ()
     status: str = ""
-    category: tuple[CodeableConcept, ...] = ()
+    category: tuple[CodeableConcept, ...] | CodeableConcept = ()  # only one in STU3
     subject: Reference = Reference()
 
     master_identifier: Identifier = Identifier()
@@ -87,7 +94,9 @@ class Note(Element, frozen=True):
     relates_to: tuple[Relation, ...] = ()
     security_label: tuple[CodeableConcept, ...] = ()
     content: tuple[Rendition, ...] = ()
-    context: Context = Context()
+    context: Context | tuple[Reference, ...] = ()  # references since R5
+    stu3_class: CodeableConcept = field(default=CodeableConcept(), name="class")
+    indexed: str = ""  # STU3's `date`
 
     code: CodeableConcept = CodeableConcept()
     encounter: Reference = Reference()
@@ -99,6 +108,23 @@ class Note(Element, frozen=True):
     @property
     def is_report(self) -> bool:
         return self.resource_type == "DiagnosticReport"
+
+    @property
+    def categories(self) -> tuple[CodeableConcept, ...]:
+        listed = self.category if isinstance(self.category, tuple) else (self.category,)
+        return (*listed, self.stu3_class) if self.stu3_class.coding or self.stu3_class.text else listed
+
+    @property
+    def visit(self) -> Reference:
+        """The reference to its Encounter."""
+        context = self.context
+        listed = context if isinstance(context, tuple) else context.encounter or context
+        references = (*(listed if isinstance(listed, tuple) else (listed,)), self.encounter)
+        named = (each for each in references if each.reference or each.identifier.value)
+        return min(named, key=lambda each: "Encounter" not in each.reference, default=self.encounter)
+
+    def targets(self, kind: str) -> list[Reference]:
+        return [relation.target for relation in self.relates_to if relation.is_a(kind)]
 
 
 class Identified(Element, frozen=True):
@@ -132,6 +158,8 @@ class Bundle(Element, frozen=True):
 
 
 def parse(body: bytes) -> Any:
+    if len(body) > MAX_VALUES and body.count(b",") + 2 * (body.count(b"{") + body.count(b"[")) > MAX_VALUES:
+        raise PermanentError("the JSON has too many values: send it in smaller pieces")
     try:
         return msgspec.json.decode(body)
     except RecursionError:
@@ -151,7 +179,7 @@ def typed(resource: Json, kind: type[T]) -> T:
         raise PermanentError("the JSON is nested too deeply") from None
     except msgspec.ValidationError as error:
         path = re.sub(r"\[\d+\]", "", str(error).rpartition("`$.")[2].rstrip("`"))
-        raise PermanentError(f"not FHIR R4: {path} has the wrong type") from None
+        raise PermanentError(f"not valid FHIR: {path} has the wrong type") from None
 
 
 def lenient(resource: Json, kind: type[T]) -> T:
@@ -159,11 +187,25 @@ def lenient(resource: Json, kind: type[T]) -> T:
     with suppress(PermanentError):
         return typed(resource, kind)
     sound: Json = {}
-    for name, value in resource.items():
-        with suppress(PermanentError):
-            typed({name: value}, kind)
-            sound[name] = value
+    for name in (each.encode_name for each in msgspec.structs.fields(kind) if each.encode_name in resource):
+        for value in (resource[name], _sound_items(name, resource[name], kind)):
+            if _fits({name: value}, kind):
+                sound[name] = value
+                break
     return typed(sound, kind)
+
+
+def _sound_items(name: str, value: Any, kind: type[Struct]) -> list[Any]:
+    """Of a list, the items that fit. A lone item, where a list belongs, counts as one."""
+    return [item for item in (value if isinstance(value, list) else [value]) if _fits({name: [item]}, kind)]
+
+
+def _fits(elements: Json, kind: type[Struct]) -> bool:
+    try:
+        typed(elements, kind)
+    except PermanentError:
+        return False
+    return True
 
 
 def _without_nulls(value: Any) -> Any:

@@ -1,4 +1,7 @@
-"""HL7 v2's pipe encoding. hl7apy is a thousand times slower at this, and drops text and segments."""
+"""Splits an HL7 v2 message in the pipe encoding (ER7) into segments and fields, for intake and the listener.
+
+hl7apy is a thousand times slower at this, and drops text and segments.
+"""
 
 import codecs
 import re
@@ -7,10 +10,14 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from afternote.charsets import decode
 from afternote.errors import PermanentError
 
 PADDING = b"\x0b\x1c\r\n\t \x00\x1a"  # MLLP's framing bytes, blank lines and DOS's end of file
 HEADER_BYTES = 4096
+MAX_SEGMENTS = 200_000
+MAX_DELIMITERS = 3_000_000  # a part that is split off takes about 60 bytes
+_LONGEST_PREAMBLE = 2**16
 _PADDING = PADDING.decode()
 _HEADER = re.compile(rb"MSH([^\w\s])([^\r\n]*)")
 
@@ -46,7 +53,7 @@ class Syntax(Struct, frozen=True):
     escape: str
     subcomponent: str
     truncation: str
-    codec: str
+    codec: str | None
 
     def unescape(self, value: str) -> str:
         if self.escape not in value:
@@ -60,7 +67,11 @@ class Syntax(Struct, frozen=True):
             return marks["FSRETP".index(delimiter)]
         if hexadecimal:
             data = bytes.fromhex(hexadecimal.replace(self.escape, "").replace("X", ""))
-            text = decode(data, self.codec).replace("\0", "")  # HAPI writes a carriage return as X000d
+            try:
+                text = decode(data, self.codec)
+            except PermanentError:  # senders write a Latin-1 code here, whatever the message's character set
+                text = decode(data, None)
+            text = text.replace("\0", "")  # HAPI writes a carriage return as X000d
             return text.replace("\r\n", "\n").replace("\r", "\n")
         return _FORMATTING.get(command, "")
 
@@ -156,14 +167,14 @@ def header_of(message: bytes) -> Segment | None:
 
 
 @lru_cache(maxsize=32)
-def _syntax(field: str, marks: str, codec: str) -> Syntax:
+def _syntax(field: str, marks: str, codec: str | None) -> Syntax:
     every = field + marks
     if len(marks) not in (4, 5) or not re.fullmatch(r"[!-/:-@\[-`{-~]+", every) or len(set(every)) < len(every):
         raise PermanentError("MSH-2 does not hold four or five distinct encoding characters")
     return Syntax(field, marks[0], marks[1], marks[2], marks[3], marks[4:] or "#", codec)
 
 
-def codec_of(header: Segment, default: str) -> str:
+def codec_of(header: Segment, default: str | None) -> str | None:
     named = header.code(18)
     if named in ("", "ASCII", "ISO IR6"):  # the default extends ASCII
         return default
@@ -172,18 +183,17 @@ def codec_of(header: Segment, default: str) -> str:
     return _CHARACTER_SETS.get(named, named)
 
 
-def decode(data: bytes, codec: str) -> str:
-    try:
-        return data.decode(codec)
-    except UnicodeError:
-        name = codecs.lookup(codec).name
-        raise PermanentError(f"the text is not valid {name}; name its character set, or set character_set") from None
-    except (LookupError, ValueError):
-        raise PermanentError("the message names an unknown character set") from None
+def before_text(message: bytes) -> bytes:
+    """The whole segments that stand before any OBX: enough to tell which document is meant, and its status."""
+    start = trimmed(message[:_LONGEST_PREAMBLE])
+    obx = re.search(rb"[\r\n]OBX", start)
+    return start[: obx.start() if obx else max(start.rfind(b"\r"), start.rfind(b"\n"), 0)]
 
 
-def read_segments(body: bytes, header: Segment, codec: str) -> list[Segment]:
+def read_segments(body: bytes, header: Segment, codec: str | None) -> list[Segment]:
     syntax = _syntax(header.raw(1), header.raw(2), codec)
+    if len(body) > MAX_SEGMENTS:
+        _check_size(body, header)
     text = decode(trimmed(body), codec).rstrip(_PADDING)
     lines = (text.replace("\r\n", "\r").replace("\n", "\r") if "\n" in text else text).split("\r")
     separator = syntax.field
@@ -195,6 +205,14 @@ def read_segments(body: bytes, header: Segment, codec: str) -> list[Segment]:
         if len(segment.fields) > 12 and segment.name == "OBX" and len(segment.fields[11]) != 1:
             _rejoin_text(segment.fields, separator)
     return segments
+
+
+def _check_size(body: bytes, header: Segment) -> None:
+    """Before anything is split, since tiny parts take many times their size."""
+    if body.count(b"\r") + body.count(b"\n") - body.count(b"\r\n") > MAX_SEGMENTS:
+        raise PermanentError(f"the message has more than {MAX_SEGMENTS:,} segments")
+    if sum(map(body.count, (header.raw(1) + header.raw(2)).encode())) > MAX_DELIMITERS:
+        raise PermanentError(f"the message has more than {MAX_DELIMITERS:,} delimiters")
 
 
 def _rejoin_text(obx: list[str], separator: str) -> None:

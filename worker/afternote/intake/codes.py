@@ -1,6 +1,6 @@
 """Code tables that HL7 v2, FHIR and C-CDA share, each mapped to the one word that `notes` uses."""
 
-from afternote.notes import PatientClass
+from afternote.notes import PatientClass, Sex
 
 _CLASS_CODES: dict[PatientClass, str] = {  # HL7 table 0004, FHIR's ActEncounterCode, and both spelt out
     "inpatient": "I B IP IMP ACUTE NONAC INPATIENT",
@@ -10,6 +10,11 @@ _CLASS_CODES: dict[PatientClass, str] = {  # HL7 table 0004, FHIR's ActEncounter
     "preadmission": "P PRENC PREADMIT",
 }
 PATIENT_CLASSES = {code: name for name, codes in _CLASS_CODES.items() for code in codes.split()}
+
+SEXES: dict[str, Sex] = {"F": "female", "FEMALE": "female", "M": "male", "MALE": "male"}
+
+# HL7 table 0270, and LOINC's discharge summaries: general, physician's, attending's, hospital and hospitalist's.
+DISCHARGE_SUMMARIES = frozenset({"DS", "18842-5", "11490-0", "28655-9", "34105-7", "34106-5"})
 
 # PV1-36 by the UB-04 codes that US senders use, FHIR's discharge-disposition, and both spelt out.
 DIED = frozenset({"20", "40", "41", "42", "EXP", "EXPIRED", "DECEASED", "DIED"})

@@ -1,24 +1,25 @@
-"""The decisions that are the same for HL7 and FHIR: which notes are wanted, and what their text makes of them."""
+"""Decisions that HL7 and FHIR share: which notes a source takes, and the outcome that a note's text gives it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
-from afternote.intake.attachments.text import NoText, Text
+from afternote.intake.attachments.cleaning import cleaned
+from afternote.intake.attachments.values import TOO_LONG, NoText, Text, merged_facts
+from afternote.intake.codes import DISCHARGE_SUMMARIES
 from afternote.intake.labels import labelled
-from afternote.notes import HANDOUT_HEADING, SPANISH_HANDOUT_HEADING, NoteEvent, Outcome
+from afternote.notes import HANDOUT_HEADING, SPANISH_HANDOUT_HEADING, Demographics, NoteEvent, Outcome, PatientEvent
 from afternote.settings.intake import IntakeSettings, Source
 
 OWN_OUTPUT = "our own output, echoed back"
+TOO_MANY = "the message has more documents than max_documents: send it in smaller pieces"
 _ECHO_REACH = 400  # characters: room for a record system's banner, but not for a note that quotes a handout
 # Without the Spanish heading's first word, whose accent an interface may garble.
 _ECHO = re.compile(f"{HANDOUT_HEADING}|{SPANISH_HANDOUT_HEADING.partition(' ')[2]}".replace(" ", r"\s+"), re.I)
 _LONGEST_TYPE = 40
-# HL7 table 0270, and LOINC's discharge summaries: general, physician's, attending's, hospital and hospitalist's.
-_DISCHARGE_CODES = frozenset({"DS", "18842-5", "11490-0", "28655-9", "34105-7", "34106-5"})
 _DISCHARGE_TITLE = re.compile(r"(?<![a-z])(?:disch(?:arge)?|d/?c)[\W_]*summ?|\bdischarge note\b", re.IGNORECASE)
 _DISCHARGE_HEADING = re.compile(
     r"^\W*(?:(?!(?:see|per|the|pending)\b)\w+ ){0,3}discharge summary[^\w\n]*$", re.I | re.M
@@ -40,12 +41,12 @@ class NoteType(Struct, frozen=True):
 
     @property
     def is_discharge_summary(self) -> bool:
-        return not _DISCHARGE_CODES.isdisjoint(self.codes) or bool(
+        return not DISCHARGE_SUMMARIES.isdisjoint(self.codes) or bool(
             _DISCHARGE_TITLE.search(f"{self.names} {' '.join(self.codes)}")
         )
 
 
-def unwanted(source: Source, note_type: NoteType) -> str:
+def reason_to_ignore(source: Source, note_type: NoteType) -> str:
     """Why the source's settings leave this note out, if they do."""
     if source.excluded:
         return "the source is excluded"
@@ -64,12 +65,21 @@ def ignored(reason: str, message_id: str = "") -> NoteEvent:
     return NoteEvent(outcome=Outcome.IGNORED, reason=reason, message_id=message_id)
 
 
+def with_patient_events(events: Iterable[NoteEvent], happened: tuple[PatientEvent, ...]) -> Iterator[NoteEvent]:
+    """A message's first event carries what the message says has happened to its patients."""
+    for event in events:
+        yield replace(event, patient_events=(*event.patient_events, *happened)) if happened else event
+        happened = ()
+
+
 def with_text(event: NoteEvent, read: Callable[[], Text], settings: IntakeSettings) -> NoteEvent:
     """Add the text to a processed or unsigned event. A draft stays a draft, whatever is wrong with its text."""
     try:
         found = read()
         event = labelled(event, found.labels)
-        text = _checked(found.words, settings)
+        text = _checked(found, settings)
+        if found.demographics:
+            event = replace(event, demographics=_completed(event.demographics, found.demographics))
     except PermanentError as error:
         if event.outcome is Outcome.UNSIGNED:
             return event
@@ -78,14 +88,32 @@ def with_text(event: NoteEvent, read: Callable[[], Text], settings: IntakeSettin
         )
     if _ECHO.search(text, 0, _ECHO_REACH):
         return replace(event, outcome=Outcome.IGNORED, reason=OWN_OUTPUT)
-    titled = not event.discharge_summary and _DISCHARGE_HEADING.search(text, 0, _TITLE_REACH)
-    return replace(event, text=text, discharge_summary=event.discharge_summary or bool(titled))
+    titled = event.discharge_summary or found.discharge_summary or _DISCHARGE_HEADING.search(text, 0, _TITLE_REACH)
+    return replace(
+        event,
+        text=text,
+        reason=event.reason or (found.unread and f"a part was not read: {found.unread}"),
+        discharge_summary=bool(titled),
+        coded=merged_facts([event.coded, found.coded]) if found.coded else event.coded,
+    )
 
 
-def _checked(text: str, settings: IntakeSettings) -> str:
-    if len(text) > settings.max_text_characters:
-        raise PermanentError("the text is longer than max_text_characters")
-    text = text.strip()
+def _checked(found: Text, settings: IntakeSettings) -> str:
+    if len(found.words) > settings.max_text_characters:
+        raise PermanentError(TOO_LONG)
+    text = cleaned(found.words)
     if not text:
-        raise NoText("the note has no text")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        raise NoText(found.unread or "the note has no text")
+    return text
+
+
+def _completed(sent: Demographics, attached: Demographics) -> Demographics:
+    """What the message says of the patient, and then what its attached document says."""
+    if sent.birth_date and attached.birth_date and sent.birth_date != attached.birth_date:
+        raise PermanentError("the attached C-CDA gives another birth date than the message, so it may be misfiled")
+    return Demographics(
+        sent.birth_date or attached.birth_date,
+        sent.sex or attached.sex,
+        sent.language or attached.language,
+        sent.deceased or attached.deceased,
+    )

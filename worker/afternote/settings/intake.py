@@ -77,8 +77,10 @@ class Source(BaseModel):
     visit_systems: dict[Code, Uri] = Field(
         default={}, description="The FHIR identifier system of each PV1-19 assigning authority."
     )
-    character_set: Annotated[str, AfterValidator(_known_codec)] = Field(
-        default="utf-8", description="The character set of messages and attachments that name none."
+    character_set: Annotated[str, AfterValidator(_known_codec)] | None = Field(
+        default=None,
+        description="The character set of messages and attachments that name none. Unset is UTF-8, or else "
+        "Windows-1252.",
     )
     time_zone: ZoneInfo | None = Field(
         default=None, description="The zone of times that have no offset, such as America/Chicago. Unset is UTC."
@@ -94,6 +96,9 @@ class IntakeSettings(BaseModel):
         description="Each source's settings, by name. `default` applies to all, and `fhir` is the FHIR server.",
     )
     max_message_bytes: int = Field(default=32 * 2**20, gt=0, description="Larger messages and attachments are refused.")
+    max_documents: int = Field(
+        default=10_000, gt=0, description="A Bundle or batch with more documents, sent as one message, is refused."
+    )
     max_text_characters: int = Field(default=1_000_000, gt=0, description="A note with more text is refused.")
     max_pdf_pages: int = Field(default=500, gt=0, description="A PDF with more pages is refused.")
 

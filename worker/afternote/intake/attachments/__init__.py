@@ -1,1 +1,1 @@
-"""Getting the text out of attached documents."""
+"""Reads attached documents into text. `text.text_of` is the way in, and each format has a module."""

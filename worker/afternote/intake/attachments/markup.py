@@ -1,178 +1,202 @@
-"""HTML and C-CDA narrative to text, with a line for each block, list item and table row."""
+"""HTML to text, with a line for each block, list item and table row. The C-CDA and Word readers build on it."""
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from lxml import etree
 from msgspec import Struct
+from msgspec.structs import replace
 
 from afternote.errors import PermanentError
+from afternote.intake.attachments.symbols import box, signs_of
+from afternote.intake.attachments.tables import Row, table_text
+from afternote.intake.attachments.values import TOO_LONG
 from afternote.settings.intake import MAX_NESTING
 
-_LONGEST_ROW = 500  # characters; a longer row lays out a page, and keeps its lines
+Element = Any  # lxml ships no types
 
-_PARAGRAPHS = {"p", "paragraph", "table", "section", "article", "blockquote", "hr", "pre"}
-_HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6", "title"}
+MAX_NODES = 1_000_000  # tags and attributes: a parsed one takes about 250 bytes
+_DEEPEST_TABLE = 12  # each level copies the text within it
+
+_PARAGRAPHS = {"p", "paragraph", "table", "section", "article", "blockquote", "hr", "pre", "fieldset"}
+_HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6", "title", "legend"}
 _LINES = {"div", "ul", "ol", "dl", "dt", "dd", "list", "caption", "text", "header", "footer", "address", "center"}
+_LINES |= {"tr", "td", "th", "textarea", "form", "summary"}
 _ITEMS = {"li", "item"}
-_UNSEEN = {"head", "script", "style", "template", "del", "s", "strike", "svg"}
-_HIDING_STYLE = re.compile(r"display\s*:\s*none|line-through", re.IGNORECASE)
-_CELL = "\x1f"
-_TICK_OR_HEADING = re.compile(r"yes|x|\[x\]|\W", re.IGNORECASE)
+_UNSEEN = {"head", "script", "style", "template", "del", "s", "strike", "svg", "datalist", "button"}
+_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|line-through", re.IGNORECASE)
+_FONT_STYLE = re.compile(r"font-family\s*:([^;]*)", re.IGNORECASE)
+_BOX_PICTURE = re.compile(r"\b(un|not ?)?(?:checked|ticked|selected)\b", re.IGNORECASE)
+_NO_VALUE = {"hidden", "password", "submit", "button", "reset", "image", "file"}
 _SPACE = re.compile(r"\s+")
 
 
-class EncodedBody(Struct, frozen=True):
-    """A C-CDA `nonXMLBody` in base64."""
+class _Style(Struct, frozen=True):
+    unseen: bool = False
+    preformatted: bool = False
+    signs: dict[int, str] | None = None
 
-    text: str
-    media_type: str
+
+class _Table(Struct):
+    depth: int  # of the element that opened it
+    around: list[str]  # the text before it
+    rows: list[Row]
+    cell_depth: int = 0  # of the open cell, if there is one
 
 
-class _Blocks:
+class Blocks:
     """An lxml parser target. It builds no tree, so its cost is linear however tags nest."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_characters: int) -> None:
+        self._room = 2 * max_characters  # white space is counted before it is folded
         self._pieces: list[str] = []
-        self._length = 0
-        self._open: list[tuple[bool, bool]] = []  # for each open element: is it unseen, and preformatted
-        self._rows: list[tuple[int, int]] = []  # where each open row began, in pieces and in characters
+        self._open = [_Style()]
+        self._tables: list[_Table] = []
         self._breaks = 0
         self._prefix = ""
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        if len(self._open) >= MAX_NESTING:
+        if len(self._open) > MAX_NESTING:
             raise PermanentError(f"the markup is nested more than {MAX_NESTING} deep")
-        unseen, preformatted = self._open[-1] if self._open else (False, False)
-        style = attributes.get("style", "")
-        unseen = unseen or tag in _UNSEEN or "hidden" in attributes or attributes.get("revised") == "delete"
-        unseen = unseen or bool(style and _HIDING_STYLE.search(style))
-        self._open.append((unseen, preformatted or tag == "pre" or ("white-space" in style and "pre" in style)))
-        if unseen:
+        self._open.append(style := _style_of(tag, attributes, self._open[-1]))
+        if style.unseen:
             return
         if tag == "br":
             self._breaks = min(self._breaks + 1, 2)
-        elif tag in ("td", "th"):
-            self._pieces.append(_CELL)
         else:
             self._break(2 if tag in _HEADINGS else _breaks_around(tag))
-        if tag == "tr":
-            self._flush()
-            self._rows.append((len(self._pieces), self._length))
+        if tag in ("table", "tr", "td", "th"):
+            self._start_table_part(tag)
         elif tag in _ITEMS:
             self._prefix = "- "
+        if attributes and (shown := _control_text(tag, attributes)):
+            self.data(shown)
 
     def end(self, tag: str) -> None:
-        if not self._open or self._open.pop()[0]:
+        depth = len(self._open)
+        if depth == 1 or self._open.pop().unseen:
             return
-        if tag == "tr" and self._rows:
-            self._end_row(*self._rows.pop())
+        table = self._tables[-1] if self._tables else None
+        if table and depth == table.cell_depth:
+            table.rows[-1].append(self._text().strip())
+            self._pieces, table.cell_depth = table.around, 0
+        elif table and depth == table.depth:
+            self._tables.pop()
+            self._write(table_text(table.rows))
         elif tag in _ITEMS:
             self._prefix = ""
         self._break(_breaks_around(tag))
 
     def data(self, text: str) -> None:
-        unseen, preformatted = self._open[-1] if self._open else (False, False)
-        if unseen:
+        style = self._open[-1]
+        if style.unseen:
             return
-        if not preformatted:
-            text = _SPACE.sub(" ", text)
-        if text != " " or not (self._breaks or self._prefix):
-            self._flush()
-            self._pieces.append(self._prefix + text.lstrip() if self._prefix else text)
-            self._length += len(text)
-            self._prefix = ""
+        if text.isspace() and not style.preformatted:
+            if not (self._breaks or self._prefix or self._pieces[-1:] == [" "]):
+                self._pieces.append(" ")
+            return
+        self._room -= len(text)
+        if self._room < 0:
+            raise PermanentError(TOO_LONG)
+        if style.signs:
+            text = text.translate(style.signs)
+        text = text if style.preformatted else _SPACE.sub(" ", text)
+        self._write(self._prefix + text.lstrip() if self._prefix else text)
+        self._prefix = ""
 
     def close(self) -> str:
-        lines = "".join(self._pieces).replace(_CELL, "\n").split("\n")
-        return re.sub(r"\n{3,}", "\n\n", "\n".join(line.strip() for line in lines))
+        return re.sub(r"\n{3,}", "\n\n", self._text())
+
+    def _text(self) -> str:
+        return "\n".join(line.strip() for line in "".join(self._pieces).split("\n"))
 
     def _break(self, count: int) -> None:
         self._breaks = max(self._breaks, count)
 
-    def _flush(self) -> None:
-        if self._breaks:
-            self._pieces.append("\n" * self._breaks)
-            self._breaks = 0
-
-    def _end_row(self, first_piece: int, length_before: int) -> None:
-        if self._length - length_before > _LONGEST_ROW and _is_layout(self._pieces[first_piece:]):
-            return
-        cells = [cell.strip() for cell in "".join(self._pieces[first_piece:]).split(_CELL)]
-        # A tick means what its column's heading says, so such rows keep their empty cells.
-        has_columns = len(cells) > 3 and any(map(_TICK_OR_HEADING.fullmatch, cells))
-        cells = cells[1:] if has_columns and not cells[0] else list(filter(None, cells))
-        self._pieces[first_piece:] = cells if len(cells) == 1 else [" | ".join(" ".join(c.split()) for c in cells)]
+    def _write(self, text: str) -> None:
+        self._pieces.append("\n" * self._breaks + text)
         self._breaks = 0
 
+    def _start_table_part(self, tag: str) -> None:
+        table = self._tables[-1] if self._tables else None
+        if table is None or table.cell_depth:
+            if tag in ("table", "tr") and len(self._tables) < _DEEPEST_TABLE:
+                self._tables.append(_Table(len(self._open), self._pieces, [[]]))
+        elif tag == "tr" and table.rows[-1]:
+            table.rows.append([])
+        elif tag in ("td", "th"):
+            self._pieces, table.cell_depth = [], len(self._open)
+        if self._tables and tag == "table" and self._tables[-1].depth == len(self._open):
+            self._write("")
 
-def _is_layout(pieces: list[str]) -> bool:
-    return any("\n" in piece for piece in pieces)
+
+def _style_of(tag: str, attributes: Mapping[str, str], outer: _Style) -> _Style:
+    if outer.unseen:
+        return outer
+    css = attributes.get("style", "")
+    hidden = "hidden" in attributes or attributes.get("revised") == "delete" or (css and _HIDING_STYLE.search(css))
+    if hidden or tag in _UNSEEN or (tag == "option" and "selected" not in attributes):
+        return _Style(unseen=True)
+    if tag in ("pre", "textarea") or ("white-space" in css and "pre" in css):
+        outer = replace(outer, preformatted=True)
+    font = match[1] if css and (match := _FONT_STYLE.search(css)) else attributes.get("face")
+    return replace(outer, signs=signs_of(font)) if font else outer
+
+
+def _control_text(tag: str, attributes: Mapping[str, str]) -> str:
+    """What a form's control shows."""
+    if tag == "input":
+        kind = attributes.get("type", "").lower()
+        if kind in ("checkbox", "radio"):
+            return box("checked" in attributes and attributes["checked"].lower() != "false")
+        return "" if kind in _NO_VALUE else f" {attributes.get('value', '')} "
+    if "aria-checked" in attributes:
+        return box(attributes["aria-checked"] == "true")
+    picture = _BOX_PICTURE.search(attributes.get("alt", "")) if tag == "img" else None
+    return box(not picture[1]) if picture else ""
 
 
 def _breaks_around(tag: str) -> int:
-    if tag in _PARAGRAPHS:
-        return 2
-    return int(tag in _LINES or tag in _ITEMS or tag in _HEADINGS or tag == "tr")
+    return 2 if tag in _PARAGRAPHS else int(tag in _LINES or tag in _ITEMS or tag in _HEADINGS)
 
 
-def html_text(html: str) -> str:
-    parser = etree.HTMLParser(target=_Blocks(), encoding="utf-8", no_network=True, huge_tree=True)
+def html_text(html: str, max_characters: int) -> str:
+    data = _within_node_limit(html.encode())
+    parser = etree.HTMLParser(target=Blocks(max_characters), encoding="utf-8", no_network=True, huge_tree=True)
     try:
-        text: str = etree.fromstring(html.encode(), parser)
+        text: str = etree.fromstring(data, parser)
     except etree.LxmlError:
         raise PermanentError("the HTML cannot be parsed") from None
     return text
 
 
-def read_cda(data: bytes) -> tuple[str | EncodedBody, list[str]]:
-    """The body, and the confidentiality codes of the document and its sections."""
-    document = _parse_xml(data)
-    if etree.QName(document).localname != "ClinicalDocument":
-        raise PermanentError("the XML is not a C-CDA document")
-    return _cda_body(document), [level.get("code", "") for level in document.iter("{*}confidentialityCode")]
-
-
-def _cda_body(document: etree._Element) -> str | EncodedBody:
-    """The sections' titles and narrative. Coded entries repeat the narrative, without its negations."""
-    body = document.find("{*}component/{*}nonXMLBody/{*}text")
-    if body is not None:
-        text = "".join(body.itertext())
-        return EncodedBody(text, body.get("mediaType", "")) if body.get("representation") == "B64" else text
-    blocks = _Blocks()
-    for section in document.iter("{*}section"):
-        blocks.start("section", {})
-        for part in section.iterchildren("{*}title", "{*}text"):
-            _replay(part, blocks)
-        blocks.end("section")
-    return blocks.close()
-
-
-def _parse_xml(data: bytes) -> etree._Element:
+def parse_xml(data: bytes, encoding: str | None = None) -> Element:
+    """`encoding` overrules the declaration. No entity is expanded, and nothing is fetched."""
     parser = etree.XMLParser(
-        resolve_entities=False, no_network=True, huge_tree=True, remove_comments=True, remove_pis=True
+        encoding=encoding,
+        resolve_entities=False,
+        no_network=True,
+        huge_tree=True,
+        remove_comments=True,
+        remove_pis=True,
     )
     if b"<!ENTITY" in data:
         raise PermanentError("the XML declares entities, which are never expanded")
     try:
-        document = etree.fromstring(data.lstrip(), parser)
+        document = etree.fromstring(_within_node_limit(data).lstrip(), parser)
     except etree.LxmlError:
         raise PermanentError("the XML is not well formed, or is nested too deeply") from None
     if document.getroottree().docinfo.doctype:
-        raise PermanentError("the XML has a DOCTYPE, which C-CDA does not allow")
+        raise PermanentError("the XML has a DOCTYPE, which neither C-CDA nor Word allows")
     return document
 
 
-def _replay(part: etree._Element, blocks: _Blocks) -> None:
-    if len(part) == 0 and etree.QName(part).localname == "text":  # bare text, whose line breaks are its only layout
-        part.set("style", "white-space: pre")
-    for action, element in etree.iterwalk(part, events=("start", "end")):
-        tag = element.tag.rpartition("}")[2]
-        if action == "start":
-            blocks.start(tag, element.attrib)
-            text = element.text
-        else:
-            blocks.end(tag)
-            text = element.tail if element is not part else None
-        if text:
-            blocks.data(text)
+def local_name(element: Element) -> str:
+    return str(element.tag).rpartition("}")[2]
+
+
+def _within_node_limit(data: bytes) -> bytes:
+    if len(data) > MAX_NODES and data.count(b"<") + data.count(b"=") > MAX_NODES:
+        raise PermanentError(f"the markup has more than {MAX_NODES:,} tags and attributes")
+    return data

@@ -1,135 +1,190 @@
-"""Text from plain, HTML, RTF, PDF and C-CDA documents. The bytes tell the type, since senders mislabel it."""
+"""An attachment's text: plain, HTML, RTF, Word, PDF or C-CDA. The bytes tell which, as senders mislabel them."""
 
-import binascii
 import codecs
 import re
-from contextlib import closing
+from collections.abc import Iterator
+from functools import partial
 
-from msgspec import Struct
-
+from afternote.charsets import decode
 from afternote.errors import PermanentError
-from afternote.hl7.er7 import decode
-from afternote.intake.attachments.markup import html_text, read_cda
-from afternote.intake.attachments.rtf import rtf_text
-from afternote.intake.labels import restriction
-from afternote.notes import Coding
+from afternote.intake.attachments.cda import EncodedBody, cda_body, cda_header
+from afternote.intake.attachments.markup import html_text, local_name, parse_xml
+from afternote.intake.attachments.pdf import pdf_text
+from afternote.intake.attachments.rtf import rtf_text, without_binary
+from afternote.intake.attachments.unpacking import DEFLATE, GZIP, ZLIB, from_base64, inflated
+from afternote.intake.attachments.values import TOO_LARGE, Content, NoText, Text, joined
+from afternote.intake.attachments.word import word_text, word_xml_text
 from afternote.settings.intake import IntakeSettings
 
+UNREADABLE = "the attachment is not plain text, HTML, RTF, Word, C-CDA or a readable PDF"
+_MOST_WRAPPINGS = 3  # of one document in another
 _SNIFF = 4096
+_GZIP, _ZIP, _OLD_OFFICE = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_COMPRESSIONS = {"DF": DEFLATE, "ZL": ZLIB}  # of a C-CDA body; gzip is told by its first bytes
 _CHARSET = re.compile(r"""(?:charset|encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
-_PROLOGUE = r"(?:\s++|<\?.*?\?>|<!--.*?-->)*+"
-_HTML = re.compile(_PROLOGUE + r"<(!doctype html|html|head|body|div|p|table|h[1-6]|span|meta|pre)[\s>/]", re.I | re.S)
-_XML = re.compile(r"\s*<(\?xml|(\w+:)?ClinicalDocument)")
 _NOT_TEXT = re.compile(r"\b(pdf|image|audio|video|dicom|zip|msword|officedocument|json|jpe?g|tiff?|png|gif)\b")
 
+_RTF = re.compile(r"\s*+\{\\rtf")
+_ROOT = re.compile(
+    r"(?:\s++|<\?.*?\?>|<!--.*?-->)*+<(?:!doctype\s+)?(?:[\w.-]+:)?([a-z][\w.-]*)([\s/][^>]*+)?>", re.I | re.S
+)
+_HTML_TAGS = re.compile(
+    r"html|head|body|title|meta|style|div|span|p|pre|table|h[1-6]|[uod]l|li|[biu]|[bh]r|em|strong|font|center|form"
+    r"|input|label|fieldset|section|article|main|header"
+)
+_CDA_PART = re.compile(r"<(?:templateId|code|entry|paragraph|content)[\s>]")
+_DOCUMENT_START = re.compile(r"\n(?=<(?:\?xml|ClinicalDocument|html|!doctype)\b)", re.IGNORECASE)
+_LINE_TAG = re.compile(r"<br\s*/?>|</(?:p|div)>", re.IGNORECASE)
 
-class NoText(PermanentError):
-    """A sound message whose document has no text to read, such as a scan."""
-
-
-class Content(Struct, frozen=True):
-    data: bytes
-    media_type: str  # as declared, perhaps with a charset
-    default_codec: str
-
-
-class Text(Struct, frozen=True):
-    words: str
-    labels: tuple[Coding, ...] = ()  # those that the document itself bears
-
-
-def from_base64(data: str) -> bytes:
-    try:
-        return binascii.a2b_base64(data, strict_mode=True)
-    except ValueError:
-        pass
-    # MIME wraps it in lines, and a sender that encodes piece by piece pads each piece.
-    pieces = re.findall(r"[^=]+=*|=+", "".join(data.split()))
-    try:
-        return b"".join(binascii.a2b_base64(piece, strict_mode=True) for piece in pieces)
-    except ValueError:
-        raise PermanentError("an attachment is not valid base64") from None
+# A run of lines with no space in them, perhaps after the first components of an ED value or a data URL's type.
+_BASE64_LINES = re.compile(
+    r"^(?:[^\n]{0,80}base64[,^])?((?:[A-Za-z0-9+/]{20,}+={0,2}\r?(?:\n|\Z))++(?:[A-Za-z0-9+/]*+={1,2}$|[A-Za-z0-9+/]+\Z)?)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_LONG_WORD = re.compile(r"[\n,^][A-Za-z0-9+/]{20}")
+_PROSE = re.compile(rb"(?=.* )[^\x00-\x08\x0e-\x1f\x7f]+", re.DOTALL)
 
 
 def begins_document(data: bytes) -> bool:
     """Whether these bytes open a file with a structure, which plain text lacks."""
-    starts = (b"%pdf-", b"{\\rtf", b"<?xml", b"<html", b"<!doctype", b"<clinicaldocument")
-    return data.removeprefix(codecs.BOM_UTF8).lstrip().lower().startswith(starts)
+    starts = (b"%pdf-", b"{\\rtf", b"<?xml", b"<!--", b"<html", b"<!doctype", b"<clinicaldocument")
+    plain = data[:_SNIFF].removeprefix(codecs.BOM_UTF8).lstrip().lower()
+    return data.startswith((_GZIP, _ZIP, _OLD_OFFICE)) or plain.startswith(starts)
 
 
-def text_of(content: Content, settings: IntakeSettings) -> Text:
-    if len(content.data) > settings.max_message_bytes:
-        raise PermanentError("an attachment is larger than max_message_bytes")
-    data = content.data.removeprefix(codecs.BOM_UTF8)
-    media_type = content.media_type.lower()
-    head = data[:_SNIFF].decode("latin-1").lstrip()
-    if not head:
+def text_of(content: Content, settings: IntakeSettings, depth: int = 0) -> Text:
+    data, media_type = content.data, content.media_type.lower()
+    if len(data) > settings.max_message_bytes:
+        raise PermanentError(TOO_LARGE)
+    if depth > _MOST_WRAPPINGS:
+        raise PermanentError(f"documents are nested in one another more than {_MOST_WRAPPINGS} deep")
+    head = data[:_SNIFF].removeprefix(codecs.BOM_UTF8).lstrip()
+    if not head and not data.strip():
         raise NoText("the attachment is empty")
-    if head.startswith("%PDF-") or ("pdf" in media_type and "%PDF-" in head):
-        return Text(_pdf_text(data, settings.max_pdf_pages))
-    if head.startswith("{\\rtf"):
-        return Text(rtf_text(decode(data, _codec(media_type, content.default_codec))))
-    if _HTML.match(head) or "html" in media_type:
-        return Text(html_text(decode(data, _codec(f"{media_type} {head[:1024]}", content.default_codec))))
-    if _XML.match(head) or media_type.partition(";")[0].endswith(("/xml", "+xml")):
-        return _cda_text(data, content.default_codec, settings)
-    return Text(_plain_text(data, media_type, content.default_codec))
+    if data.startswith(_GZIP):
+        whole = inflated(data, GZIP, settings.max_message_bytes)
+        return text_of(Content(whole, "", content.default_codec), settings, depth + 1)
+    if data.startswith(_ZIP):
+        return word_text(data, settings, partial(text_of, settings=settings, depth=depth + 1))
+    if data.startswith(_OLD_OFFICE):
+        raise NoText("the attachment is a .doc file, or has a password: send it as .docx, RTF or PDF")
+    if head.startswith(b"%PDF-") or ("pdf" in media_type and b"%PDF-" in head):
+        return pdf_text(data, settings)
+    if head.startswith(b"{\\rtf"):
+        data = without_binary(data) if b"\\bin" in data else data
+    elif _is_other_format(data, head, media_type):
+        raise NoText(UNREADABLE)
+    text = decode(data, _codec(data, head, media_type, content.default_codec)).rstrip("\0\x1a")
+    if "\0" in text and not _RTF.match(text):
+        raise PermanentError("the text holds NUL bytes, as binary files and UTF-16 with no byte order mark do")
+    return text_of_characters(text, settings, media_type, depth)
 
 
-def markup_text(text: str) -> str:
-    """Text that came as characters, which is sometimes RTF or HTML all the same."""
-    head = text[:_SNIFF].lstrip()
-    if head.startswith("{\\rtf"):
-        return rtf_text(text)
-    if _HTML.match(head):
-        return html_text(text)
-    return text
+def text_or_cause(content: Content, settings: IntakeSettings, depth: int = 0) -> Text:
+    """For one part of several: a scan among them gives no words, and the reason."""
+    try:
+        return text_of(content, settings, depth)
+    except NoText as error:
+        return Text("", str(error))
 
 
-def _codec(declarations: str, default: str) -> str:
-    match = _CHARSET.search(declarations)
-    if not match or match[1].lower() in ("us-ascii", "ascii"):
-        return default
-    return "cp1252" if match[1].lower() in ("iso-8859-1", "latin1") else match[1]  # as browsers read those labels
+def text_of_characters(text: str, settings: IntakeSettings, media_type: str = "", depth: int = 0) -> Text:
+    """Of what has been decoded already, which may still be RTF, HTML, XML or base64."""
+    if _RTF.match(text):
+        return rtf_text(text.replace("\0", ""), settings.max_text_characters)
+    if "<" in text and not _ROOT.match(text) and (start := _DOCUMENT_START.search(text)) and depth < _MOST_WRAPPINGS:
+        halves = text[: start.start()], text[start.end() :]  # a cover note, and then the document
+        return joined([text_of_characters(half, settings, "", depth + 1) for half in halves], settings)
+    if "<" in text and (kind := _markup_kind(text, media_type)):
+        if kind == "xml":
+            return _xml_text(text, settings, depth)
+        return Text(html_text(text if kind == "html" else f"<pre>{text}", settings.max_text_characters))
+    if _LONG_WORD.search("\n" + text[:20]) or _LONG_WORD.search(text):
+        return joined(_with_base64_read(text, settings, depth), settings)
+    return Text(text)
 
 
-def _plain_text(data: bytes, media_type: str, default_codec: str) -> str:
-    if not media_type.startswith("text/plain") and _NOT_TEXT.search(media_type):
-        raise NoText("the attachment is not plain text, HTML, RTF, C-CDA or a readable PDF")
-    codec = _codec(media_type, default_codec)
-    if b"\0" in data.rstrip(b"\0") and not codec.startswith(("utf-16", "utf-32")):
+def _is_other_format(data: bytes, head: bytes, media_type: str) -> bool:
+    if data.startswith(_MARKS) or begins_document(head) or "utf-16" in media_type:
+        return False
+    if b"\0" in head.rstrip(b"\0"):
         import filetype
 
         if filetype.guess(data):
-            raise NoText("the attachment is not plain text, HTML, RTF, C-CDA or a readable PDF")
-        raise PermanentError("the text holds NUL bytes, as UTF-16 and binary files do; send UTF-8")
-    return decode(data, codec).rstrip("\0\x1a")
+            return True
+    return (
+        not media_type.startswith("text/")
+        and bool(_NOT_TEXT.search(media_type))
+        and not _BASE64_LINES.match(head.decode("latin-1"))
+    )
 
 
-def _cda_text(data: bytes, default_codec: str, settings: IntakeSettings) -> Text:
-    body, levels = read_cda(data)
-    labels = tuple(label for level in levels for label in restriction(level))
-    if isinstance(body, str):
-        return Text(body, labels)
-    inner = Content(from_base64(body.text), body.media_type, default_codec)
-    if b"ClinicalDocument" in inner.data[:_SNIFF]:
-        raise PermanentError("a C-CDA document is nested in another")
-    return Text(text_of(inner, settings).words, labels)
+def _codec(data: bytes, head: bytes, media_type: str, default: str | None) -> str | None:
+    """The character set that the label or the markup names. A byte order mark outranks both."""
+    if data.startswith(_MARKS):
+        return None
+    labelled = _CHARSET.search(media_type)
+    declared = _CHARSET.search(head[:1024].decode("latin-1")) if head.startswith(b"<") else None
+    if declared and declared[1].lower().startswith(("utf-16", "unicode")):  # it was just read as single bytes
+        declared = None
+    name = (found[1] if (found := labelled or declared) else "ascii").lower()
+    if name in ("us-ascii", "ascii"):
+        return default
+    return "cp1252" if name in ("iso-8859-1", "latin1") else name  # as browsers read those labels
 
 
-def _pdf_text(data: bytes, max_pages: int) -> str:
-    import pypdfium2
+def _markup_kind(text: str, media_type: str) -> str:
+    """ "xml", "html", "lines" for plain text with HTML's line breaks in it, or nothing."""
+    if root := _ROOT.match(text):
+        name = root[1].lower()
+        if _HTML_TAGS.fullmatch(name) and not (name in ("section", "table") and _CDA_PART.search(text)):
+            return "html"
+        closed = re.search(rf"</(?:[\w.-]+:)?{re.escape(root[1])}\s*>", text)
+        is_xml = closed or "xmlns" in root[0] or "<?xml" in root[0]
+        if name == "clinicaldocument" or (is_xml and "html" not in media_type):
+            return "xml"
+    if "html" in media_type:
+        return "html"
+    return "lines" if _LINE_TAG.search(text) else ""
 
-    try:
-        with closing(pypdfium2.PdfDocument(data)) as pdf:
-            if len(pdf) > max_pages:
-                raise PermanentError("the PDF has more pages than max_pdf_pages")
-            pages = []
-            for page in pdf:
-                with closing(page), closing(page.get_textpage()) as text:
-                    pages.append(text.get_text_bounded())
-    except pypdfium2.PdfiumError:
-        raise NoText("the PDF is damaged or needs a password") from None
-    if not any(page.strip() for page in pages):
-        raise NoText("the PDF has no text layer, as with a scan")
-    return "\n".join(pages).replace("\x02", "-").replace("\ufffe", "-")  # PDFium's marks for a hyphen at a line's end
+
+def _xml_text(xml: str, settings: IntakeSettings, depth: int) -> Text:
+    document = parse_xml(xml.encode(), "utf-8")
+    name = local_name(document)
+    if name in ("wordDocument", "package") and (body := document.find(".//{*}body")) is not None:
+        return Text(word_xml_text(body, settings.max_text_characters))  # Word's "XML Document"
+    if name != "ClinicalDocument":
+        is_fhir = "hl7.org/fhir" in str(document.tag)
+        raise PermanentError("FHIR XML is not read; send JSON" if is_fhir else "the XML is not a whole C-CDA document")
+    header, content = cda_header(document), cda_body(document, settings.max_text_characters)
+    if isinstance(content, EncodedBody):
+        content = _encoded_text(content, settings, depth + 1)
+    return joined([header, content], settings)
+
+
+def _encoded_text(body: EncodedBody, settings: IntakeSettings, depth: int) -> Text:
+    if not body.is_base64:
+        return text_of(Content(body.text.encode(), "", "utf-8"), settings, depth)
+    data = from_base64(body.text)
+    if body.compression in _COMPRESSIONS:
+        data = inflated(data, _COMPRESSIONS[body.compression], settings.max_message_bytes)
+    return text_or_cause(Content(data, body.media_type), settings, depth)
+
+
+def _with_base64_read(text: str, settings: IntakeSettings, depth: int) -> Iterator[Text]:
+    """The text, with the words of each base64 document in it in that document's place."""
+    at = 0
+    for run in _BASE64_LINES.finditer(text):
+        try:
+            data = from_base64(run[1])
+        except PermanentError:
+            continue
+        if begins_document(data) or data.startswith(_MARKS) or _PROSE.fullmatch(data):
+            yield Text(text[at : run.start()].rstrip())
+            yield text_or_cause(Content(data, ""), settings, depth + 1)
+            at = run.end()
+        elif len(data) > _SNIFF // 8 and b"\0" in data:
+            yield Text(text[at : run.start()].rstrip(), UNREADABLE)
+            at = run.end()
+    yield Text(text[at:])

@@ -37,7 +37,12 @@ class _Encounter(Element, frozen=True):
     location: tuple[_Location, ...] = ()
 
 
+class _Attester(Element, frozen=True):
+    party: Reference | None = None
+
+
 class _Authors(Element, frozen=True):
+    attester: tuple[_Attester, ...] = ()  # R5's authenticator
     authenticator: Reference | None = None
     results_interpreter: tuple[Reference, ...] = ()
     author: tuple[Reference, ...] = ()
@@ -78,7 +83,10 @@ def visit_of(resource: Json, scope: ReferenceScope) -> Visit:
 
 def signer_of(resource: Json, note: Note, scope: ReferenceScope) -> Signer | None:
     authors = lenient(resource, _Authors)
-    signer = authors.authenticator or next(iter(authors.results_interpreter + authors.author), None)
+    attesters = (each.party for each in authors.attester)
+    signer = next(
+        filter(None, (authors.authenticator, *attesters, *authors.results_interpreter, *authors.author)), None
+    )
     if not signer:
         return None
     practitioner = scope.resolve(signer.reference, note.contained) or {}

@@ -1,23 +1,26 @@
-"""FHIR R4 JSON to note events: single resources, Bundles and Subscription notifications."""
+"""FHIR JSON to note events: single resources, Bundles and Subscription notifications. Called by `reader`."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from afternote.charsets import decode
 from afternote.errors import PermanentError
-from afternote.fhir.elements import Bundle, BundleEntry, Element, Json, Meta, Reference, parse, typed
+from afternote.fhir.elements import Bundle, BundleEntry, Element, Json, Meta, Reference, lenient, parse, typed
 from afternote.fhir.errors import Deleted
 from afternote.intake.fhir.adt import patient_events
 from afternote.intake.fhir.note import NOTE_TYPES, document_at, document_bearing, read_note
 from afternote.intake.fhir.references import Fetch, ReferenceScope, Target, search_of, target_of
-from afternote.intake.screening import ignored, rejected
+from afternote.intake.screening import TOO_MANY, ignored, rejected, with_patient_events
 from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.settings import Settings
 from afternote.times import fhir_time
 
 MAX_BUNDLE_NESTING = 5
+_ENTRIES_A_NOTE = 5  # room for its Patient, Encounter, Binary and author
 _UNREADABLE = {
     "Composition": "a Composition is not read; send a DocumentReference",
     "Binary": "a Binary alone names no patient; send its DocumentReference",
@@ -49,12 +52,12 @@ class Notification(Struct, frozen=True):
     focus: tuple[str, ...]
 
 
-def read_fhir(body: bytes, settings: Settings, given_source: str | None, fetch: Fetch | None) -> list[NoteEvent]:
+def read_fhir(body: bytes, settings: Settings, given_source: str | None, fetch: Fetch | None) -> Iterator[NoteEvent]:
     name = settings.source_name(given_source)
     scope = ReferenceScope(name, settings.source(name), (settings.fhir_url or "").rstrip("/"), fetch, {})
-    parsed = parse(body)
-    resources = parsed if isinstance(parsed, list) else [parsed]
-    return [event for resource in resources for event in _read(resource, scope, _NO_META, settings, 0)]
+    parsed = parse(body if body.isascii() else decode(body, None).encode())
+    for resource in parsed if isinstance(parsed, list) else [parsed]:
+        yield from _read(resource, scope, _NO_META, settings, 0)
 
 
 def notification_of(bundle: Bundle) -> Notification | None:
@@ -68,41 +71,48 @@ def notification_of(bundle: Bundle) -> Notification | None:
     return Notification(kind, tuple(each.reference for each in focus if each.reference))
 
 
-def _read(resource: Any, scope: ReferenceScope, meta: Meta, settings: Settings, depth: int) -> list[NoteEvent]:
+def _read(resource: Any, scope: ReferenceScope, meta: Meta, settings: Settings, depth: int) -> Iterator[NoteEvent]:
     kind = resource.get("resourceType") if isinstance(resource, dict) else None
     if not isinstance(kind, str):
-        return [rejected("the JSON is not a FHIR resource: it has no resourceType")]
+        yield rejected("the JSON is not a FHIR resource: it has no resourceType")
+        return
     message_id = found if isinstance(found := resource.get("id"), str) else ""
     try:
         if kind in NOTE_TYPES:
-            return [read_note(resource, scope, meta, settings)]
-        if kind == "Bundle":
-            return _bundle_events(typed(resource, Bundle), scope, meta, settings, depth + 1)
+            yield read_note(resource, scope, meta, settings)
+        elif kind == "Bundle":
+            yield from _bundle_events(resource, scope, meta, settings, depth + 1)
+        elif kind in _UNREADABLE:
+            yield rejected(_UNREADABLE[kind], message_id)
+        else:
+            event = ignored("not a DocumentReference or DiagnosticReport", message_id)
+            yield replace(event, patient_events=tuple(patient_events(resource, scope)))
     except PermanentError as error:
-        return [rejected(str(error), message_id)]
-    if kind in _UNREADABLE:
-        return [rejected(_UNREADABLE[kind], message_id)]
-    event = ignored("not a DocumentReference or DiagnosticReport", message_id)
-    return [replace(event, patient_events=tuple(patient_events(resource, scope)))]
+        yield rejected(str(error), message_id)
 
 
 def _bundle_events(
-    bundle: Bundle, scope: ReferenceScope, meta: Meta, settings: Settings, depth: int
-) -> list[NoteEvent]:
+    resource: Json, scope: ReferenceScope, meta: Meta, settings: Settings, depth: int
+) -> Iterator[NoteEvent]:
     if depth > MAX_BUNDLE_NESTING:
         raise PermanentError(f"Bundles are nested more than {MAX_BUNDLE_NESTING} deep")
+    if isinstance(entries := resource.get("entry"), list) and len(entries) > settings.max_documents * _ENTRIES_A_NOTE:
+        raise PermanentError(TOO_MANY)
+    try:
+        bundle = typed(resource, Bundle)
+    except PermanentError as error:  # its sound entries still cancel, but a confidentiality label may be lost
+        bundle, scope = lenient(resource, Bundle), replace(scope, fault=str(error))
+        yield rejected(str(error), bundle.id)
     scope = replace(scope, bundled=_index(bundle))
-    events = list(_read_bundle(bundle, scope, meta, settings, depth))
-    events = events or [ignored("the Bundle holds no DocumentReference or DiagnosticReport", bundle.id)]
-    happened = [
+    happened = tuple(
         event
         for entry in bundle.entry
         if entry.resource and entry.request.method != "DELETE"
         for event in patient_events(entry.resource, _scope_of(entry, scope))
-    ]
-    if happened:
-        events[0] = replace(events[0], patient_events=(*events[0].patient_events, *happened))
-    return events
+    )
+    events = _read_bundle(bundle, scope, meta, settings, depth)
+    first = next(events, None) or ignored("the Bundle holds no DocumentReference or DiagnosticReport", bundle.id)
+    yield from with_patient_events(chain([first], events), happened)
 
 
 def _scope_of(entry: BundleEntry, scope: ReferenceScope) -> ReferenceScope:
@@ -169,7 +179,7 @@ def _fetched(target: Target, scope: ReferenceScope, meta: Meta, settings: Settin
         return [_deleted(document_at(target, scope), "", scope)]
     except PermanentError as error:
         return [rejected(str(error), target.id)]
-    return _read(resource, scope, meta, settings, MAX_BUNDLE_NESTING)
+    return list(_read(resource, scope, meta, settings, MAX_BUNDLE_NESTING))
 
 
 def _document_of(entry: BundleEntry, target: Target | None, scope: ReferenceScope) -> DocumentId | None:

@@ -1,4 +1,7 @@
-"""A DocumentReference or DiagnosticReport to a note event."""
+"""A DocumentReference or DiagnosticReport to a note event. Called by `message`.
+
+A resource with a fault gives no text, but still cancels, moves or restricts its note.
+"""
 
 from contextlib import suppress
 from typing import Literal
@@ -6,13 +9,13 @@ from typing import Literal
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
-from afternote.fhir.elements import Identifier, Json, Meta, Note, Reference, typed
+from afternote.fhir.elements import Identifier, Json, Meta, Note, Reference, lenient, typed
 from afternote.fhir.patient import demographics_of, name_of
 from afternote.intake.fhir.context import coded_facts, signer_of, visit_of
 from afternote.intake.fhir.references import ReferenceScope, Target, identity_of, search_of, target_of
 from afternote.intake.fhir.text import text_of_note
 from afternote.intake.labels import fhir_labels, labelled
-from afternote.intake.screening import OWN_OUTPUT, NoteType, ignored, unwanted, with_text
+from afternote.intake.screening import OWN_OUTPUT, NoteType, ignored, reason_to_ignore, with_text
 from afternote.notes import OUTPUT_TAG, DocumentId, Identity, NoteEvent, Outcome
 from afternote.settings.intake import IntakeSettings, Source
 from afternote.times import fhir_time
@@ -20,28 +23,40 @@ from afternote.times import fhir_time
 MAX_ALIASES = 8
 NOTE_TYPES = ("DocumentReference", "DiagnosticReport")
 _SIGNED = {"final", "amended", "corrected", "appended"}
-_UNSIGNED = {"preliminary", "partial", "registered", "unknown"}
+_UNSIGNED = {"preliminary", "partial", "registered", "modified", "unknown"}
 _RETRACTIONS: dict[str, Literal["replaced", "cancelled"]] = {
     "entered-in-error": "cancelled",
     "cancelled": "cancelled",
     "superseded": "replaced",
+    "deprecated": "replaced",
 }
 
 
 def read_note(resource: Json, scope: ReferenceScope, bundle_meta: Meta, settings: IntakeSettings) -> NoteEvent:
-    note = typed(resource, Note)
+    try:
+        note, fault = typed(resource, Note), scope.fault
+    except PermanentError as error:
+        note, fault = lenient(resource, Note), str(error)
+        if resource.get("id") and not note.id:
+            raise
     if _is_own_output(note):
         return ignored(OWN_OUTPUT, note.id)
     note_type = _note_type(note)
     event = _related(_status(note, note_type, scope), note, scope)
     event = labelled(event, fhir_labels(note, bundle_meta))
     retracted = event.outcome is Outcome.RETRACTED
-    if not retracted and (reason := unwanted(scope.source, note_type)):
+    if fault and not retracted:
+        event = replace(event, outcome=Outcome.REJECTED, reason=fault)
+    elif (
+        event.outcome is not Outcome.REJECTED
+        and not retracted
+        and (reason := reason_to_ignore(scope.source, note_type))
+    ):
         return replace(event, outcome=Outcome.IGNORED, reason=reason)
     try:
         event = _with_patient(event, note, scope)
     except PermanentError as error:
-        stands = retracted or event.outcome is Outcome.UNSIGNED
+        stands = event.outcome is not Outcome.PROCESSED
         return event if stands else replace(event, outcome=Outcome.REJECTED, reason=str(error))
     event = _with_visit(event, resource, note, scope)
     if event.outcome is not Outcome.PROCESSED:  # a FHIR signature brings the whole resource, so no draft is kept
@@ -67,7 +82,7 @@ def _is_own_output(note: Note) -> bool:
 def _status(note: Note, note_type: NoteType, scope: ReferenceScope) -> NoteEvent:
     document, about = _identify(note, scope)
     zone = scope.source.time_zone
-    written = fhir_time(note.date or note.issued or note.effective_date_time, zone)
+    written = fhir_time(note.date or note.indexed or note.issued or note.effective_date_time, zone)
     outcome, reason, signed = _outcome(note, scope.source)
     event = NoteEvent(
         outcome=outcome,
@@ -94,7 +109,7 @@ def _outcome(note: Note, source: Source) -> tuple[Outcome, str, bool]:
         if status in _RETRACTIONS:
             return Outcome.RETRACTED, f"{name} is {status}", False
     if not note.is_report and note.status != "current":
-        raise PermanentError("status is not current, superseded or entered-in-error")
+        return Outcome.REJECTED, "status is not current, superseded or entered-in-error", False
     if not note.is_report and not note.doc_status:
         return Outcome.PROCESSED, "", source.trust_missing_doc_status
     name, status = ("status", note.status) if note.is_report else ("docStatus", note.doc_status)
@@ -102,7 +117,8 @@ def _outcome(note: Note, source: Source) -> tuple[Outcome, str, bool]:
         return Outcome.PROCESSED, "", True
     if status in _UNSIGNED:
         return Outcome.UNSIGNED, f"{name} is {status}", False
-    raise PermanentError(f"{name} is not one of FHIR's codes")  # skipped quietly, a misspelt retraction would be lost
+    # If it were skipped quietly, a misspelt retraction would be lost.
+    return Outcome.REJECTED, f"{name} is not one of FHIR's codes", False
 
 
 def _identify(note: Note, scope: ReferenceScope) -> tuple[DocumentId, Identity]:
@@ -122,13 +138,13 @@ def _identify(note: Note, scope: ReferenceScope) -> tuple[DocumentId, Identity]:
 
 def _related(event: NoteEvent, note: Note, scope: ReferenceScope) -> NoteEvent:
     """Add the notes that this one replaces, and the identifiers by which it may be replaced in its turn."""
-    targets = [relation.target for relation in note.relates_to if relation.code == "replaces"]
+    targets = note.targets("replaces")
     found = [_parent(target, note, scope) for target in targets]
     identifiers = [note.master_identifier, *(each for each in note.identifier[:MAX_ALIASES] if each.system)]
     names = dict.fromkeys(document_bearing(each, scope) for each in identifiers if each.value)
     # An identifier that all versions share must not make a replacement withdraw itself.
     shared = {*found, *(document_bearing(target.identifier, scope) for target in targets), event.document}
-    appended = (_parent(relation.target, note, scope) for relation in note.relates_to if relation.code == "appends")
+    appended = (_parent(target, note, scope) for target in note.targets("appends"))
     event = replace(
         event,
         aliases=tuple(name for name in names if name not in shared),
@@ -158,7 +174,7 @@ def _parent(reference: Reference, note: Note, scope: ReferenceScope) -> Document
 
 def _note_type(note: Note) -> NoteType:
     main = note.code if note.is_report else note.type
-    concepts = (main, *note.category)
+    concepts = (main, *note.categories)
     codings = [coding for concept in concepts for coding in concept.coding]
     names = [concept.text for concept in concepts] + [coding.display for coding in codings]
     return NoteType([coding.code.upper() for coding in codings], " ".join([*names, note.description]))
@@ -175,7 +191,7 @@ def _with_patient(event: NoteEvent, note: Note, scope: ReferenceScope) -> NoteEv
 
 
 def _with_visit(event: NoteEvent, resource: Json, note: Note, scope: ReferenceScope) -> NoteEvent:
-    reference = note.context.encounter[0] if note.context.encounter else note.encounter
+    reference = note.visit
     sent_along = scope.resolve(reference.reference, note.contained)
     named = reference.reference or reference.identifier.value
     return replace(

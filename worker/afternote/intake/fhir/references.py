@@ -45,7 +45,7 @@ def search_of(reference: str) -> Search | None:
 
 
 class ReferenceScope(Struct, frozen=True):
-    """Where a resource stands, which gives its relative references their meaning."""
+    """The source, server and Bundle against which a resource's references are resolved."""
 
     source_name: str
     source: Source
@@ -53,6 +53,7 @@ class ReferenceScope(Struct, frozen=True):
     fetch: Fetch | None
     bundled: Mapping[str, Json]  # by fullUrl, and by "Type/id"
     base: str = ""  # of the entry's fullUrl
+    fault: str = ""  # why no text in the message can be trusted
 
     def foreign_base(self, target: Target) -> str:
         """The base URL of the target's server, where that is known not to be ours."""

@@ -1,36 +1,59 @@
 """The text of a FHIR note: inline, in the Bundle, or behind a Binary URL on the configured server."""
 
+from itertools import groupby
+
 from afternote.errors import PermanentError
 from afternote.fhir.elements import Attachment, Json, Note, parse, typed
-from afternote.intake.attachments.text import Content, NoText, Text, from_base64, text_of
+from afternote.intake.attachments.text import text_of
+from afternote.intake.attachments.unpacking import from_base64
+from afternote.intake.attachments.values import Content, NoText, Text, joined
 from afternote.intake.fhir.references import ReferenceScope, target_of
 from afternote.settings.intake import IntakeSettings
 
-_BEST_FIRST = ("plain", "html", "xml", "rtf", "pdf")
+_BEST_FIRST = ("plain", "html", "xml", "rtf", "word", "pdf")
 
 
 def text_of_note(note: Note, scope: ReferenceScope, settings: IntakeSettings) -> Text:
-    """From the best rendition that has any, else a report's conclusion."""
+    """From the best format that has any, and a report's conclusion.
+
+    Attachments in different formats are renditions of one text. Those in one format are its parts, such as pages.
+    """
     attachments = [rendition.attachment for rendition in note.content] or list(note.presented_form)
     faults: list[PermanentError] = []
-    for attachment in sorted(attachments, key=_rank) if len(attachments) > 1 else attachments:
+    for _, parts in groupby(sorted(dict.fromkeys(attachments), key=_rank), _rank):
         try:
-            text = text_of(_content(attachment, note, scope), settings)
+            text = joined((_part(attachment, note, scope, settings) for attachment in parts), settings)
         except PermanentError as error:
             faults.append(error)
             continue
         if text.words.strip():
-            return text
-    if faults and not note.conclusion.strip():
-        raise next((fault for fault in faults if not isinstance(fault, NoText)), faults[0])
-    return Text(note.conclusion)
+            return joined([text, _conclusion(note, text.words)], settings) if note.conclusion else text
+        faults.append(NoText(text.unread or "the note has no text"))
+    if not faults:
+        return Text(note.conclusion)
+    fault = next((fault for fault in faults if not isinstance(fault, NoText)), faults[0])
+    if note.conclusion.strip():
+        return Text(note.conclusion, str(fault))
+    raise fault
 
 
-def _rank(attachment: Attachment) -> tuple[bool, int]:
-    media_type = attachment.content_type.lower()
-    return not attachment.data, next(
-        (at for at, name in enumerate(_BEST_FIRST) if name in media_type), len(_BEST_FIRST)
-    )
+def _part(attachment: Attachment, note: Note, scope: ReferenceScope, settings: IntakeSettings) -> Text:
+    try:
+        return text_of(_content(attachment, note, scope), settings)
+    except NoText as error:
+        return Text("", str(error))
+
+
+def _conclusion(note: Note, words: str) -> Text:
+    is_there = " ".join(note.conclusion.lower().split()) in " ".join(words.lower().split())
+    return Text("" if is_there else f"\nConclusion: {note.conclusion}")
+
+
+def _rank(attachment: Attachment) -> tuple[bool, int, str]:
+    media_type = attachment.content_type.lower().partition(";")[0]
+    name = "word" if "word" in media_type else media_type  # its type also says "xml"
+    best = next((at for at, each in enumerate(_BEST_FIRST) if each in name), len(_BEST_FIRST))
+    return not attachment.data, best, media_type
 
 
 def _content(attachment: Attachment, note: Note, scope: ReferenceScope) -> Content:
@@ -54,9 +77,9 @@ def _content(attachment: Attachment, note: Note, scope: ReferenceScope) -> Conte
     return Content(body, media_type if said else attachment.content_type, codec)
 
 
-def _binary(resource: Json, attachment: Attachment, codec: str) -> Content:
+def _binary(resource: Json, attachment: Attachment, codec: str | None) -> Content:
     if resource.get("resourceType") != "Binary":
         raise PermanentError("the attachment's URL does not lead to a Binary")
     binary = typed(resource, Attachment)
     declared = attachment.content_type if "charset" in attachment.content_type else binary.content_type
-    return Content(from_base64(binary.data), declared or attachment.content_type, codec)
+    return Content(from_base64(binary.data or binary.content), declared or attachment.content_type, codec)

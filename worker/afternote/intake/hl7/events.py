@@ -1,4 +1,4 @@
-"""What MDM documents and ORU reports have in common."""
+"""The steps that `mdm` and `oru` share: a document's id, type and signer, and then its patient and text."""
 
 from datetime import datetime
 
@@ -11,7 +11,7 @@ from afternote.intake.hl7.coded import coded_facts
 from afternote.intake.hl7.patient import demographics_of, encounter_of, name_of, patient_of, universal_system, visit_of
 from afternote.intake.hl7.text import text_of_observations
 from afternote.intake.labels import labelled
-from afternote.intake.screening import NoteType, unwanted, with_text
+from afternote.intake.screening import NoteType, reason_to_ignore, with_text
 from afternote.notes import Coding, DocumentId, Hl7Segments, Identity, NoteEvent, Outcome, Signer
 from afternote.settings.intake import IntakeSettings, Source
 from afternote.times import hl7_time
@@ -28,6 +28,8 @@ class Hl7Message(Struct, frozen=True):
     source: Source
     settings: IntakeSettings
     labels: tuple[Coding, ...]
+    fault: str = ""  # why its text cannot be trusted to be right and whole
+    is_partial: bool = False  # some of its segments could not be read
 
     @property
     def id(self) -> str:
@@ -117,12 +119,12 @@ def completed(event: NoteEvent, parts: Parts, note_type: NoteType, message: Hl7M
     )
     event = labelled(event, message.labels)
     retracted = event.outcome is Outcome.RETRACTED
-    if not retracted and (reason := unwanted(source, note_type)):
+    if not retracted and (reason := reason_to_ignore(source, note_type)):
         return replace(event, outcome=Outcome.IGNORED, reason=reason)
     try:
         patient, encounter = patient_of(parts.pid, source), encounter_of(parts.pv1, source)
     except PermanentError as error:
-        return event if retracted else replace(event, outcome=Outcome.REJECTED, reason=str(error))
+        return event if retracted else replace(event, outcome=Outcome.REJECTED, reason=message.fault or str(error))
     assert parts.pid
     event = replace(
         event,
@@ -136,6 +138,8 @@ def completed(event: NoteEvent, parts: Parts, note_type: NoteType, message: Hl7M
         ),
         coded=coded_facts(parts.coded),
     )
+    if message.fault and not retracted:
+        return replace(event, outcome=Outcome.REJECTED, reason=message.fault, status_only=False)
     if retracted or (event.status_only and not event.signed):
         return event
     if event.status_only:

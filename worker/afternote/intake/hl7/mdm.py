@@ -17,17 +17,26 @@ from afternote.intake.hl7.events import (
     note_type_of,
     signer_of,
 )
-from afternote.intake.hl7.text import carries_content
 from afternote.intake.screening import OWN_OUTPUT, ignored
 from afternote.notes import OWN_DOCUMENT_PREFIX, DocumentId, NoteEvent, Outcome
 
 _EVENTS = {f"T{number:02}" for number in range(1, 12)}
 _OWN_DOCUMENT = re.compile(OWN_DOCUMENT_PREFIX + "[A-Z2-7]{14}")
+from afternote.intake.hl7.text import carries_content, with_comments
+_REPEATED = "an MDM message has more than one PID or TXA segment"
 _TEXT_UNCHANGED = {"T01", "T02", "T03", "T04", "T05", "T06"}
 
 
 def read_mdm(message: Hl7Message) -> NoteEvent:
-    trigger = _trigger(message)
+    trigger, names = message.trigger, [segment.name for segment in message.segments]
+    if trigger not in _EVENTS:
+        message = replace(message, fault="the MDM event in MSH-9 is not one of T01 to T11")
+    if "TXA" not in names:
+        raise PermanentError(message.fault or "no TXA segment")
+    if names.count("TXA") > 1:
+        raise PermanentError(_REPEATED)
+    if names.count("PID") > 1:  # the document is known, but its patient is not
+        message = replace(message, fault=_REPEATED, first={k: v for k, v in message.first.items() if k != "PID"})
     txa = message.first["TXA"]
     document, about = entity_id(txa, 12, message.source_name)
     if not document:
@@ -60,20 +69,13 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
     elif trigger in _TEXT_UNCHANGED and not any(map(carries_content, observations)):
         event = replace(event, status_only=True)
     coded = [segment for segment in message.segments if segment.name in CODED_SEGMENTS]
-    parts = Parts(message.first.get("PID"), message.first.get("PV1"), observations, coded)
+    parts = Parts(
+        message.first.get("PID"),
+        message.first.get("PV1"),
+        with_comments(message.segments) if "NTE" in message.first else observations,
+        coded,
+    )
     return completed(event, parts, note_type_of(txa, 2, txa.get(25)), message)
-
-
-def _trigger(message: Hl7Message) -> str:
-    trigger = message.trigger
-    if trigger not in _EVENTS:
-        raise PermanentError("the MDM event in MSH-9 is not one of T01 to T11")
-    names = [segment.name for segment in message.segments]
-    if "TXA" not in names:
-        raise PermanentError("no TXA segment")
-    if names.count("PID") > 1 or names.count("TXA") > 1:
-        raise PermanentError("an MDM message has more than one PID or TXA segment")
-    return trigger
 
 
 def _appended_to(txa: Segment, document: DocumentId) -> DocumentId | None:

@@ -1,4 +1,10 @@
-"""One HL7 v2 message to note events."""
+"""One HL7 v2 message to note events. Called by `reader`.
+
+A message with a fault gives no text, but still cancels, moves or restricts the documents that it can be seen to name.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -10,9 +16,9 @@ from afternote.intake.hl7.events import Hl7Message
 from afternote.intake.hl7.mdm import read_mdm
 from afternote.intake.hl7.oru import read_oru
 from afternote.intake.labels import hl7_labels
-from afternote.intake.screening import ignored, rejected
+from afternote.intake.screening import ignored, rejected, with_patient_events
 from afternote.notes import NoteEvent
-from afternote.settings.intake import IntakeSettings
+from afternote.settings.intake import IntakeSettings, Source
 
 _NOTE_KINDS = ("MDM", "ORU")
 _NOT_A_NOTE = "not an MDM or ORU message"
@@ -23,35 +29,51 @@ def sender_of(header: Segment) -> str:
     return "|".join(names)
 
 
-def read_hl7(body: bytes, settings: IntakeSettings, given_source: str | None, allow_test: bool) -> list[NoteEvent]:
+def read_hl7(
+    body: bytes, settings: IntakeSettings, given_source: str | None, allow_test: bool, not_kept: str = ""
+) -> Iterator[NoteEvent]:
+    """`not_kept` says why `body` is only the start of its message, if it is."""
     header = er7.read_header(body)
     sender = sender_of(header)
     name = settings.source_name(given_source, sender)
     source = settings.source(name)
-    kind = header.code(9)
-    if not kind:
-        return [rejected("no message type in MSH-9", header.get(10))]
+    kind, message_id = header.code(9), header.get(10)
     try:
+        if not kind:
+            raise PermanentError("no message type in MSH-9")
         if header.code(11) not in ("P", "") and not (allow_test or source.allow_test_messages):
             raise PermanentError("MSH-11 marks a test message; set allow_test_messages to take it")
-        segments = er7.read_segments(body, header, er7.codec_of(header, source.character_set))
-        first = {each.name: each for each in reversed(segments)}
-        labels = tuple(dict.fromkeys(hl7_labels(segments)))
+        segments, fault, is_partial = _segments(body, header, source)
     except PermanentError as error:
-        return [rejected(str(error), header.get(10)) if kind in _NOTE_KINDS else ignored(_NOT_A_NOTE, header.get(10))]
-    message = Hl7Message(segments, first, sender, name, source, settings, labels)
-    events = _note_events(kind, message)
-    if happened := tuple(patient_events(message)):
-        events[0] = replace(events[0], patient_events=happened)
-    return events
+        is_other = kind and kind not in _NOTE_KINDS and not not_kept
+        return iter([ignored(_NOT_A_NOTE, message_id) if is_other else rejected(not_kept or str(error), message_id)])
+    first = {each.name: each for each in reversed(segments)}
+    if "DSC" in first and first["DSC"].raw(1):
+        fault, is_partial = "the message is a fragment (DSC); send it whole", True
+    labels = tuple(dict.fromkeys(hl7_labels(segments)))
+    message = Hl7Message(segments, first, sender, name, source, settings, labels, not_kept or fault)
+    message = replace(message, is_partial=True) if is_partial or not_kept else message
+    return with_patient_events(_note_events(kind, message), tuple(patient_events(message)))
 
 
-def _note_events(kind: str, message: Hl7Message) -> list[NoteEvent]:
-    if kind not in _NOTE_KINDS:
-        return [ignored(_NOT_A_NOTE, message.id)]
+def _segments(body: bytes, header: Segment, source: Source) -> tuple[list[Segment], str, bool]:
+    """The segments, any fault in them, and whether only those before the text could be read."""
     try:
-        if "DSC" in message.first and message.first["DSC"].raw(1):
-            raise PermanentError("the message is a fragment (DSC); send it whole")
-        return [read_mdm(message)] if kind == "MDM" else read_oru(message)
+        return er7.read_segments(body, header, er7.codec_of(header, source.character_set)), "", False
     except PermanentError as error:
-        return [rejected(str(error), message.id)]
+        for part in (body, er7.before_text(body)):
+            with suppress(PermanentError):
+                return er7.read_segments(part, header, None), str(error), part is not body
+        raise
+
+
+def _note_events(kind: str, message: Hl7Message) -> Iterator[NoteEvent]:
+    try:
+        if kind == "MDM":
+            yield read_mdm(message)
+        elif kind == "ORU":
+            yield from read_oru(message)
+        else:
+            yield ignored(_NOT_A_NOTE, message.id)
+    except PermanentError as error:
+        yield rejected(message.fault or str(error), message.id)

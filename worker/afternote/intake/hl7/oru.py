@@ -1,5 +1,7 @@
 """An ORU message to an event for each of its reports, which may be of several patients."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -16,12 +18,13 @@ from afternote.intake.hl7.events import (
     note_type_of,
     signer_of,
 )
-from afternote.intake.hl7.text import carries_content
+from afternote.intake.hl7.text import carries_content, comment_on
 from afternote.intake.screening import rejected
 from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
 from afternote.settings.intake import Source
 
 _FINAL_RESULTS = {"F", "C", "U", "A"}  # OBX-11, where A is "amended"
+_HIDDEN_HEADER = "an MSH or PID segment does not begin a line of its own, in capitals"
 _SAYS_NOTHING = {"D", "W", "X", "O", "N"}
 
 
@@ -40,12 +43,13 @@ class _Order(Struct, frozen=True):
         return bool(statuses) and statuses <= _FINAL_RESULTS
 
 
-def read_oru(message: Hl7Message) -> list[NoteEvent]:
+def read_oru(message: Hl7Message) -> Iterator[NoteEvent]:
     orders = _orders(message.segments)
     if not orders:
         raise PermanentError("no OBR segment, so the report has no id")
     if len(orders) > 1 and any(map(hides_header, message.segments)):  # what follows would go to the wrong patient
-        raise PermanentError("an MSH or PID segment does not begin a line of its own, in capitals")
+        message = replace(message, fault=_HIDDEN_HEADER, is_partial=True)
+        orders = [replace(order, parts=replace(order.parts, pid=None)) for order in orders]
     events = []
     reports: dict[DocumentId, tuple[Identity | None, list[_Order]]] = {}
     for order in orders:
@@ -56,7 +60,13 @@ def read_oru(message: Hl7Message) -> list[NoteEvent]:
             reports.setdefault(document, (about, []))[1].append(order)
         else:
             events.append(rejected("no report id in OBR-3 or OBR-2", message.id))
-    return [_report(document, about, group, message) for document, (about, group) in reports.items()] + events
+    any_rejected = False
+    for document, (about, group) in reports.items():
+        yield (event := _report(document, about, group, message))
+        any_rejected |= event.outcome is Outcome.REJECTED
+    yield from events
+    if message.is_partial and not any_rejected:  # other reports may be in the part that was not read
+        yield rejected(message.fault, message.id)
 
 
 def _orders(segments: list[Segment]) -> list[_Order]:
@@ -67,6 +77,8 @@ def _orders(segments: list[Segment]) -> list[_Order]:
     for segment in segments:
         if segment.name == "OBX":
             results.append(segment)
+        elif segment.name == "NTE" and results:
+            results += comment_on(results[-1], segment)
         elif segment.name == "PID":
             pid, pv1, results, coded = segment, None, [], []  # an OBX before the first OBR belongs to no report
         elif segment.name in CODED_SEGMENTS:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment
-from afternote.intake.codes import PATIENT_CLASSES
-from afternote.notes import Demographics, Identity, PersonName, Sex, Visit
+from afternote.intake.codes import PATIENT_CLASSES, SEXES
+from afternote.notes import Demographics, Identity, PersonName, Visit, language_code
 from afternote.settings.intake import Source
 from afternote.times import birth_date, hl7_time
 
@@ -17,8 +17,6 @@ _OID = re.compile(r"[0-2](\.\d+)+")
 _RECORD_NUMBERS = ("MR", "MRN")
 # HL7 table 0203's numbers of accounts, visits and insurance, which a family may share, and government papers.
 NOT_THE_PATIENTS = {"AN", "VN", "MB", "SN", "MA", "MC", "SS", "SSN", "DL", "PPN", "GN"}
-_SEXES: dict[str, Sex] = {"F": "female", "FEMALE": "female", "M": "male", "MALE": "male"}
-_LANGUAGES = {"spa": "es", "spanish": "es", "español": "es", "eng": "en", "english": "en"}
 
 
 class _Number(Struct, frozen=True):
@@ -119,16 +117,11 @@ def _numbers(segment: Segment, field: int) -> list[_Number]:
 def demographics_of(pid: Segment) -> Demographics:
     return Demographics(
         birth_date=birth_date(pid.get(7)),
-        sex=_SEXES.get(pid.code(8)),
-        language=_language(pid) if pid.raw(15) else None,
+        sex=SEXES.get(pid.code(8)),
+        language=language_code(pid.components(15, 2)) if pid.raw(15) else None,
         deceased=has_died(pid),
     )
 
 
 def has_died(pid: Segment) -> bool:
     return pid.code(30) in ("Y", "YES") or bool(pid.get(29))
-
-
-def _language(pid: Segment) -> str | None:
-    code, name = (part.lower().partition("-")[0] for part in pid.components(15, 2))
-    return _LANGUAGES.get(name) or _LANGUAGES.get(code) or (code if len(code) == 2 and code.isalpha() else None)

@@ -1,4 +1,4 @@
-"""The text of a document's OBX segments."""
+"""The text of a document's OBX segments: lines of narrative, and encapsulated documents, in the order sent."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment, codes
-from afternote.intake.attachments.text import Content, NoText, Text, begins_document, from_base64, markup_text, text_of
+from afternote.intake.attachments.text import begins_document, text_of_characters, text_or_cause
+from afternote.intake.attachments.unpacking import from_base64
+from afternote.intake.attachments.values import Content, Text, joined
 from afternote.settings.intake import IntakeSettings
 
 _SECTIONS = frozenset(files(__package__).joinpath("section_labels.txt").read_text("utf-8").splitlines())
@@ -31,25 +33,50 @@ def carries_content(obx: Segment) -> bool:
     return obx.code(2) in ("TX", "FT", "ST", "ED", "RP", "") and bool(obx.raw(5))
 
 
+def comment_on(obx: Segment, nte: Segment) -> list[Segment]:
+    """An NTE as one more line of the narrative that it follows. One under a measurement is the laboratory's legend."""
+    if obx.code(2) not in (*_TEXT, "ED") or obx.raw(6) or obx.raw(7):
+        return []
+    return [Segment(["OBX", "", "FT", obx.raw(3), "", nte.raw(3), *[""] * 5, obx.raw(11)], obx.syntax)]
+
+
+def with_comments(segments: list[Segment]) -> list[Segment]:
+    observations: list[Segment] = []
+    for segment in segments:
+        if segment.name == "OBX":
+            observations.append(segment)
+        elif segment.name == "NTE" and observations:
+            observations += comment_on(observations[-1], segment)
+    return observations
+
+
 def text_of_observations(observations: list[Segment], settings: IntakeSettings) -> Text:
-    """Raises if there is no text and an encapsulated document says why."""
-    parts: list[Text] = []
-    fault: PermanentError | None = None
+    """An encapsulated document that gives no text is named in `unread`. If it is damaged and alone, that is raised."""
     all_text = bool(observations) and codes(observations, 2) <= _TEXT
-    for kind, group in [("text", iter(observations))] if all_text else groupby(observations, _kind):
-        if kind == "text":
-            parts.append(Text(_narrative(list(group))))
-        elif kind == "ED":
-            segments = list(group)
-            for payload in _payloads(segments):
-                try:
-                    parts.append(text_of(_content(payload, segments[0].syntax.codec), settings))
-                except (NoText, _BadEncoding) as error:
-                    fault = error
-    words = "\n".join(part.words for part in parts)
-    if fault and not words.strip():
-        raise fault
-    return Text(words, tuple(label for part in parts for label in part.labels))
+    groups = [("text", iter(observations))] if all_text else groupby(observations, _kind)
+    damage: list[PermanentError] = []
+    text = joined((part for kind, group in groups for part in _parts(kind, list(group), damage, settings)), settings)
+    if damage and not text.words.strip():
+        raise damage[0]
+    return text
+
+
+def _parts(
+    kind: str, observations: list[Segment], damage: list[PermanentError], settings: IntakeSettings
+) -> Iterator[Text]:
+    if kind == "text":
+        yield from _narrative(observations, settings)
+    elif kind == "RP" and any(map(carries_content, observations)):
+        yield Text("", "an RP pointer is never followed")
+    elif kind == "ED":
+        for payload in _payloads(observations):
+            try:
+                content = _content(payload, observations[0].syntax.codec)
+            except PermanentError as error:
+                damage.append(error)
+                yield Text("", str(error))
+            else:
+                yield text_or_cause(content, settings) if content.data else Text("")
 
 
 def _kind(obx: Segment) -> str:
@@ -59,16 +86,17 @@ def _kind(obx: Segment) -> str:
     return kind
 
 
-def _narrative(observations: list[Segment]) -> str:
+def _narrative(observations: list[Segment], settings: IntakeSettings) -> Iterator[Text]:
     syntax = observations[0].syntax
     values = [obx.raw(5) for obx in observations]
     whole = "\n".join(values)
     if "rtf" not in whole and len({obx.raw(3) for obx in observations}) == 1:
-        return markup_text(syntax.unescape(whole.replace(syntax.repeat, "\n")))
+        yield text_of_characters(syntax.unescape(whole.replace(syntax.repeat, "\n")), settings)
+        return
     values = [syntax.unescape(value.replace(syntax.repeat, "\n")) for value in values]
     rtf = next((index for index, value in enumerate(values) if value.lstrip().startswith("{\\rtf")), len(values))
-    text = markup_text("\n".join(_with_headings(observations[:rtf], values)))
-    return text if rtf == len(values) else f"{text}\n{_rtf_documents(values[rtf:])}"
+    for document in ("\n".join(_with_headings(observations[:rtf], values)), *_rtf_documents(values[rtf:])):
+        yield text_of_characters(document, settings)
 
 
 def _with_headings(observations: list[Segment], values: list[str]) -> Iterator[str]:
@@ -84,7 +112,7 @@ def _with_headings(observations: list[Segment], values: list[str]) -> Iterator[s
         yield value
 
 
-def _rtf_documents(values: list[str]) -> str:
+def _rtf_documents(values: list[str]) -> list[str]:
     """Senders cut RTF at a line's end or anywhere at all, and may follow it with plain lines or more RTF."""
     documents: list[list[str]] = []
     depth = 0
@@ -96,7 +124,7 @@ def _rtf_documents(values: list[str]) -> str:
             documents[-1].append("\n")
         documents[-1].append(value)
         depth += value.count("{") - value.count("\\{") - value.count("}") + value.count("\\}")
-    return "\n".join(markup_text("".join(document)) for document in documents)
+    return ["".join(document) for document in documents]
 
 
 def _payloads(observations: list[Segment]) -> list[_Payload]:
@@ -139,11 +167,7 @@ def _start(payload: _Payload) -> bytes:
         return b""
 
 
-class _BadEncoding(PermanentError):
-    """One damaged ED value, which must not cost the text beside it."""
-
-
-def _content(payload: _Payload, codec: str) -> Content:
+def _content(payload: _Payload, codec: str | None) -> Content:
     data = _bytes("".join(payload.pieces), payload.encoding)
     if payload.encoding == "A":  # already decoded with the message
         return Content(data, payload.media_type.partition(";")[0] + ";charset=utf-8", "utf-8")
@@ -156,4 +180,4 @@ def _bytes(data: str, encoding: str) -> bytes:
     try:
         return bytes.fromhex(data) if encoding == "HEX" else from_base64(data)
     except (ValueError, PermanentError):
-        raise _BadEncoding(f"an ED value in OBX-5 is not valid {encoding.lower()}") from None
+        raise PermanentError(f"an ED value in OBX-5 is not valid {encoding.lower()}") from None

@@ -16,8 +16,8 @@ from afternote.errors import PermanentError, TransientError
 from afternote.hl7.acknowledgements import Verdict, acknowledgement, awaits_reply, prepare
 from afternote.hl7.er7 import header_of, trimmed
 from afternote.hl7.frames import END, START, Frame, Framer
-from afternote.intake.reader import TOO_LARGE, control_id, stand_in
-from afternote.intake.splitting import hl7_messages, is_json
+from afternote.intake.reader import stand_in_for
+from afternote.intake.splitting import TOO_LARGE, hl7_messages, is_json
 from afternote.logs import log
 from afternote.server.budget import SPENT, Budget
 from afternote.settings import Settings
@@ -30,7 +30,6 @@ _RETRY_SECONDS = 0.5
 _OUTAGE_SECONDS = 3  # less than an engine usually waits for a reply
 _CLOSING_SECONDS = 5
 _LOST = "stopped before a message was stored, and its sender asks for no acknowledgement: have it send again"
-_LINE = re.compile(rb"[^\r\n]*[\r\n]+|[^\r\n]+")
 # Bare HL7, a TLS greeting, or HTTP, by which a web page could otherwise post a frame to a loopback port.
 _OTHER_PROTOCOL = re.compile(rb"MSH|\x16\x03|[A-Z]{3,7} /")
 
@@ -139,10 +138,10 @@ class _Listener:
             return b""
         if frame.too_large:
             log.warning("MLLP message refused", cause=TOO_LARGE)
-            return _framed([await self._keep(stand_in(control_id(body)), body, Verdict.TOO_LARGE)])
+            return _framed([await self._keep(stand_in_for(body), body, Verdict.TOO_LARGE)])
         if body.rfind(b"MSH") <= 0:
             return _framed([await self._take(body)])
-        messages = hl7_messages(line[0] for line in _LINE.finditer(body))
+        messages = hl7_messages([body])
         replies: list[bytes | None] = []
         while some := list(islice(messages, _BATCH_MESSAGES)):
             replies += await asyncio.gather(*map(self._take, some))

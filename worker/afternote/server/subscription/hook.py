@@ -12,8 +12,8 @@ from afternote.fhir.elements import Bundle, parse, typed
 from afternote.hl7.er7 import trimmed
 from afternote.intake.fhir.message import notification_of
 from afternote.intake.fhir.references import target_of
-from afternote.intake.reader import TOO_LARGE, stand_in, unknown_format
-from afternote.intake.splitting import is_hl7, is_json
+from afternote.intake.reader import stand_in, unknown_format
+from afternote.intake.splitting import TOO_LARGE, is_hl7, is_json
 from afternote.logs import log
 from afternote.server.bearer import bears
 from afternote.server.budget import SPENT, Budget

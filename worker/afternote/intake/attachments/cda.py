@@ -1,0 +1,148 @@
+"""A C-CDA document: each section's heading and narrative, and what its header says of the patient.
+
+The narrative is the text. Coded entries repeat it without its negations, so they only add statuses and coded facts.
+"""
+
+from lxml import etree
+from msgspec import Struct
+
+from afternote.intake.attachments.cda_entries import Entries, attribute
+from afternote.intake.attachments.markup import Blocks, Element, local_name
+from afternote.intake.attachments.values import Text
+from afternote.intake.codes import DISCHARGE_SUMMARIES, SEXES
+from afternote.intake.labels import restriction
+from afternote.notes import Demographics, language_code
+from afternote.times import birth_date
+
+_TEMPLATES = "2.16.840.1.113883.10.20.22.2."
+# By LOINC code, or by the end of the section's template id. These sections rule a concept out, so their heading
+# stands in place of a title that might not be understood, or be read as a finding.
+_RULING_OUT = {
+    "Allergies": "48765-2 10155-0 8658-7 6 6.1",
+    "Family History": "10157-6 15",
+    "Past Medical History": "11348-0 20",
+    "Past Surgical History": "10167-5",
+    "Immunizations": "11369-6 2 2.1",
+    "Advance Directives": "42348-3 21 21.1",
+}
+# These go above the title, which may say more: "Resolved problems".
+_ORDINARY = {
+    "Problems": "11450-4 5 5.1",
+    "Medications": "10160-0 1 1.1 42346-7 29549-3",
+    "Discharge Medications": "10183-2 75311-1 11 11.1",
+    "Discharge Diagnosis": "11535-2 78375-3 24",
+    "Admission Diagnosis": "46241-6 42347-5 43",
+    "Results": "30954-2 3 3.1",
+    "Procedures": "47519-4 7 7.1",
+    "Social History": "29762-2 17",
+    "Vital Signs": "8716-3 4 4.1",
+    "Chief Complaint": "10154-3 46239-0 29299-5",
+    "History of Present Illness": "10164-2",
+    "Review of Systems": "10187-3",
+    "Physical Exam": "29545-1",
+    "Hospital Course": "8648-8",
+    "Assessment": "51848-0 8",
+    "Assessment and Plan": "51847-2 9",
+    "Plan": "18776-5 10",
+    "Instructions": "69730-0 8653-8",
+}
+_HEADINGS = {code: heading for heading, codes in (_RULING_OUT | _ORDINARY).items() for code in codes.split()}
+
+
+class EncodedBody(Struct, frozen=True):
+    """A `nonXMLBody`."""
+
+    text: str
+    media_type: str
+    is_base64: bool
+    compression: str
+
+
+def cda_header(document: Element) -> Text:
+    """All but the words."""
+    levels = (level.get("code", "") for level in document.iter("{*}confidentialityCode"))
+    patient = document.find("{*}recordTarget/{*}patientRole/{*}patient")
+    return Text(
+        "",
+        labels=tuple(label for level in levels for label in restriction(level)),
+        demographics=None if patient is None else _demographics(patient),
+        discharge_summary=attribute(document, "code", "code") in DISCHARGE_SUMMARIES,
+    )
+
+
+def cda_body(document: Element, max_characters: int) -> Text | EncodedBody:
+    body = document.find("{*}component/{*}nonXMLBody/{*}text")
+    if body is not None:
+        text = "".join(map(str, body.itertext()))
+        return EncodedBody(
+            text, body.get("mediaType", ""), body.get("representation") == "B64", body.get("compression", "")
+        )
+    blocks, entries = Blocks(max_characters), Entries(document)
+    for section in document.iter("{*}section"):
+        heading = _heading(section)
+        unwritten = entries.read(section, heading)
+        blocks.start("section", {})
+        for line in _titles(section, heading):
+            _write("title" if line != heading else "div", line, blocks)
+        for narrative in section.iterchildren("{*}text"):
+            _replay(narrative, blocks, entries.statuses)
+        for line in unwritten:
+            _write("item", line, blocks)
+        blocks.end("section")
+    return Text(blocks.close(), coded=entries.facts())
+
+
+def _demographics(patient: Element) -> Demographics:
+    spoken = [
+        attribute(each, "languageCode", "code")
+        for each in patient.iterchildren("{*}languageCommunication")
+        if attribute(each, "preferenceInd", "value") != "false"
+    ]
+    return Demographics(
+        birth_date=birth_date(attribute(patient, "birthTime", "value")),
+        sex=SEXES.get(attribute(patient, "administrativeGenderCode", "code").upper()),
+        language=language_code(spoken) if len(spoken) == 1 else None,
+        deceased=attribute(patient, "deceasedInd", "value") == "true",
+    )
+
+
+def _heading(section: Element) -> str:
+    code = attribute(section, "code", "code")
+    roots = (each.get("root", "") for each in section.iterchildren("{*}templateId"))
+    names = [code if "-" in code else "", *(root.removeprefix(_TEMPLATES) for root in roots)]
+    return next((_HEADINGS[name] for name in names if name in _HEADINGS), "")
+
+
+def _titles(section: Element, heading: str) -> list[str]:
+    title = " ".join(
+        "".join(str(text) for each in section.iterchildren("{*}title") for text in each.itertext()).split()
+    )
+    if not heading:
+        return [title]
+    return [heading] if heading in _RULING_OUT or title.lower().rstrip(":") == heading.lower() else [heading, title]
+
+
+def _write(tag: str, line: str, blocks: Blocks) -> None:
+    if line:
+        blocks.start(tag, {})
+        blocks.data(line)
+        blocks.end(tag)
+
+
+def _replay(narrative: Element, blocks: Blocks, statuses: dict[Element, str]) -> None:
+    if len(narrative) == 0:  # bare text, whose line breaks are its only layout
+        narrative.set("style", "white-space: pre")
+    for action, element in etree.iterwalk(narrative, events=("start", "end")):
+        tag = local_name(element)
+        if action == "start":
+            blocks.start(tag, dict(element.items()))
+            text = element.text
+        else:
+            if (status := statuses.get(element)) and tag == "tr":
+                _write("td", status, blocks)
+            elif status:
+                blocks.data(f" | {status}")
+            blocks.end(tag)
+            text = element.tail if element is not narrative else None
+        if text:
+            blocks.data(text)

@@ -1,0 +1,106 @@
+"""Takes out what printing and transport put into a note's text, in whatever format it came. No clinical word goes."""
+
+import re
+import unicodedata
+
+from afternote.intake.attachments.symbols import PRIVATE_SIGNS, UNTICKED
+
+# Line breaks and tabs that an engine escaped once too often.
+_ESCAPED_BREAK = re.compile(r"\\\.br\\|\\[Xx](?:00)?0[Dd](?:\\\\[Xx])?(?:00)?0[Aa]\\|\\[Xx](?:00)?0[AaDd]\\|\\r\\n")
+_ESCAPED_TAB = re.compile(r"\\[Xx]09\\")
+_ESCAPED_JSON_BREAK = re.compile(r"\\n(?=[A-Z0-9\\ -])")
+_INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u2060\ufeff"))
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_PLAIN = _INVISIBLE | _LIGATURES | PRIVATE_SIGNS | dict.fromkeys(map(ord, "❏❐❑❒◻"), UNTICKED)
+_UNUSUAL = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
+# UTF-8 quotes, dashes and boxes that something read as Windows-1252.
+_TWICE_ENCODED = re.compile("â€[™œ“”\u02dc¢\x9d]|â\u02dc[\x90‘’]")
+
+_SOFT_BREAK = re.compile("\xad\n(?=[a-z])")
+_CUT_WORD = re.compile(r"(?<![A-Za-z])([A-Za-z][a-z]{1,30})-[ \t]*\n[ \t]*([a-z]{2,})")
+_KEEP_HYPHEN_AFTER = frozenset({"non", "self", "well", "ill", "end", "post", "rule", "follow", "ex", "left", "right"})
+_KEEP_HYPHEN_BEFORE = re.compile(
+    r"(?:free|negative|positive|related|induced|associated|dependent|resistant|like|old|year|out|up|onset|risk|cell)$"
+)
+
+_PAGE_NUMBER = re.compile(
+    r"\b(?:page|pg\.?|p\.) ?:? ?\d{1,3} ?(?:of|/) ?\d{1,3}\b|(?:^|\W\W)page \d{1,3}(?:\W\W|\W?$)", re.I
+)
+_MAY_HAVE_PAGES = re.compile(r"(?:age|AGE|g\.?):? \d{1,3}(?: ?(?:of|OF|/) ?\d|\W\W|\W?$)|\f", re.M)
+_BANNER = re.compile(
+    r"\W*$|.*\b(?:(?:MRN|DOB|FIN|CSN|acct|printed (?:on|by|at))\b|MR ?#|(?:confidential|continued|cont'd)\W*$)"
+    r"|\W*(?:patient(?: name)?|name|printed|generated)\s*:",
+    re.IGNORECASE,
+)
+_SHORTEST_BANNER, _LONGEST_BANNER = 15, 130  # characters
+_BANNER_LINES = 5  # on each side of a page's end
+_ENDS_SENTENCE = (".", ":", "?", "!")
+
+
+def cleaned(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\\" in text:
+        text = _ESCAPED_TAB.sub("\t", _ESCAPED_BREAK.sub("\n", text))
+        text = text if "\n" in text.strip() else _ESCAPED_JSON_BREAK.sub("\n", text)
+    if not text.isascii():
+        text = _plain_characters(text)
+    if _MAY_HAVE_PAGES.search(text):
+        text = _without_page_breaks(text)
+    if "-\n" in text or "- \n" in text:
+        text = _CUT_WORD.sub(_whole_word, text)
+    return text.strip()
+
+
+def _plain_characters(text: str) -> str:
+    if "â" in text:
+        text = _TWICE_ENCODED.sub(_encoded_once, text)
+    if _UNUSUAL.search(text):
+        text = _SOFT_BREAK.sub("", text).translate(_PLAIN)
+    return unicodedata.normalize("NFC", text)
+
+
+def _encoded_once(match: re.Match[str]) -> str:
+    return b"".join(each.encode("latin-1" if each < "\xa0" else "cp1252") for each in match[0]).decode()
+
+
+def _whole_word(match: re.Match[str]) -> str:
+    start, end = match.groups()
+    is_compound = start.lower() in _KEEP_HYPHEN_AFTER or _KEEP_HYPHEN_BEFORE.match(end)
+    return f"{start}-{end}" if is_compound else start + end
+
+
+def _without_page_breaks(text: str) -> str:
+    """A footer and header amid a sentence would part a denial from what it denies."""
+    lines = text.replace("\f", "\n\f\n").split("\n")
+    breaks = [at for at, line in enumerate(lines) if line == "\f" or _is_page_number(line)]
+    near = {at for each in breaks for at in range(each - _BANNER_LINES, each + _BANNER_LINES + 1)}
+    # One copy of a repeated line stays: a header's first, and a footer's last.
+    edges = sorted(at for at in near | {0, 1, 2, len(lines) - 2, len(lines) - 1} if 0 <= at < len(lines))
+    last = {lines[at]: at for at in edges}
+    first = {lines[at]: at for at in reversed(edges)}
+    gone = set(breaks)
+    for each in breaks:
+        for step in (-1, 1):
+            for at in range(each + step, each + step * (_BANNER_LINES + 1), step):
+                if not 0 <= at < len(lines) or len(line := lines[at]) > _LONGEST_BANNER:
+                    break
+                repeated = len(line) >= _SHORTEST_BANNER and (first[line] < at if step > 0 else last[line] > at)
+                if not (at in gone or repeated or _BANNER.match(line)):
+                    break
+                gone.add(at)
+    kept: list[str] = []
+    for at, line in enumerate(lines):
+        if at in gone:
+            continue
+        if kept and at - 1 in gone and line.lstrip()[:1].islower() and not kept[-1].rstrip().endswith(_ENDS_SENTENCE):
+            kept[-1] = kept[-1].rstrip() + ("\n" if kept[-1].endswith("-") else " ") + line.lstrip()
+        else:
+            kept.append(line)
+    return "\n".join(kept)
+
+
+def _is_page_number(line: str) -> bool:
+    """Prose that cites a page has small words around it, as a footer does not."""
+    found = _PAGE_NUMBER.search(line) if len(line) <= _LONGEST_BANNER else None
+    return bool(found) and len(re.findall(r"\b(?!of|on|at|by|page)[a-z]{2,}\b", line)) < 2

@@ -1,0 +1,60 @@
+"""A table as text, whichever format drew it: a line for each row, unless it only lays out sections side by side."""
+
+import re
+from itertools import zip_longest
+
+Row = list[str]
+
+_LONGEST_ROW = 500  # characters; a longer row lays out a page, and keeps its lines
+_TICK_OR_HEADING = re.compile(r"yes|x|\[x\]|\W", re.IGNORECASE)
+_HEADING = re.compile(
+    r"(?!no\b|see\b)(?:[a-z'’/&]+ ){0,4}?"
+    r"(?:history|hx|[fs]hx?|p[ms]hx?|hpi|ros|illness|allergies|medications|medicines|meds|assessments?|impressions?"
+    r"|diagnos[ie]s|plan|problems|conditions|list|complaints?|exam(?:ination)?|vitals|signs|systems|orders|procedures"
+    r"|instructions|follow.?up|immuni[sz]ations|[os]u?bjective|findings|summary|labs|relatives|recommendations)"
+    r"(?: today)?[ \t]*(?::|\n|$)|[a-z][a-z /&]{2,30}:[ \t]*(?:\n|$)",
+    re.IGNORECASE,
+)
+_WRAP = re.compile(r"\s*\n\s*+(?=[a-z(])")
+
+
+def table_text(rows: list[Row]) -> str:
+    lines: list[str] = []
+    at = 0
+    while at < len(rows):
+        if not is_row_of_headings(rows[at]):
+            lines.append(_row_text(rows[at]))
+            at += 1
+            continue
+        end = at + 1
+        while end < len(rows) and len(rows[end]) == len(rows[at]) and not is_row_of_headings(rows[end]):
+            end += 1
+        lines.append(by_column(rows[at:end]))
+        at = end
+    return "\n".join(filter(None, lines))
+
+
+def is_row_of_headings(cells: Row) -> bool:
+    """Whether each cell begins a section, which read across would run into its neighbour."""
+    filled = list(filter(None, cells))
+    return len(filled) > 1 and all(map(_HEADING.match, filled))
+
+
+def by_column(rows: list[Row]) -> str:
+    columns = ("\n".join(filter(None, column)) for column in zip_longest(*rows, fillvalue=""))
+    return "\n" + "\n\n".join(filter(None, columns)) + "\n"
+
+
+def _row_text(cells: Row) -> str:
+    filled = list(filter(None, cells))
+    blocks = [cell for cell in filled if "\n" in cell]
+    if len(filled) == 1 or (blocks and (sum(map(len, filled)) > _LONGEST_ROW or any(map(_HEADING.match, blocks)))):
+        return "\n".join(filled)
+    # A tick means what its column's heading says, so such rows keep their empty cells.
+    has_columns = len(cells) > 2 and any(map(_TICK_OR_HEADING.fullmatch, cells))
+    return " | ".join(map(_one_line, cells if has_columns else filled))
+
+
+def _one_line(cell: str) -> str:
+    """A new line that begins a new statement becomes a semicolon, so that a denial does not run into it."""
+    return "; ".join(filter(None, (" ".join(line.split()) for line in _WRAP.sub(" ", cell).split("\n"))))
