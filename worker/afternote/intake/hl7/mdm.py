@@ -17,12 +17,13 @@ from afternote.intake.hl7.events import (
     note_type_of,
     signer_of,
 )
+from afternote.intake.hl7.text import carries_content, with_comments
 from afternote.intake.screening import OWN_OUTPUT, ignored
 from afternote.notes import OWN_DOCUMENT_PREFIX, DocumentId, NoteEvent, Outcome
 
 _EVENTS = {f"T{number:02}" for number in range(1, 12)}
 _OWN_DOCUMENT = re.compile(OWN_DOCUMENT_PREFIX + "[A-Z2-7]{14}")
-from afternote.intake.hl7.text import carries_content, with_comments
+
 _REPEATED = "an MDM message has more than one PID or TXA segment"
 _TEXT_UNCHANGED = {"T01", "T02", "T03", "T04", "T05", "T06"}
 
