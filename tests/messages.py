@@ -64,6 +64,8 @@ def mdm(
     name="DOE^JANE",
     pid_fields=None,
     visit="",
+    patient_class="O",
+    unit="",
     status="AU",
     confidentiality="",
     availability="",
@@ -80,12 +82,23 @@ def mdm(
         msh(f"MDM^{event}^MDM_T02", time=time, message_id=message_id or f"{document}-{event}-{time}", **header),
         segment("EVN", {1: event, 2: time}),
         pid(patient, authority=authority, born=born, sex=sex, name=name, more=pid_fields),
-        segment("PV1", {1: 1, 2: "O"} | ({19: visit} if visit else {})),
+        segment("PV1", {1: 1, 2: patient_class} | ({3: unit} if unit else {}) | ({19: visit} if visit else {})),
         segment("TXA", txa | {18: confidentiality, 19: availability}),
         *obx_lines(text),
         *segments,
         encoding=encoding,
     )
+
+
+def adt(event, patient="1001", *, time="20260301120000", pid_fields=None, pv1_fields=None, prior="", **header):
+    segments = [
+        msh(f"ADT^{event}", time=time, message_id=f"{patient}-{event}-{time}", **header),
+        segment("EVN", {1: event, 2: time}),
+        pid(patient, more=pid_fields),
+        *([segment("MRG", {1: f"{prior}^^^{MRN_AUTHORITY}^MR"})] if prior else []),
+        *([segment("PV1", {1: 1} | pv1_fields)] if pv1_fields else []),
+    ]
+    return hl7(*segments)
 
 
 def obr(report="R1", status="F", *, placer="", service="71046^Chest X-ray"):

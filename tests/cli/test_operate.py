@@ -28,7 +28,7 @@ from tests.server.served import ask_to_remove, clear_manual_tasks, from_a_test_s
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("site"), sources={"pilot": {"mode": "shadow"}}) as site:
+    with Site(tmp_path_factory.mktemp("site"), sources={"pilot": {"mode": "shadow"}, "default": {}}) as site:
         site.start_worker(1)
         until(lambda: site.status().workers)
         yield site

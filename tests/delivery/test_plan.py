@@ -59,9 +59,9 @@ def test_a_site_or_a_sender_can_hold_an_everyday_link(how):
     ("how", "reason"),
     [
         ({"sources": {"ehr": {"mode": "shadow"}}}, "the source is in shadow"),
-        ({"sources": {"ehr": {"excluded": True}}}, "the source is excluded"),
-        ({"patient": Demographics(deceased=True)}, "the patient has died"),
-        ({"event": note(psychotherapy=True)}, "a psychotherapy note"),
+        ({"sources": {"ehr": {"excluded": True}}}, "the note calls for no links"),
+        ({"patient": Demographics(deceased=True)}, "the note calls for no links"),
+        ({"event": note(psychotherapy=True)}, "the note calls for no links"),
         ({"fhir_drafts": False}, "its links wait for a clinician's review"),
     ],
 )

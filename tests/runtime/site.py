@@ -66,18 +66,21 @@ class Site:
         self.server = PrivateRedis(folder / "redis", redis_config)
         # Half a day away, so that no nightly refresh falls inside a test.
         night = time.strftime("%H:%M", time.gmtime(time.time() + 43_200))
-        given = {"redis_url": self.server.url, "home": folder / "home", "refresh_at": night, **settings}
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("AFTERNOTE_")}
+        self.environment["PYTHONPATH"] = str(ROOT)
+        self.configure(**{"redis_url": self.server.url, "home": folder / "home", "refresh_at": night, **settings})
+        self.redis = connect(self.settings)
+        self.log = folder / "afternote.log"
+        self.processes = []
+
+    def configure(self, **given):
+        """For the processes that start from now on."""
         self.environment |= {
             f"AFTERNOTE_{name.upper()}": json.dumps(value) if isinstance(value, dict | list) else str(value)
             for name, value in given.items()
         }
-        self.environment["PYTHONPATH"] = str(ROOT)
         with mock.patch.dict(os.environ, self.environment, clear=True):
             self.settings = Settings()
-        self.redis = connect(self.settings)
-        self.log = folder / "afternote.log"
-        self.processes = []
 
     def __enter__(self):
         self.server.start()

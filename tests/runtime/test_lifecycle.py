@@ -3,10 +3,11 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
-from afternote.lifecycle import Document, Event, PublishLevel, advance, withdraw
+from afternote.lifecycle import DISPUTED, UNDATED, Document, Event, PublishLevel, TextSummary, advance, withdraw
 from afternote.links import Analysis, Versions
-from afternote.notes import Identity, NoteEvent, Outcome
+from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
 
 KINDS = {
     "signed": {"outcome": Outcome.PROCESSED, "signed": True},
@@ -15,57 +16,136 @@ KINDS = {
     "signature": {"outcome": Outcome.NO_TEXT, "signed": True, "status_only": True},
     "status": {"outcome": Outcome.UNSIGNED, "status_only": True},
 }
+NOW = 1_800_000_000_000  # milliseconds
+HOUR = 3_600_000_000
+PAST = NOW * 1000 - 1000 * HOUR
+SOON, FAR = NOW * 1000 + 3 * HOUR, NOW * 1000 + 400_000 * HOUR
+BAD_DATES = [UNDATED, SOON, FAR]
 
 
-def step(kind, version, number, patient="a", **marks):
-    analysis = Analysis(links=(), attributes=(str(number),), versions=Versions("", "", "", ""))
-    note = NoteEvent(patient=Identity(value=patient), **KINDS[kind], **marks)
-    return Event(version, (number, 0), str(number), note, analysis if kind in ("signed", "draft") else None)
+def date(number):
+    """A small number stands for an ordinary date."""
+    return number if number in BAD_DATES else PAST + number * HOUR
 
 
-def random_event(generator, number):
-    version = generator.randint(1, 5)
-    if generator.random() < 0.12:
-        return withdraw, version, generator.choice(["cancelled", "replaced"])
-    marks = {name: generator.random() < 0.2 for name in ("restricted", "unavailable")}
-    made = step(generator.choice(list(KINDS)), version, number, generator.choice("aaab"), **marks)
-    return (lambda *arguments: advance(*arguments)[0]), made, generator.choice(list(PublishLevel))
+def event(kind, version, arrival, patient="a", **marks):
+    analysis = Analysis(links=(), attributes=(str(arrival),), versions=Versions("", "", "", ""))
+    note = NoteEvent(document=DocumentId("ehr", "1"), patient=Identity(value=patient), **KINDS[kind], **marks)
+    return Event(date(version), (NOW, arrival), str(arrival), note, analysis if kind in ("signed", "draft") else None)
 
 
-def state_after(events):
-    document = Document()
-    for apply, *arguments in events:
-        document = apply(document, *arguments)
-    return document.desired_state, document.text, document.record.summary, document.record.reach
+def cancellation(version, arrival, kind="cancelled"):
+    return date(version), kind, (NOW, arrival), str(arrival)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_any_order_and_any_repeats_give_the_same_state(seed):
-    generator = random.Random(seed)
-    for _ in range(300):
-        events = [random_event(generator, number) for number in range(generator.randint(1, 8))]
-        expected = state_after(events)
-        for _ in range(5):
-            again = events + generator.choices(events, k=3)
-            assert state_after(generator.sample(again, len(again))) == expected
+def resent(message, arrival):
+    if isinstance(message, Event):
+        return replace(message, arrival=(NOW, arrival))
+    return *message[:2], (NOW, arrival), message[3]
 
 
-def test_of_two_texts_with_one_version_the_later_arrival_wins():
-    first, second = step("signed", 1, 1), step("signed", 1, 2)
-    assert advance(advance(Document(), second, PublishLevel.CHART)[0], first, PublishLevel.CHART)[0].text == second
+def after(*messages, document=None):
+    document = document or Document()
+    for each in messages:
+        is_event = isinstance(each, Event)
+        document = advance(document, each, PublishLevel.CHART)[0] if is_event else withdraw(document, *each)
+    return document
+
+
+def shown(document):
+    state = document.desired_state
+    if not isinstance(state, Event):
+        return state
+    return state.fingerprint, state.note.patient, state.note.restricted, state.note.unavailable, state.analysis
+
+
+def random_life(generator, dates=(2, 3, 4, 5, 6, *BAD_DATES)):
+    life = []
+    for arrival in range(generator.randint(1, 8)):
+        version = generator.choice(dates)
+        if generator.random() < 0.12:
+            life.append(cancellation(min(version, SOON), arrival, generator.choice(["cancelled", "replaced"])))
+        else:
+            marks = {name: generator.random() < 0.2 for name in ("restricted", "unavailable")}
+            life.append(event(generator.choice(list(KINDS)), version, arrival, generator.choice("aaab"), **marks))
+    return life
+
+
+def lives(**options):
+    generator = random.Random(1)
+    return ((generator, random_life(generator, **options)) for _ in range(1500))
+
+
+def test_the_order_in_which_workers_take_events_does_not_matter():
+    for generator, life in lives():
+        for _ in range(3):
+            again = life + generator.choices(life, k=3)
+            assert shown(after(*generator.sample(again, len(again)))) == shown(after(*life)), life
+
+
+def test_sending_everything_again_changes_nothing():
+    for _, life in lives(dates=(2, 3, 4, 5, 6, SOON)):
+        again = [resent(message, 100 + at) for at, message in enumerate(life)]
+        assert shown(after(*life, *again)) == shown(after(*life)), life
+
+
+@pytest.mark.parametrize("version", [UNDATED, 0, 4, 9])
+def test_a_cancellation_withdraws_whatever_its_date_and_no_copy_brings_the_note_back(version):
+    for generator, life in lives():
+        again = [resent(message, 100 + at) for at, message in enumerate(generator.sample(life, len(life)))]
+        assert after(*life, cancellation(version, 50), *again).desired_state == "cancelled", life
+
+
+@pytest.mark.parametrize(
+    ("version", "arrival", "comes_back"),
+    [(6, 9, True), (6, 1, False), (5, 9, False), (UNDATED, 9, False), (FAR, 9, False)],
+)
+def test_only_text_that_arrives_later_and_is_dated_later_brings_a_note_back(version, arrival, comes_back):
+    document = after(event("signed", 5, 0), cancellation(2, 2), event("signed", version, arrival))
+    assert isinstance(document.desired_state, Event) is comes_back
+
+
+@pytest.mark.parametrize("version", BAD_DATES)
+def test_a_bad_date_neither_shuts_out_later_edits_nor_is_shut_out(version):
+    messages = [event("signed", 5, 0), event("signed", version, 1), event("signed", 6, 2)]
+    assert [after(*messages[:count]).text.fingerprint for count in (2, 3)] == ["1", "2"]
+    assert after(*messages, resent(messages[1], 3)).text.fingerprint == "2"
+
+
+def test_a_restriction_applies_whatever_its_date():
+    for _, life in lives():
+        events = [each for each in life if isinstance(each, Event)]
+        state = after(*events, event("status", 0, 50, restricted=True)).desired_state
+        assert not isinstance(state, Event) or state.note.restricted, life
+
+
+def test_an_older_version_that_names_another_patient_is_disputed():
+    document = after(event("signed", 5, 0))
+    assert advance(document, event("signed", 4, 1, "b"), PublishLevel.CHART)[1] == DISPUTED
+
+
+@pytest.mark.parametrize("version", [date(5), FAR])
+def test_a_note_whose_events_have_expired_is_edited_and_cancelled_whatever_its_date(version):
+    record = after(event("signed", 5, 0)).record
+    expired = Document(replace(record, summary=TextSummary(version, "0", record.summary.patient)))
+    assert after(event("signed", 6, 1), document=expired).text.fingerprint == "1"
+    assert after(cancellation(UNDATED, 1), document=expired).desired_state == "cancelled"
+
+
+def test_of_two_texts_with_one_date_the_later_arrival_wins_and_so_does_one_that_is_restored():
+    first, second = event("signed", 2, 1), event("signed", 2, 2)
+    assert after(second, first).text == second
+    assert after(first, second, resent(first, 3)).text.analysis == first.analysis
 
 
 def test_a_flood_of_drafts_stays_small_and_the_last_is_the_one_signed():
-    document, _ = advance(Document(), step("signed", 1, 1), PublishLevel.CHART)
-    for version in range(2, 200):
-        document, _ = advance(document, step("draft", version, version, restricted=version == 3), PublishLevel.CHART)
-    assert (len(document.steps), document.text.version, document.desired_state.note.restricted) == (32, 1, True)
-    assert advance(document, step("signature", 200, 200), PublishLevel.CHART)[0].text.version == 199
+    drafts = (event("draft", number, number, restricted=number == 4) for number in range(3, 200))
+    document = after(event("signed", 2, 2), *drafts)
+    assert (len(document.events), document.text.version, document.desired_state.note.restricted) == (32, date(2), True)
+    assert after(event("signature", 200, 200), document=document).text.version == date(199)
 
 
 @pytest.mark.parametrize(("kind", "still_unavailable"), [("signature", False), ("unreadable", True), ("draft", True)])
 def test_only_a_status_makes_an_unavailable_text_available(kind, still_unavailable):
-    document, _ = advance(Document(), step("signed", 1, 1, unavailable=True), PublishLevel.CHART)
-    assert (
-        advance(document, step(kind, 2, 2), PublishLevel.CHART)[0].desired_state.note.unavailable is still_unavailable
-    )
+    document = after(event("signed", 2, 1, unavailable=True), event(kind, 3, 2))
+    assert document.desired_state.note.unavailable is still_unavailable

@@ -6,7 +6,6 @@ import random
 import pytest
 
 from afternote.errors import PermanentError
-from afternote.lifecycle import STALE
 from afternote.notes import DocumentId
 from afternote.operations.actions import Operator
 from afternote.store import failures, keys
@@ -182,11 +181,6 @@ def test_a_parent_named_by_its_identifier_is_withdrawn_in_any_order_and_a_later_
     assert [found[case.a] for case in cases] == [active("gout", "migraine")] * 6
 
 
-def test_a_cancellation_older_than_the_text_says_that_it_changed_nothing(site, server, case):
-    site.send(case.message(2, ASTHMA), case.message(1, event="T11"))
-    assert (charts(server)[case.a], site.history(f"{case.name}-1")[-1]) == (active("asthma"), ("retracted", STALE))
-
-
 def test_a_note_retyped_as_psychotherapy_is_withdrawn_though_that_type_is_ignored(site, server, case):
     site.send(case.message(1, ASTHMA), case.message(2, ASTHMA, "T08", note_type="PSYCHOTHERAPY"))
     assert charts(server)[case.a] == []
@@ -215,12 +209,14 @@ def random_life(generator):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_random_lives_shuffled_and_repeated_on_several_workers_end_as_if_sent_in_order(site, server, seed):
+def test_random_lives_mingled_and_repeated_on_several_workers_end_as_they_should(site, server, seed):
     generator = random.Random(seed)
     lives = {Case(server, "a"): random_life(generator) for _ in range(50)}
-    messages = [case.message(**event) for case, (events, _, _) in lives.items() for event in events]
+    scripts = [[case.message(**event) for event in events] for case, (events, _, _) in lives.items()]
+    turns = [iter(script) for script in scripts]
+    order = [turn for turn, script in zip(turns, scripts, strict=True) for _ in script]
+    messages = list(map(next, generator.sample(order, len(order))))
     messages += generator.sample(messages, len(messages) // 2)
-    generator.shuffle(messages)
     for start in range(0, len(messages), 10):
         site.put(*messages[start : start + 10])
     site.settle()

@@ -25,7 +25,7 @@ FIXTURES = Path(__file__).parent / "stored"
 # The fixtures age, and what they hold must not expire.
 SETTINGS = {
     **dict.fromkeys(("history_days", "frequency_days", "repeat_days", "failure_days"), 9000),
-    "sources": {"trial": {"mode": "shadow"}},
+    "sources": {"trial": {"mode": "shadow"}, "default": {"mode": "live"}},
 }
 LATER = "20260302120000"
 

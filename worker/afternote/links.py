@@ -114,7 +114,8 @@ class Analysis(Struct, frozen=True, omit_defaults=True, kw_only=True):
     deceased: bool = False  # the text says that the patient has died
     psychotherapy: bool = False  # the text is headed as a psychotherapy note
     withheld: bool = False  # the text says that the patient has not been told, or that nothing may be released
-    ruled_out: tuple[str, ...] = ()  # the concepts that the text denies or stops; stored only for an addendum
+    ruled_out: tuple[str, ...] = ()  # the concepts that the text denies or stops; stored if it may correct a note
+    assessment: bool = False  # the text has a clinician's assessment; set by the ledger, for a note of a stay
 
     def withdraws(self, link: Link) -> bool:
         """Whether this text, as an addendum, denies or stops the subject of its parent's link."""

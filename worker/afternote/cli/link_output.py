@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from afternote.linking.linker import BATCH, Case, Explanation, Linker
 from afternote.notes import NoteEvent, Outcome
 from afternote.policy.plan import LinkPlan, PlannedLink, plan_links
+from afternote.policy.visits import waits_for_discharge
 from afternote.salience.frequencies import Snapshot
 
 
@@ -49,10 +50,12 @@ def describe(
     file: str, note: NoteEvent, linker: Linker, explanation: Explanation | None, with_text: bool
 ) -> LinkOutput:
     plan = plan_links(note, explanation.analysis, linker.settings) if explanation else LinkPlan()
+    waits = explanation and waits_for_discharge(note, linker.settings)
+    withheld = plan.exclusion or ("a stay's links come from its discharge summary" if waits else "")
     return LinkOutput(
         file=file,
         outcome=note.outcome,
-        reason=f"nothing would be written: {plan.exclusion}" if plan.exclusion else note.reason,
+        reason=f"nothing would be written: {withheld}" if withheld else note.reason,
         patient=note.patient.as_sent if note.patient else None,
         document=note.document.value if note.document else None,
         retracts=tuple(dict.fromkeys(document.value for document in note.retracts)),

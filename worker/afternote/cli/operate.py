@@ -178,10 +178,14 @@ def erase(patient: str, issuer: str | None, yes: bool) -> None:
         click.confirm("Links in this patient's chart can then no longer be withdrawn. Erase?", abort=True)
     erased = operator.erase(patient, issuer)
     amounts = count(erased.documents, "note"), count(erased.messages, "message"), count(erased.bundles, "Bundle")
-    if erased.documents or erased.messages or erased.bundles:
+    if erased.documents or erased.messages or erased.bundles or erased.traces:
         click.echo("Erased {}, {} waiting or failed, and {} in the outbox.".format(*amounts))
-    elif not erased.shared_messages:
+    elif not erased.shared_messages and not erased.server_fault:
         raise click.ClickException("nothing is stored under that identifier; give it exactly as messages do")
+    if erased.server_fault:
+        raise click.ClickException(
+            f"notes under the patient's other identifiers may be left, so erase again: {erased.server_fault}"
+        )
     if erased.shared_messages:
         entries = ", ".join(erased.shared_messages)
         raise click.ClickException(

@@ -44,7 +44,13 @@ class Case(Struct, frozen=True):
     @classmethod
     def of(cls, note: NoteEvent) -> "Case":
         day = (note.written or note.version or datetime.now(UTC)).date()
-        return cls(note.text, note.demographics.age_on(day), note.demographics.sex, note_type=note.note_type)
+        return cls(
+            note.text,
+            note.demographics.age_on(day),
+            note.demographics.sex,
+            note.discharge_summary,
+            note_type=note.note_type,
+        )
 
 
 class Explanation(Struct, frozen=True):

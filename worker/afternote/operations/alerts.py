@@ -40,6 +40,7 @@ def alerts(status: Status, settings: Settings, refusal: str = "", *, listening: 
         *_of_intake(refusal, listening),
         *_of_progress(status, settings),
         *_of_manual_tasks(status),
+        *_of_unlisted_senders(status, settings),
         *_of_upkeep(status, settings),
     ]
     return sorted(found, key=lambda alert: -alert.level)
@@ -108,6 +109,14 @@ def _of_manual_tasks(status: Status) -> Iterator[Alert]:
     if status.failed:
         what = f"{count(status.failed, 'message')} failed"
         yield Alert("failures", Level.WARNING, what, "Fix the cause, then replay. See `afternote failed list`.")
+
+
+def _of_unlisted_senders(status: Status, settings: Settings) -> Iterator[Alert]:
+    unlisted = sorted(name for name in status.sources if not settings.is_listed(settings.source_name(name)))
+    if unlisted and status.failed:
+        what = f"Notes from an unlisted sender are not written: {', '.join(unlisted[:3])}"
+        advice = "Add it to a source's `senders`, or add a `[sources.default]` table. Then replay its failures."
+        yield Alert("unlisted-sender", Level.WARNING, what, advice)
 
 
 def _of_upkeep(status: Status, settings: Settings) -> Iterator[Alert]:

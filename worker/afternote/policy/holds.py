@@ -11,6 +11,7 @@ from afternote.notes import (
     Coding,
     Demographics,
     NoteEvent,
+    Visit,
 )
 from afternote.policy.topics import held_labels, topics
 from afternote.settings import Settings
@@ -33,6 +34,8 @@ def exclusion(note: NoteEvent, analysis: Analysis, settings: Settings, patient: 
     """Why not even a draft may be written, or nothing. `patient` is from the Patient resource."""
     if source_of(note, settings).excluded:
         return "the source is excluded"
+    if note.visit and _is_excluded(note.visit, source_of(note, settings)):
+        return "the patient's class or unit is excluded"
     if note.psychotherapy or analysis.psychotherapy or PSYCHOTHERAPY_LABEL in _label_codes(note):
         return "a psychotherapy note"
     if note.demographics.deceased or analysis.deceased or (patient and patient.deceased):
@@ -53,7 +56,7 @@ def note_holds(
         Hold("the note says that the patient has not been told, or not to release it"): analysis.withheld,
         Hold("the note is restricted"): note.restricted,
         Hold("the note has a security label"): _has_held_label(note),
-        Hold("the patient may not have been told the report's result"): note.report,
+        Hold("the patient may not have been told the report's result"): note.report and not note.discharge_summary,
         Hold("the patient's age is unknown"): not ages,
         Hold("the patient is aged 12 to 17", Coding(SENSITIVITY, "ADOL")): any(
             ADOLESCENCE[0] <= age < ADOLESCENCE[1] for age in ages
@@ -76,6 +79,11 @@ def link_holds(link: Link, site_terms: tuple[str, ...] = ()) -> tuple[Hold, ...]
 def is_confidential(note: NoteEvent) -> bool:
     """Whether the record system itself has marked the note as one to keep back."""
     return note.restricted or note.unavailable or _has_held_label(note)
+
+
+def _is_excluded(visit: Visit, source: Source) -> bool:
+    classes = (visit.class_code, (visit.patient_class or "").upper())
+    return not source.excluded_classes.isdisjoint(classes) or visit.unit.strip().upper() in source.excluded_units
 
 
 def _has_held_label(note: NoteEvent) -> bool:

@@ -12,7 +12,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from afternote.links import Analysis, Hold, Link, Page, Versions
-from afternote.notes import Coding, Demographics, DocumentId, Hl7Segments, Identity, NoteEvent
+from afternote.notes import Coding, Demographics, DocumentId, Hl7Segments, Identity, NoteEvent, Visit
 from afternote.policy.holds import (
     FOR_REVIEW,
     RESTRICTED,
@@ -23,9 +23,12 @@ from afternote.policy.holds import (
     source_of,
 )
 from afternote.policy.review import NOT_REVIEWED, Reviewed, is_embargoed
+from afternote.policy.visits import ELSEWHERE, waits_for_discharge
 from afternote.settings import Settings
 
 Retraction = Literal["replaced", "cancelled"]
+
+NO_LINKS = "the note calls for no links"
 
 
 class LinkStatus(StrEnum):
@@ -64,6 +67,8 @@ class Subject(Struct, frozen=True):
     about: Identity | None = None
     segments: Hl7Segments | None = None  # for an HL7 receiver, like the next
     sender: str = ""
+    visit: Visit | None = None  # from the Encounter
+    priors: tuple[Identity, ...] = ()  # the records that were merged into the patient's
 
     @classmethod
     def as_sent(cls, note: NoteEvent) -> Self | None:
@@ -153,7 +158,8 @@ def plan_delivery(
     assert note.document
     patient = subject.demographics if subject else None
     planned = plan_links(note, analysis, settings, patient, already_active, review=review, reviewed=reviewed)
-    reason = planned.exclusion or _nothing_to_write(note, analysis, settings)
+    # Logs and history give this reason beside the note's id, so it must not tell of a death, a therapy or a unit.
+    reason = NO_LINKS if planned.exclusion else _nothing_to_write(note, analysis, settings)
     if reason or not subject:
         reason = reason or "the note names no patient"
         return DeliveryPlan(document=note.document, named=note.patient, subject=subject, reason=reason)
@@ -201,7 +207,9 @@ def _urls(links: Iterable[Link]) -> tuple[str, ...]:
 def _nothing_to_write(note: NoteEvent, analysis: Analysis, settings: Settings) -> str:
     if source_of(note, settings).mode == "shadow":
         return "the source is in shadow"
-    return "" if analysis.links else "the note calls for no links"
+    if waits_for_discharge(note, settings):
+        return ELSEWHERE
+    return "" if analysis.links else NO_LINKS
 
 
 def _as_sent(identity: Identity | None) -> Identity | None:

@@ -139,8 +139,9 @@ class DeliveryStage:
     def _deliver_batch(self, documents: list[str], lease: Lease, ledger: Ledger) -> list[HistoryEntry | None]:
         ledger.fetch(documents)
         attempts = [DeliveryAttempt(ledger, key, lease.name) for key in documents]
-        subjects = {each.key: self._destination.find_subject(each.text.note) for each in attempts if each.text}
-        ledger.transaction.fetch([name for key, each in subjects.items() if each for name in plan_keys(key, each)])
+        notes = [(each.key, each.text.note) for each in attempts if each.text]
+        found = [(key, note, subject) for key, note in notes if (subject := self._destination.find_subject(note))]
+        ledger.transaction.fetch([name for each in found for name in plan_keys(*each)])
         return [deliver(each, self._destination, self._settings, lambda change: change(ledger)) for each in attempts]
 
     def _write_remotely(self, lease: Lease, loop: TaskLoop) -> None:

@@ -1,4 +1,4 @@
-"""What Celery beat sets off every few seconds. Each job sees if it is due, so a missed one catches up."""
+"""The periodic jobs, which Celery beat starts every few seconds. Each checks whether it is due, so none is missed."""
 
 import fcntl
 import time
@@ -8,12 +8,15 @@ from pathlib import Path
 from afternote.errors import AfternoteError
 from afternote.logs import log
 from afternote.settings import Settings
+from afternote.store.clock import expiry_now, redis_now
 from afternote.store.connection import Redis, compact_disk
 from afternote.store.failures import expire_failures
 from afternote.store.frequencies.refresh import AlreadyRunning, last_refresh, refresh
 from afternote.store.history import trim_history
 from afternote.store.queues.outbox import trim_outbox
 from afternote.store.reviews.deciding import settle_due
+from afternote.store.transaction import DAY
+from afternote.store.visits.members import settle_discharges
 from afternote.store.workers import first_start
 
 _SYNC_RETRY_SECONDS = 3600
@@ -21,11 +24,12 @@ _SYNC_RETRY_SECONDS = 3600
 
 def keep_schedule(redis: Redis, settings: Settings) -> None:
     trim_outbox(redis)
-    trim_history(redis, settings)
+    trim_history(redis, settings, expiry_now(redis))
+    settle_discharges(redis, settings)
     if expired := settle_due(redis, settings):
         log.warning("links expired unreviewed", count=expired, days=settings.review_days)
-    if refresh_is_due(redis, settings, datetime.now(UTC)):
-        _nightly(redis, settings)
+    if refresh_is_due(redis, settings, now := datetime.fromtimestamp(redis_now(redis), UTC)):
+        _nightly(redis, settings, now)
     if settings.library_sync_days:
         _sync_library(settings, settings.library_sync_days)
 
@@ -42,15 +46,15 @@ def refresh_is_due(redis: Redis, settings: Settings, now: datetime) -> bool:
     """A new site's first refresh is on its first night."""
     last = last_refresh(redis)
     since = last.started.timestamp() if last else first_start(redis) or now.timestamp()
-    return since < latest_night(settings, now).timestamp()
+    return not latest_night(settings, now).timestamp() <= since <= now.timestamp() + DAY  # a clock may have jumped
 
 
-def _nightly(redis: Redis, settings: Settings) -> None:
+def _nightly(redis: Redis, settings: Settings, now: datetime) -> None:
     # Failures hold note text, so they expire first, whether or not the recount works.
     if expired := expire_failures(redis, settings):
         log.warning("dropped failures that nobody replayed", count=expired, days=settings.failure_days)
     try:
-        report = refresh(redis, settings, unless_since=latest_night(settings, datetime.now(UTC)))
+        report = refresh(redis, settings, unless_since=latest_night(settings, now))
     except AlreadyRunning:
         return
     drifted = report.drift_documents or report.drift_attributes

@@ -45,6 +45,18 @@ class Source(BaseModel):
         description="`shadow` analyses and writes nothing, `review` holds every link, `live` holds only some.",
     )
     excluded: bool = Field(default=False, description="Ignore this source's notes. Its cancellations still apply.")
+    links_per: Literal["visit", "note"] = Field(
+        default="visit",
+        description="`visit` gives one set a visit, and nothing during a stay. `note` gives each note's links at once.",
+    )
+    excluded_classes: frozenset[Code] = Field(
+        default=frozenset(),
+        description="Write nothing for these patient classes: PV1-2 or `Encounter.class` codes, or `inpatient`, "
+        "`observation`, `emergency`, `outpatient` or `preadmission`.",
+    )
+    excluded_units: frozenset[Code] = Field(
+        default=frozenset(), description="Write nothing for these units: PV1-3.1, or the Encounter's last location."
+    )
     allow_test_messages: bool = Field(
         default=False, description="Take HL7 messages whose MSH-11 is not P (production)."
     )
@@ -106,6 +118,10 @@ class IntakeSettings(BaseModel):
         """The settings of the source that a `DocumentId` names."""
         return self._sources.get(name.lower()) or self._sources[DEFAULT_SOURCE]
 
+    def is_listed(self, name: str) -> bool:
+        """Once a source is named, another's notes are taken only if a `default` table says how."""
+        return not self._tables or not self._tables.isdisjoint((DEFAULT_SOURCE, name.lower()))
+
     def source_name(self, given: str | None, sender: str | None = None) -> str:
         """A message's source: the name it came with, else its HL7 sender's, else the FHIR server's."""
         name = given or sender
@@ -120,6 +136,11 @@ class IntakeSettings(BaseModel):
         merged = {name: base.model_copy(update=_given(table, but=set())) for name, table in tables.items()}
         merged[FHIR_SOURCE] = merged[FHIR_SOURCE].model_copy(update={"is_fhir_server": True})
         return merged | {DEFAULT_SOURCE: base}
+
+    @cached_property
+    def _tables(self) -> set[str]:
+        names = {name.lower() for name in self.sources}
+        return names | {FHIR_SOURCE} if self._server_name in names else names
 
     @cached_property
     def _names(self) -> dict[str, str]:

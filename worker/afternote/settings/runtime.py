@@ -49,6 +49,11 @@ class RuntimeSettings(BaseModel):
         ge=0,
         description="A page is not repeated while it is active from a note dated within this many days. 0 repeats.",
     )
+    summary_wait_hours: float = Field(
+        default=24,
+        ge=0,
+        description="How long after a discharge its summary is awaited. Then the last assessment's links are held.",
+    )
     history_days: int = Field(
         default=30, ge=1, description="How long a message's history and a note's chosen links are kept."
     )

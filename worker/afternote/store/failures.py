@@ -1,6 +1,5 @@
-"""Failed messages and deliveries, each kept with its cause until it is replayed."""
+"""Failed messages and deliveries. Each is kept with its cause until it is replayed, discarded or expires."""
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -15,14 +14,18 @@ from afternote.delivery.journal import TURNED_AWAY
 from afternote.digests import digest
 from afternote.settings import Settings
 from afternote.store import keys
+from afternote.store.clock import expiry_now, redis_now
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.history import HistoryEntry, append
 from afternote.store.ledger.documents import Ledger
+from afternote.store.ledger.repeats import ActivePages
 from afternote.store.queues.claims import InboxEntry
 from afternote.store.queues.inbox import Lane, Message
 from afternote.store.removals import ask_removal
 from afternote.store.transaction import DAY, Transaction, chunks, transact
+from afternote.store.visits.following import queue_related
 
+UNLISTED = "the sender is not one of the named sources: name it, or add a `[sources.default]` table"
 CRASHES = "the message crashes or hangs the process that reads it"
 
 _AT_ONCE = 50
@@ -64,7 +67,7 @@ def fail_message(transaction: Transaction, entry: InboxEntry, line: HistoryEntry
 
 
 def fail(transaction: Transaction, name: str, stage: Literal["analysis", "delivery"], line: HistoryEntry) -> None:
-    now = datetime.now(UTC)
+    now = datetime.fromtimestamp(redis_now(transaction.redis), UTC)
     failure = Failure(name, stage, line.reason, now, line.entry, line.source, line.message_id, line.document)
     transaction.run("HSET", keys.FAILURES, name, msgspec.msgpack.encode(failure))
 
@@ -108,7 +111,7 @@ def kept_message(redis: Redis, failure: Failure) -> Message | None:
 
 
 def expire_failures(redis: Redis, settings: Settings) -> int:
-    cutoff = time.time() - settings.failure_days * DAY
+    cutoff = expiry_now(redis) - settings.failure_days * DAY
     expired = [failure for failure in list_failures(redis) if failure.at.timestamp() < cutoff]
     give_up(redis, settings, expired, "nobody replayed it within failure_days")
     return len(expired)
@@ -132,6 +135,8 @@ def _give_up(settings: Settings, chosen: Sequence[Failure], reason: str, transac
         )
         record = ledger.record(failure.id)
         if record.failed and record.document:
+            if record.pages:  # a person is asked to take them out of the chart
+                ActivePages(transaction, record.pages, settings.repeat_days).clear(failure.id)
             for copy in record.written.copies:
                 if copy.id or copy.sent != TURNED_AWAY:
                     ask_removal(transaction, copy.reference, record.document)
@@ -155,4 +160,5 @@ def _replay(settings: Settings, names: Sequence[str], transaction: Transaction) 
             ledger.store_record(failure.id, replace(record, failed=False, missing_since=0))
             transaction.run("PERSIST", keys.CONTENTS + failure.id)
             ledger.enqueue(failure.id, record)
+            queue_related(ledger, failure.id)
     return len(failures)

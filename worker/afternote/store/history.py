@@ -1,7 +1,7 @@
 """What became of each message: a stream of short lines, with a small index by entry, message and document id."""
 
 import re
-import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import msgspec
@@ -12,6 +12,7 @@ from afternote.digests import digest
 from afternote.logs import log
 from afternote.settings import Settings
 from afternote.store import keys
+from afternote.store.clock import today
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.queues.claims import arrival_of
 from afternote.store.transaction import DAY, Transaction
@@ -38,15 +39,20 @@ class TimedEntry(Struct, frozen=True):
     line: HistoryEntry
 
 
-def append(transaction: Transaction, settings: Settings, line: HistoryEntry, *, also: str = "") -> None:
+def append(transaction: Transaction, settings: Settings, line: HistoryEntry, *, also: Iterable[str] = ()) -> None:
     """Add a line, which `trace` finds by its ids and by `also`."""
     line = replace(line, document=line.document[:_LONGEST_ID], message_id=line.message_id[:_LONGEST_ID])
-    today = int(time.time()) // DAY
-    names = {name for name in (line.entry, line.document, line.message_id, also) if name}
+    day = today(transaction.redis)
+    names = {name for name in (line.entry, line.document, line.message_id, *also) if name}
     if line.message_id and line.message_id == line.document:
         line = replace(line, message_id=_SAME_AS_DOCUMENT)
-    index = (_index(today, name) for name in names)
+    index = (_index(day, name) for name in names)
     transaction.append_history(msgspec.msgpack.encode(line), settings.history_days + 1, index)
+
+
+def patient_name_in_history(name: str) -> str:
+    """What erasure finds a patient's lines by. Nobody can type it, so `trace` does not take a patient's number."""
+    return f"\0{name}"
 
 
 def log_event(event: str, line: HistoryEntry | None) -> None:
@@ -66,8 +72,8 @@ def trace(redis: Redis, settings: Settings, name: str) -> list[TimedEntry]:
 
 @redis_errors()
 def lines_named(redis: Redis, settings: Settings, name: str) -> dict[str, HistoryEntry]:
-    today = int(time.time()) // DAY
-    days = [_index(day, name[:_LONGEST_ID]) for day in range(today - settings.history_days, today + 2)]
+    last = today(redis)
+    days = [_index(day, name[:_LONGEST_ID]) for day in range(last - settings.history_days, last + 2)]
     records = b"".join(filter(None, redis.mget([key for key, _ in days]))).decode()
     pipeline = redis.pipeline(transaction=False)
     for line_id in re.findall(rf"\n{re.escape(days[0][1])}(\S+)", records):
@@ -92,9 +98,9 @@ def _index(day: int, name: str) -> tuple[str, str]:
 
 
 @redis_errors()
-def trim_history(redis: Redis, settings: Settings) -> None:
+def trim_history(redis: Redis, settings: Settings, now: float) -> None:
     """Drop the entries, shadow results and source times that are older than `history_days`."""
-    cutoff = int(time.time()) - settings.history_days * DAY
+    cutoff = int(now) - settings.history_days * DAY
     redis.xtrim(keys.HISTORY, minid=cutoff * 1000, limit=_TRIMMED_AT_ONCE)
     redis.zremrangebyscore(keys.SHADOW, "-inf", cutoff)
     redis.zremrangebyscore(keys.SOURCES, "-inf", cutoff * 1000)

@@ -7,7 +7,8 @@ from itertools import islice
 from afternote.errors import PermanentError
 from afternote.fhir.client import FhirClient, Resource, id_in, token
 from afternote.fhir.errors import PatientNotFound, Refused
-from afternote.fhir.patient import demographics_of
+from afternote.fhir.patient import demographics_of, linked_patients
+from afternote.intake.fhir.context import visit_of
 from afternote.intake.hl7.patient import NOT_THE_PATIENTS
 from afternote.notes import Demographics, Identity, NoteEvent
 from afternote.policy.plan import Subject, by_identifier
@@ -29,11 +30,17 @@ def find_subject(server: FhirClient, note: NoteEvent, encounters: bool) -> Subje
     patient = _the_one(_survivor(server, patient) for patient in matched)
     ids = {patient["id"], *(match["id"] for match in matched)}
     about = note.about
+    encounter = _encounter(server, note.encounter, ids) if note.encounter and encounters else None
+    replaced = (id_in(link.reference, "Patient") for link in linked_patients(patient, "replaces"))
     return Subject(
         patient=Identity(reference=f"Patient/{patient['id']}"),
-        encounter=_encounter(server, note.encounter, ids) if note.encounter and encounters else None,
+        encounter=Identity(reference=f"Encounter/{encounter['id']}") if encounter else None,
         demographics=demographics_of(patient, estimate_birth=True),
         about=Identity(reference=about.reference) if about and about.server_id else by_identifier(about),
+        visit=visit_of(encounter, None) if encounter else None,
+        priors=tuple(
+            Identity(reference=f"Patient/{each}") for each in {*ids, *replaced} if each and each != patient["id"]
+        ),
     )
 
 
@@ -46,7 +53,7 @@ def _matching_patients(server: FhirClient, note: NoteEvent) -> list[Resource]:
         return [patient]
     if not named.value:
         raise PermanentError(_UNTRUSTED)
-    matches = _bearing(server, "Patient", named)
+    matches = bearing(server, "Patient", named)
     if not matches:
         advice = ": if the server has it under another system, see identifier_systems" if named.system else ""
         raise PatientNotFound(f"no patient on the FHIR server has the note's identifier{advice}")
@@ -55,7 +62,7 @@ def _matching_patients(server: FhirClient, note: NoteEvent) -> list[Resource]:
     return matches
 
 
-def _bearing(server: FhirClient, kind: str, named: Identity) -> list[Resource]:
+def bearing(server: FhirClient, kind: str, named: Identity) -> list[Resource]:
     """The resources with exactly this identifier, since a server may ignore case or the whole parameter."""
     wanted = token(named.system or "", named.value or "").removeprefix("|")
     found = list(islice(server.search(kind, {"identifier": wanted}), MAX_MATCHES + 1))
@@ -69,10 +76,10 @@ def _matching_identifiers(named: Identity, resource: Resource) -> list[Resource]
     same = [one for one in resource.get("identifier", ()) if one.get("value") == named.value]
     if named.system:
         return [one for one in same if one.get("system") == named.system]
-    return same if resource["resourceType"] != "Patient" else list(filter(_may_be_record_number, same))
+    return same if resource["resourceType"] != "Patient" else list(filter(may_be_record_number, same))
 
 
-def _may_be_record_number(identifier: Resource) -> bool:
+def may_be_record_number(identifier: Resource) -> bool:
     return NOT_THE_PATIENTS.isdisjoint(coding.get("code") for coding in identifier.get("type", {}).get("coding", ()))
 
 
@@ -138,14 +145,14 @@ def _read_patient(server: FhirClient, reference: str) -> Resource:
     return patient
 
 
-def _encounter(server: FhirClient, named: Identity, patient_ids: set[str]) -> Identity | None:
+def _encounter(server: FhirClient, named: Identity, patient_ids: set[str]) -> Resource | None:
     """The visit, if it is this patient's. Links are worth writing without one."""
     try:
         if named.server_id:
             found = [server.read(f"Encounter/{named.server_id}")]
         else:
-            found = _bearing(server, "Encounter", named) if named.value else []
+            found = bearing(server, "Encounter", named) if named.value else []
     except Refused:
         return None
     theirs = [one for one in found if id_in(one.get("subject", {}).get("reference", ""), "Patient") in patient_ids]
-    return Identity(reference=f"Encounter/{theirs[0]['id']}") if len(theirs) == 1 else None
+    return theirs[0] if len(theirs) == 1 else None

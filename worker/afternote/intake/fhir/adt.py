@@ -61,7 +61,7 @@ def _of_encounter(resource: Json, scope: ReferenceScope) -> Iterator[PatientEven
     patient = _patient(read.subject, scope)
     if not patient or read.status not in _ENDED:
         return
-    visit = visit_of(resource, scope)
+    visit = visit_of(resource, scope.source.time_zone)
     event = PatientEvent(
         kind="discharge",
         source=scope.source_name,

@@ -1,6 +1,7 @@
 """What comes with a FHIR note: its Encounter, its signer and its coded facts. A fault in them never costs the note."""
 
 from collections.abc import Iterator
+from datetime import tzinfo
 
 from msgspec import field
 
@@ -65,8 +66,8 @@ class _Fact(Element, frozen=True):
         return [code for each in both for code in ([each] if isinstance(each, str) else (c.code for c in each.coding))]
 
 
-def visit_of(resource: Json, scope: ReferenceScope) -> Visit:
-    encounter, zone = lenient(resource, _Encounter), scope.source.time_zone
+def visit_of(resource: Json, zone: tzinfo | None) -> Visit:
+    encounter = lenient(resource, _Encounter)
     kind = encounter.kind
     codings = [kind] if isinstance(kind, CodingElement) else [coding for each in kind for coding in each.coding]
     names = [name.upper() for coding in codings for name in (coding.code, coding.display) if name]

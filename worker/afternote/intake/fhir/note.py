@@ -197,7 +197,7 @@ def _with_visit(event: NoteEvent, resource: Json, note: Note, scope: ReferenceSc
     return replace(
         event,
         encounter=identity_of(reference, "Encounter", scope) if named else None,
-        visit=visit_of(sent_along, scope) if sent_along else None,
+        visit=visit_of(sent_along, scope.source.time_zone) if sent_along else None,
         signer=signer_of(resource, note, scope),
         coded=coded_facts(resource, note),
     )

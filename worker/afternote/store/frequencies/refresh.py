@@ -4,11 +4,10 @@ The recount goes into a new generation of counters. While it runs, a change to a
 made in both generations (lua/commit.lua), so the new one is exact at the moment that it is swapped in.
 """
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
 import msgspec
@@ -17,6 +16,7 @@ from msgspec import Struct
 from afternote.errors import TransientError
 from afternote.settings import Settings
 from afternote.store import keys
+from afternote.store.clock import expiry_now, redis_now
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.frequencies.counters import BUCKETS, CHUNK, Counted, TypeCounts
 from afternote.store.frequencies.lines import count_lines
@@ -26,6 +26,7 @@ from afternote.store.transaction import DAY, Lost, Transaction, chunks, writing
 
 _counted = msgspec.msgpack.Decoder(Counted)
 _EXPIRING = "-expiring"
+_SAME_NIGHT = timedelta(days=2)  # a later start is from a clock that was wrong
 
 
 class Refresh(Struct, frozen=True):
@@ -61,9 +62,13 @@ def refresh(
 ) -> Refresh:
     """Until its last step the old counts stay in use, so it is safe to interrupt."""
     with Lease(redis, settings.lease_seconds) as lease:
-        recount = _Recount(redis, lease.name, int(time.time()) // DAY - settings.frequency_days, progress)
+        recount = _Recount(redis, lease.name, int(expiry_now(redis)) // DAY - settings.frequency_days, progress)
         # Asked after the state is read: one that swaps later than this makes ours fail to begin.
-        if unless_since and (last := last_refresh(redis)) and last.started >= unless_since:
+        if (
+            unless_since
+            and (last := last_refresh(redis))
+            and unless_since <= last.started <= unless_since + _SAME_NIGHT
+        ):
             raise AlreadyRunning
         try:
             return recount.run()
@@ -74,7 +79,7 @@ def refresh(
 class _Recount:
     def __init__(self, redis: Redis, owner: str, cutoff: int, progress: Callable[[float], None]) -> None:
         self._redis, self._owner, self._progress = redis, owner, progress
-        self._started = datetime.now(UTC)
+        self._started = datetime.fromtimestamp(redis_now(redis), UTC)
         holder, running, old_cutoff, latest = redis.hmget(keys.COUNTING, "owner", "generation", "cutoff", "next")
         self._holder: bytes = holder or b""
         self._latest: bytes = latest or b""
@@ -172,7 +177,7 @@ class _Recount:
         packed, packed_lines = msgspec.msgpack.encode(counts), msgspec.msgpack.encode(lines)
         report = Refresh(
             started=self._started,
-            seconds=(datetime.now(UTC) - self._started).total_seconds(),
+            seconds=redis_now(self._redis) - self._started.timestamp(),
             snapshot=f"{self._started:%Y-%m-%d}-{sha256(packed + packed_lines).hexdigest()[:8]}",
             documents=sum(each.documents for each in counts.values()),
             attributes=len({attribute for each in counts.values() for attribute in each.attributes}),

@@ -9,14 +9,16 @@ import zlib
 import msgspec
 from msgspec.structs import astuple, replace
 
-from afternote.delivery.journal import DeliveryResult, DeliveryState
+from afternote.delivery.journal import TURNED_AWAY, DeliveryResult, DeliveryState
 from afternote.errors import PermanentError
 from afternote.lifecycle import Document, Event, PublishLevel, Record
-from afternote.policy.plan import DeliveryPlan, Subject, plan_delivery, withdrawal
+from afternote.notes import NoteEvent
+from afternote.policy.plan import DeliveryPlan, LinkStatus, Subject, plan_delivery, withdrawal
 from afternote.policy.review import NOT_REVIEWED
+from afternote.policy.visits import ELSEWHERE, as_stand_in
 from afternote.store import failures, keys
 from afternote.store.history import HistoryEntry, append
-from afternote.store.ledger.documents import Ledger
+from afternote.store.ledger.documents import Ledger, identifiers
 from afternote.store.ledger.repeats import ActivePages, pages_key
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.outbox import add_bundle
@@ -24,6 +26,9 @@ from afternote.store.removals import ask_removal
 from afternote.store.reviews.following import NoteReviews, newly_sent
 from afternote.store.reviews.patients import note_days
 from afternote.store.transaction import DAY
+from afternote.store.visits.following import queue_related
+from afternote.store.visits.people import person_key
+from afternote.store.visits.sets import note_in_visit
 
 _DAMAGE = (msgspec.DecodeError, zlib.error)
 
@@ -38,7 +43,11 @@ class DeliveryAttempt:
         self.desired_state = document.desired_state if document.record.document else None
         if isinstance(self.desired_state, Event) and document.record.reach is PublishLevel.COUNTERS:
             self.desired_state = None
+        if (text := self.text) and text.analysis and document.record.stands_in:
+            note, analysis = as_stand_in(text.note, text.analysis)
+            self.desired_state = replace(text, note=note, analysis=analysis)
         self._lease = lease
+        self._reserved = False
 
     @property
     def text(self) -> Event | None:
@@ -47,33 +56,34 @@ class DeliveryAttempt:
 
     def plan(self, ledger: Ledger, subject: Subject | None) -> DeliveryPlan | None:
         """What the chart should hold, if anything is to change. Its pages are reserved at once."""
-        desired_state, days = self.desired_state, ledger.settings.repeat_days
+        desired_state = self.desired_state
         if self._damaged:
             raise PermanentError("what Redis holds of the note is damaged")
         if desired_state is None or self.record.document is None:
             return None
         if not isinstance(desired_state, Event):
-            self._keep_pages_under(ledger, "")
             self._keep_reviews_under(ledger, "", mistaken=desired_state == "cancelled")
             return withdrawal(self.record.document, desired_state)
-        assert desired_state.analysis
-        patient = pages_key(subject.patient) if subject and days else ""
-        self._keep_pages_under(ledger, patient, subject)
         review = self.record.reach is not PublishLevel.CHART
         whose = pages_key(subject.patient) if subject else ""
-        ledger.transaction.fetch(plan_keys(self.key, subject) if subject else [])
+        ledger.transaction.fetch(plan_keys(self.key, desired_state.note, subject) if subject else [])
+        visit = note_in_visit(ledger, self.key, desired_state, subject)
+        text = replace(desired_state, note=visit.note, analysis=visit.analysis)
+        self._note_patient(ledger, subject, visit.share.carrier)
         reviews = NoteReviews(ledger, self.key, whose, self.record.written)
-        reviewed = reviews.reviewed(desired_state, subject.patient) if subject else NOT_REVIEWED
-        analysis, day = reviewed.amend(desired_state.analysis), _day_of(desired_state)
-        pages = ActivePages(ledger.transaction, patient, days) if patient else None
-        elsewhere = pages.from_other_notes(self.key, day, (link.page.url for link in analysis.links)) if pages else ()
-        plan = plan_delivery(
-            desired_state.note, analysis, subject, elsewhere, ledger.settings, review=review, reviewed=reviewed
-        )
-        if pages:
-            pages.update(self.key, day, plan.active_urls, plan.repeats)
-        self._keep_reviews_under(ledger, whose if reviews.follow(desired_state, plan) else "", mistaken=True)
-        return plan
+        reviewed = reviews.reviewed(text, subject.patient) if subject else NOT_REVIEWED
+        analysis, day, days = reviewed.amend(visit.analysis), _day_of(text), ledger.settings.repeat_days
+        names = dict.fromkeys((whose, *visit.page_lists)) if whose and days else ()
+        lists, own = [ActivePages(ledger.transaction, name, days) for name in names], (self.key, *visit.share.carries)
+        elsewhere = {url for pages in lists for url in pages.from_other_notes(own, day, analysis.links)}
+        plan = plan_delivery(text.note, analysis, subject, elsewhere, ledger.settings, review=review, reviewed=reviewed)
+        if lists:
+            active = [each.link for each in plan.links if each.status is LinkStatus.ACTIVE]
+            lists[0].reserve(self.key, day, active, [link for link in analysis.links if link.page.url in elsewhere])
+        self._reserved = bool(lists)
+        self._keep_reviews_under(ledger, whose if reviews.follow(text, plan) else "", mistaken=True)
+        reason = ELSEWHERE if visit.share.carrier and not analysis.links else plan.reason
+        return replace(plan, document=self.record.document, reason=reason)  # its source may since have been renamed
 
     def save(self, ledger: Ledger, written: DeliveryState) -> None:
         """Record a write before it is sent. A failover must not forget it, or it could be sent twice."""
@@ -83,7 +93,12 @@ class DeliveryAttempt:
     def keep(self, ledger: Ledger, result: DeliveryResult) -> None:
         """Store what a write achieved."""
         assert self.record.document
-        ledger.store_record(self.key, replace(self._locked_record(ledger), written=result.written))
+        record = self._locked_record(ledger)
+        if pages := self._pages(ledger, record):
+            (pages.confirm if self._reserved else pages.clear)(self.key)
+        ledger.store_record(
+            self.key, replace(record, written=result.written, pages=record.pages if self._reserved else "")
+        )
         ledger.tally.add("drafts", result.drafts)
         if result.bundle:
             add_bundle(ledger.transaction, result.bundle)
@@ -110,20 +125,24 @@ class DeliveryAttempt:
         return self._add_to_history(ledger, outcome, reason)
 
     def fail(self, ledger: Ledger, cause: str) -> HistoryEntry:
-        # Its pages are not in the chart, so other notes should not go without them.
-        self._keep_pages_under(ledger, "")
+        if pages := self._pages(ledger, self._locked_record(ledger)):
+            pages.release(self.key)
         if self.record.moved and self._locked_record(ledger).reviews == self.record.reviews:
             self._keep_reviews_under(ledger, "", mistaken=True)
         line = self._add_to_history(ledger, "failed", cause)
         if self._settle(ledger, failed=True):
             failures.fail(ledger.transaction, self.key, "delivery", line)
             ledger.tally.add("failed")
+            queue_related(ledger, self.key)
         return line
 
     def postpone(self, ledger: Ledger, seconds: float, missing_since: int = 0) -> None:
         record = self._locked_record(ledger)
         if missing_since and record.undelivered == self.record.undelivered:
             ledger.store_record(self.key, replace(record, missing_since=missing_since))
+        may_land = any(copy.sent > TURNED_AWAY for copy in record.written.copies)
+        if not may_land and (pages := self._pages(ledger, record)):
+            pages.release(self.key)
         ledger.enqueue(self.key, record, seconds)
         ledger.transaction.unlock_document(self.key)
 
@@ -144,13 +163,19 @@ class DeliveryAttempt:
         ledger.transaction.unlock_document(self.key)
         return is_latest
 
-    def _keep_pages_under(self, ledger: Ledger, patient: str, subject: Subject | None = None) -> None:
-        record = self._locked_record(ledger)
-        if record.pages and record.pages != patient:
-            ActivePages(ledger.transaction, record.pages, ledger.settings.repeat_days).update(self.key)
-        changed = ledger.index(self.key, replace(record, pages=patient), subject.patient if subject else None)
-        if changed != record:
+    def _note_patient(self, ledger: Ledger, subject: Subject | None, carrier: str) -> None:
+        """Keep in the record whom the destination found, and under which note the links go."""
+        record = changed = self._locked_record(ledger)
+        if subject:
+            patient = pages_key(subject.patient)
+            if record.pages != patient and (pages := self._pages(ledger, record)):
+                pages.clear(self.key)
+            changed = ledger.index(self.key, replace(record, pages=patient), subject.patient)
+        if (changed := replace(changed, carrier=carrier)) != record:
             ledger.store_record(self.key, changed)
+
+    def _pages(self, ledger: Ledger, record: Record) -> ActivePages | None:
+        return ActivePages(ledger.transaction, record.pages, ledger.settings.repeat_days) if record.pages else None
 
     def _keep_reviews_under(self, ledger: Ledger, patient: str, *, mistaken: bool) -> None:
         record = self._locked_record(ledger)
@@ -171,10 +196,12 @@ class DeliveryAttempt:
         return line
 
 
-def plan_keys(key: str, subject: Subject) -> list[str]:
+def plan_keys(key: str, note: NoteEvent, subject: Subject) -> list[str]:
     """What planning a note reads, so that it can be fetched in one round trip."""
     patient = pages_key(subject.patient)
-    return [keys.ACTIVE_PAGES + patient, keys.REVIEWS + patient, keys.REVIEW_EVIDENCE + key, keys.REVIEW_DOUBTED]
+    people = map(person_key, (*identifiers(note.patient), *identifiers(subject.patient)))
+    reviews = keys.REVIEWS + patient, keys.REVIEW_EVIDENCE + key, keys.REVIEW_DOUBTED
+    return [keys.ACTIVE_PAGES + patient, *reviews, *people]
 
 
 def _readable(ledger: Ledger, key: str) -> tuple[Document, bool]:

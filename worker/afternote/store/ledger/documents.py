@@ -1,4 +1,7 @@
-"""The ledger: each document's state, read and changed within a transaction."""
+"""The ledger: each document's record and events, and the index of each patient's documents.
+
+Every read and write of a document goes through `Ledger`, within a transaction, which fails if what it read has changed.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -17,6 +20,9 @@ from afternote.store.tally import Tally
 from afternote.store.transaction import DAY, Transaction, transact
 
 T = TypeVar("T")
+Name = tuple[str, str]  # what an operator may call a patient, and who issued it
+
+NO_DOCUMENT = "-"  # in a patient's index, where only a discharge, death or merge is known
 
 
 class Ledger:
@@ -24,49 +30,67 @@ class Ledger:
         self.transaction = transaction
         self.settings = settings
         self.tally = Tally()
+        self._counted: dict[str, bytes] = {}
+        self._records: dict[bytes, Record] = {}
+        self._events: dict[bytes, tuple[Event, ...]] = {}
 
     def fetch(self, documents: Iterable[str]) -> None:
         self.transaction.fetch([prefix + key for key in documents for prefix in (keys.RECORD, keys.CONTENTS)])
 
     def record(self, key: str) -> Record:
-        return unpack_record(self.transaction.read(keys.RECORD + key))
+        packed = self.transaction.read(keys.RECORD + key)
+        if packed not in self._records:
+            self._records[packed] = unpack_record(packed)
+        return self._records[packed]
 
     def document(self, key: str) -> Document:
-        # The record's revision changes with the steps, so guarding it guards both.
+        # The record's revision changes with the events, so guarding it guards both.
         self.fetch([key])
-        record, steps = self.record(key), unpack(self.transaction.redis, self.transaction.peek(keys.CONTENTS + key))
-        return Document(record, steps or ((record.caveat,) if record.caveat else ()))
+        record, packed = self.record(key), self.transaction.peek(keys.CONTENTS + key)
+        if packed not in self._events:
+            self._events[packed] = unpack(self.transaction.redis, packed)
+        return Document(record, self._events[packed] or ((record.caveat,) if record.caveat else ()))
+
+    def text(self, key: str) -> Event | None:
+        """The signed text in force, if the note stands and its links have not expired."""
+        text = self.document(key).desired_state
+        return text if isinstance(text, Event) else None
 
     def document_to_change(self, key: str) -> Document:
         """The document with its text's attributes, which are stored only where the counters have them."""
         document = self.document(key)
         if not document.text:
             return document
-        with redis_errors():
-            counted = self.transaction.redis.hget(f"{keys.COUNTED}{bucket_of(key)}", key) or b""
-        return Document(document.record, _with_counted(document, counted))
+        if key not in self._counted:
+            with redis_errors():
+                self._counted[key] = self.transaction.redis.hget(f"{keys.COUNTED}{bucket_of(key)}", key) or b""
+        return Document(document.record, _with_counted(document, self._counted[key]))
 
     def store(self, key: str, document: Document) -> None:
         """Store a changed document, and make the counters follow it."""
         record, text = document.record, document.text
-        for step in document.steps:
-            record = self.index(key, record, step.note.patient)
+        for event in document.events:
+            record = self.index(key, record, event.note.patient)
         self.store_record(key, replace(record, revision=record.revision + 1))
-        packed = pack(self.transaction, _with_counted(document, b""))
+        events = _with_counted(document, b"")
+        self._events[packed := pack(self.transaction, events)] = events
         self.transaction.write(keys.CONTENTS + key, packed, self._contents_days(record))
         if text or not record.summary:
-            self.transaction.set_counted(bucket_of(key), key, text.counted if text else b"")
+            self._counted[key] = text.counted if text else b""
+            self.transaction.set_counted(bucket_of(key), key, self._counted[key])
 
     def store_record(self, key: str, record: Record) -> None:
-        withdrawn = record.cancelled or record.replaced
-        lasting = record.summary or withdrawn or record.written.copies or record.undelivered or record.alias_of
+        lasting = (
+            record.summary or record.withdrawn_until or record.written.copies or record.undelivered or record.alias_of
+        )
         days = self.settings.ledger_days if lasting else self._contents_days(record)
         if days and record.caveat:
             days = max(days, self.settings.failure_days + 1)  # so long may its text wait to be replayed
-        self.transaction.write(keys.RECORD + key, pack_record(record), days)
+        self._records[packed := pack_record(record) if record != Record() else b""] = record
+        self.transaction.write(keys.RECORD + key, packed, days)
 
     def settle(self, key: str, record: Record) -> None:
-        """Store a record that delivery has finished with, and start its steps' retention."""
+        """Store a record that delivery has finished with, and start its events' retention."""
         self.store_record(key, record)
         if days := self._contents_days(record):
             self.transaction.run("EXPIRE", keys.CONTENTS + key, days * DAY)
@@ -75,10 +99,25 @@ class Ledger:
         """The record, now findable by the patient's identifier and id."""
         for name, issuer in identifiers(patient):
             if (index := patient_key(name)) not in record.patients:
-                self.transaction.run("SADD", keys.PATIENT + index, f"{key} {issuer}")
-                self.transaction.run("EXPIRE", keys.PATIENT + index, self.settings.ledger_days * DAY)
+                self.add_to_index((name, issuer), key)
                 record = replace(record, patients=(*record.patients, index))
         return record
+
+    def add_to_index(self, name: Name, key: str = NO_DOCUMENT, days: int = 0) -> None:
+        index, seconds = keys.PATIENT + patient_key(name[0]), (days or self.settings.ledger_days) * DAY
+        self.transaction.run("SADD", index, f"{key} {name[1]}")
+        self.transaction.run("EXPIRE", index, seconds, *(("NX",) if days else ()))
+
+    def indexed(self, name: str) -> list[tuple[str, str]]:
+        """The keys of the documents of patients so called, each with who issued the name."""
+        with redis_errors():
+            members = self.transaction.redis.smembers(keys.PATIENT + patient_key(name))
+        return [(key, issuer) for key, _, issuer in (member.decode().partition(" ") for member in members)]
+
+    def requeue(self, key: str) -> None:
+        """Have delivery plan a note again, because something else has changed."""
+        if (record := self.record(key)).document and record.reach:
+            self.transaction.schedule_delivery(key)
 
     def enqueue(self, key: str, record: Record, delay: float = 0) -> None:
         slow = record.reach is PublishLevel.DRAFTS and record.undelivered.startswith(keys.BACKFILL_ENTRY)
@@ -104,8 +143,7 @@ def change_ledger(
     return transact(redis, run, known)
 
 
-def identifiers(patient: Identity | None) -> list[tuple[str, str]]:
-    """What an operator may call the patient, each with who issued it."""
+def identifiers(patient: Identity | None) -> list[Name]:
     if patient is None:
         return []
     reference = f"Patient/{patient.server_id}" if patient.server_id else patient.reference
@@ -117,6 +155,10 @@ def patient_key(name: str) -> str:
     return digest(name, size=9)
 
 
+def patient_keys(patient: Identity | None) -> list[str]:
+    return [patient_key(name) for name, _ in identifiers(patient)]
+
+
 def _with_counted(document: Document, counted: bytes) -> tuple[Event, ...]:
     text = document.text
-    return tuple(replace(step, counted=counted) if step is text else step for step in document.steps)
+    return tuple(replace(event, counted=counted) if event is text else event for event in document.events)

@@ -1,4 +1,4 @@
-"""A document's record and steps in few bytes. What the library says of a link is stored once, under its digest."""
+"""A document's record and events in few bytes. What the library says of a link is stored once, under its digest."""
 
 import zlib
 from functools import lru_cache
@@ -16,7 +16,7 @@ from afternote.store.connection import Redis, redis_errors
 from afternote.store.transaction import Transaction
 
 # Part of the stored format: values that were packed with these bytes cannot be read with any others.
-_STEP_DICTIONARY = (
+_EVENT_DICTIONARY = (
     b"\x91\x92\x96\xcf\x00\x06\x00\x92\xcf\x00\x00\x01\xde\x00\x0b\xa7outcome\xa9processed\xaamessage_id\xd9$"
     b"\xa8document\x83\xa6source\xa4fhir\xa5value\xd9$\xa9namespace\xb1DocumentReference\xa7version\xd6\xff"
     b"\xa7written\xd6\xff\xa7patient\x84\xa9reference\xd9,Patient/\xa9server_id\xd9$\xa6system\xafurn:oid:2."
@@ -63,7 +63,7 @@ def _per_note(source: Link | _Mention) -> dict[str, Any]:
 _NO_MENTION = _per_note(_Mention("", "")) | {"score": 0, "excerpt": None}
 
 
-_steps = msgspec.msgpack.Decoder(list[tuple[Event, list[_Mention]]])
+_events = msgspec.msgpack.Decoder(list[tuple[Event, list[_Mention]]])
 _records = msgspec.msgpack.Decoder(Record)
 _links: dict[str, Link] = {}
 
@@ -76,26 +76,26 @@ def unpack_record(packed: bytes) -> Record:
     return _records.decode(_inflate(packed, _RECORD_DICTIONARY)) if packed else Record()
 
 
-def pack(transaction: Transaction, steps: tuple[Event, ...]) -> bytes:
-    if not steps:
+def pack(transaction: Transaction, events: tuple[Event, ...]) -> bytes:
+    if not events:
         return b""
     rows = []
-    for step in steps:
-        links = step.analysis.links if step.analysis else ()
+    for event in events:
+        links = event.analysis.links if event.analysis else ()
         mentions = []
         for link in links:
             name, packed = _shared_part(replace(link, **_NO_MENTION))
             transaction.run_once("HSETNX", keys.LINKS, name, packed)
             mentions.append(_Mention(name, **_per_note(link)))
-        rows.append((_with_links(step, ()), mentions))
-    return _deflate(rows, _STEP_DICTIONARY)
+        rows.append((_with_links(event, ()), mentions))
+    return _deflate(rows, _EVENT_DICTIONARY)
 
 
 def unpack(redis: Redis, packed: bytes) -> tuple[Event, ...]:
     if not packed:
         return ()
-    rows = _steps.decode(_inflate(packed, _STEP_DICTIONARY))
-    return tuple(_with_links(step, tuple(_link(redis, each) for each in mentions)) for step, mentions in rows)
+    rows = _events.decode(_inflate(packed, _EVENT_DICTIONARY))
+    return tuple(_with_links(event, tuple(_link(redis, each) for each in mentions)) for event, mentions in rows)
 
 
 def _deflate(value: object, dictionary: bytes) -> bytes:
@@ -107,8 +107,8 @@ def _inflate(packed: bytes, dictionary: bytes) -> bytes:
     return zlib.decompressobj(_WINDOW_BITS, dictionary).decompress(packed)
 
 
-def _with_links(step: Event, links: tuple[Link, ...]) -> Event:
-    return replace(step, analysis=replace(step.analysis, links=links)) if step.analysis else step
+def _with_links(event: Event, links: tuple[Link, ...]) -> Event:
+    return replace(event, analysis=replace(event.analysis, links=links)) if event.analysis else event
 
 
 @lru_cache(_CACHED_LINKS)

@@ -1,0 +1,129 @@
+"""A cancellation, move or restriction takes effect whatever its date or its source's name, or a person is told."""
+
+import pytest
+
+from afternote.lifecycle import DISPUTED
+from afternote.operations.alerts import alerts
+from afternote.store import failures
+from tests.messages import adt, document_reference, mdm
+from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, Site, charts, topics, until
+from tests.runtime.test_note_life import Case, active, held, play
+
+GONE = "entered-in-error"
+
+
+def dated(case, time, text=None, event="T08", **fields):
+    return mdm(text, event=event, document=case.name, patient=fields.pop("patient", case.a), time=time, **fields)
+
+
+def test_a_cancellation_withdraws_whatever_its_date_and_only_later_text_brings_the_note_back(site, server):
+    times = ["20260301", "19000101000000", "20260301115500", "20260301010000", "20720101000000", ""]
+    cases = {Case(server, "a"): time for time in times}
+    original = [dated(case, "20260301120000", ASTHMA, "T02") for case in cases]
+    cancelled = [dated(case, time, event="T11") for case, time in cases.items()]
+    play(site, zip(original, cancelled, original, strict=True))
+    found = charts(server)
+    assert [found[case.a] for case in cases] == [[]] * 6
+    play(
+        site, [[dated(case, "20260302120000", GOUT), again] for case, again in zip(cases, cancelled[:4], strict=False)]
+    )
+    found = charts(server)
+    assert [found[case.a] for case in cases] == [active("gout")] * 4 + [[]] * 2
+
+
+def test_a_note_dated_in_the_future_is_still_edited_and_cancelled(site, server):
+    hl7, fhir = Case(server, "a"), Case(server, "a")
+
+    def version(text, updated, **elements):
+        return document_reference(text, id=fhir.name, patient=f"Patient/{fhir.a}", updated=updated, **elements)
+
+    originals = [dated(hl7, "20720301120000", ASTHMA), version(ASTHMA, "2072-03-01T12:00:00Z")]
+    edits = [dated(hl7, "20260301120000", GOUT), version(GOUT, "2026-03-01T12:00:00Z")]
+    play(site, zip(originals, edits, originals, strict=True))
+    assert charts(server)[hl7.a] == charts(server)[fhir.a] == active("gout")
+    ends = [dated(hl7, "20260302120000", event="T11"), version(GOUT, "2026-03-02T12:00:00Z", status="entered-in-error")]
+    play(site, zip(ends, originals, strict=True))
+    assert charts(server)[hl7.a] == charts(server)[fhir.a] == []
+
+
+def test_a_restriction_from_a_slower_clock_applies(site, server, case):
+    site.send(case.message(2, ASTHMA), case.message(1, event="T03", confidentiality="R"), case.message(2, ASTHMA))
+    assert charts(server)[case.a] == held("asthma")
+
+
+def test_a_move_with_an_earlier_date_is_put_to_a_person(site, server, case):
+    site.send(case.message(2, ASTHMA), case.message(1, ASTHMA, "T08", patient="b"))
+    assert [each.document for each in failures.list_failures(site.redis, DISPUTED)] == [f"{case.name}-1"]
+    failures.replay(site.redis, site.settings, cause=DISPUTED)
+    site.settle()
+    assert not failures.list_failures(site.redis, DISPUTED)
+
+
+def test_a_stuck_note_frees_its_pages_and_a_refused_edit_keeps_those_in_the_chart(site, server):
+    stuck, refused = Case(server, "a"), Case(server, "a")
+    site.send(refused.message(1, ASTHMA))
+    try:
+        server.fail(400, on="^POST", times=None)
+        site.send(refused.message(2, GOUT, "T08"))
+        server.heal()
+        server.fail(403, on="^POST", times=1)
+        site.put(stuck.message(1, ASTHMA))
+        until(lambda: "delivery" in site.status().obstacles or charts(server)[stuck.a])
+    finally:
+        server.heal()
+    site.send(stuck.message(1, ASTHMA, document="2"))
+    site.send(refused.message(1, ASTHMA, document="2"), refused.message(1, GOUT, document="3"))
+    assert (charts(server)[stuck.a], charts(server)[refused.a]) == (active("asthma"), active("asthma", "gout"))
+
+
+def written(site):
+    resources = (bundle["entry"][0]["resource"] for bundle in site.bundles())
+    return {each["identifier"][0]["value"]: (each["status"], topics(each)) for each in resources}
+
+
+def restarted(site, sources):
+    for worker in site.processes:
+        worker.terminate()
+        worker.wait()
+    site.configure(sources=sources)
+    site.start_worker(1)
+
+
+def test_sources_may_be_named_and_renamed_and_an_unlisted_sender_waits(tmp_path):
+    later, lab = "20260302120000", {"sender": "LAB|GENERAL", "patient": "9"}
+    with Site(tmp_path) as site:
+        site.start_worker(1)
+        site.send(mdm(ASTHMA, document="1"), mdm(GOUT, document="2"), mdm(ASTHMA, document="1", **lab))
+        site.send(mdm(ASTHMA, document="3", patient="3"), source="port")
+        first, second, of_lab, of_port = written(site)
+
+        restarted(site, {"main": {"senders": ["EHR|GENERAL"]}, "engine": {"mode": "live"}})
+        site.send(mdm(None, event="T11", document="1", time=later), mdm(MIGRAINE, document="2", time=later))
+        site.send(mdm(None, event="T11", document="3", patient="3", time=later), source="engine")
+        site.send(mdm(ASTHMA, document="4", patient="4"))
+        assert [written(site)[each][0] for each in (first, of_lab, of_port)] == [GONE, "active", GONE]
+        assert (written(site)[second], len(written(site))) == (("active", ["migraine"]), 5)
+
+        site.send(mdm(GOUT, document="2", **lab), mdm(None, event="T11", document="1", time=later, **lab))
+        site.send(adt("A40", "4", prior="3", sender="ADT|GENERAL"))
+        assert (written(site)[of_lab][0], len(written(site))) == (GONE, 5)
+        assert len(failures.list_failures(site.redis, failures.UNLISTED)) == 2
+        assert (
+            "lab|general" in {each.name: each.what for each in alerts(site.status(), site.settings)}["unlisted-sender"]
+        )
+
+        restarted(site, {"epic": {"senders": ["EHR|GENERAL"]}, "default": {"mode": "live"}})
+        failures.replay(site.redis, site.settings)
+        site.settle()
+        site.send(mdm(None, event="T11", document="4", patient="4", time=later))
+        assert (list(written(site).values())[-2:], site.status().failed) == ([(GONE, []), ("active", ["gout"])], 0)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"pid_fields": {30: "Y"}}, {"note_type": "PSYCHOTHERAPY"}, {"unit": "PSYCH"}, {"patient_class": "P"}]
+)
+def test_history_and_logs_do_not_say_why_a_note_is_excluded(site, server, case, fields):
+    site.send(case.message(1, ASTHMA, **fields), case.message(1, "Doing well.", document="2", patient="b"))
+    assert site.history(f"{case.name}-1") == site.history(f"{case.name}-2")
+    assert not any(word in site.log.read_text() for word in ("died", "psychother", "excluded"))
+    assert charts(server)[case.a] == []

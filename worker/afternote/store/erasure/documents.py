@@ -1,0 +1,81 @@
+"""Erasing a patient's documents, history, visits and merges."""
+
+from functools import partial
+
+from afternote.lifecycle import Event, Record
+from afternote.notes import DocumentId
+from afternote.settings import Settings
+from afternote.store import failures, keys
+from afternote.store.connection import Redis
+from afternote.store.erasure.patient import ErasedPatient
+from afternote.store.frequencies.counters import bucket_of
+from afternote.store.history import lines_named, patient_name_in_history
+from afternote.store.ledger.documents import Ledger, Name, change_ledger, identifiers, patient_key
+from afternote.store.removals import ask_removal
+from afternote.store.reviews.evidence import drop_evidence
+from afternote.store.reviews.following import NoteReviews
+from afternote.store.visits.people import person_key, person_named, visits_key
+
+ERASED = "(erased)"
+
+
+def erase_documents(redis: Redis, settings: Settings, them: ErasedPatient) -> tuple[int, int]:
+    """How many documents there were, and how many other traces."""
+    documents = traces = 0
+    for name, issuer in them.each_name():
+        indexed = [(key, its) for key, its in them.indexed(name) if issuer in (None, its)]
+        for key, its in indexed:
+            documents += change_ledger(redis, settings, partial(_erase_document, them, key, (name, its)))
+        for its in {its for _, its in indexed} | {issuer or ""}:
+            traces += change_ledger(redis, settings, partial(_erase_traces, them, (name, its)))
+    return documents, traces
+
+
+def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -> bool:
+    transaction, document = ledger.transaction, ledger.document(key)
+    record = document.record
+    transaction.run("SREM", keys.PATIENT + patient_key(name[0]), f"{key} {name[1]}")
+    if patient_key(name[0]) not in record.patients:
+        return False
+    if isinstance(text := document.desired_state, Event) and not record.moved:
+        patients = (text.note.patient, *(copy.patient for copy in record.written.copies))
+        if any(map(them.is_called, patients)):  # and not only an earlier version of the note
+            them.names.update(each for patient in patients for each in identifiers(patient))
+    elif record.undelivered and record.document:
+        # A withdrawal that is still on its way cannot be made once the record has gone.
+        for copy in record.written.copies:
+            ask_removal(transaction, copy.reference, DocumentId(record.document.source, ERASED))
+    if record.document:
+        for line_id, line in lines_named(transaction.redis, ledger.settings, record.document.value).items():
+            if line.source == record.document.source:
+                transaction.run("XDEL", keys.HISTORY, line_id)
+    for index in record.patients:
+        for member in transaction.redis.sscan_iter(keys.PATIENT + index, f"{key} *", 1000):
+            transaction.run("SREM", keys.PATIENT + index, member)
+    # What is left names nobody, and keeps a late copy of a withdrawn note from bringing it back.
+    ledger.store_record(key, Record(cancelled=record.cancelled, replaced=record.replaced))
+    transaction.run("DEL", keys.CONTENTS + key, keys.ACTIVE_PAGES + record.pages)
+    drop_evidence(transaction, key)
+    if record.moved:  # the reviews that it still points to are another patient's
+        NoteReviews(ledger, key, record.reviews, record.written).leave(mistaken=True)
+    else:
+        them.reviews.add(record.reviews)
+    transaction.set_counted(bucket_of(key), key, b"")
+    for queue in (keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.SHADOW):
+        transaction.run("ZREM", queue, key)
+    transaction.unlock_document(key)
+    failures.forget(transaction, key)
+    return True
+
+
+def _erase_traces(them: ErasedPatient, name: Name, ledger: Ledger) -> int:
+    transaction = ledger.transaction
+    them.names.update(person_named(ledger, [name]).names)
+    stored = [key for key in (person_key(name), visits_key(name)) if transaction.peek(key)]
+    for key in stored:
+        transaction.write(key, b"", None)
+    transaction.run("ZREM", keys.DISCHARGES, visits_key(name))
+    lines = lines_named(transaction.redis, ledger.settings, patient_name_in_history(name[0]))
+    for line_id in lines:
+        transaction.run("XDEL", keys.HISTORY, line_id)
+    return len(stored) + len(lines)

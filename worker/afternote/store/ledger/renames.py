@@ -1,0 +1,76 @@
+"""Finding a note that was stored under an earlier name of its source, so that its edits and cancellation reach it.
+
+Redis keeps each name under which each sender's notes have come. A note keeps the name that it first came under.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from afternote.lifecycle import Record, patient_names
+from afternote.notes import DocumentId, NoteEvent
+from afternote.store import keys
+from afternote.store.connection import redis_errors
+from afternote.store.keys import document_key
+from afternote.store.ledger.documents import Ledger, patient_keys
+
+_GIVEN, _DERIVED = "given", "derived"  # with the message; from its sender, by the settings
+_ANY_SENDER = "*"
+
+
+class _Use(Struct, frozen=True, order=True):
+    source: str
+    how: str
+    sender: str
+
+
+def unknown_use(source: str) -> str:
+    """The entry for a name that release 0.1.0 used, which kept no senders."""
+    return "\n".join((source, _GIVEN, _ANY_SENDER))
+
+
+class SourceNames:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        with redis_errors():
+            members = ledger.transaction.redis.smembers(keys.SOURCE_NAMES)
+        self._uses = {_Use(*member.decode().split("\n", 2)) for member in members}
+
+    def stored_as(self, document: DocumentId, event: NoteEvent, *, source_given: bool) -> DocumentId:
+        """`document` is the event's own, or one that it refers to."""
+        now = _Use(document.source.replace("\n", " "), _GIVEN if source_given else _DERIVED, event.sender.lower())
+        if now not in self._uses:
+            self._uses.add(now)
+            self._ledger.transaction.run("SADD", keys.SOURCE_NAMES, "\n".join((now.source, now.how, now.sender)))
+        earlier = sorted(use for use in self._uses if use.source != now.source and self._may_be_renamed(use, now))
+        if not earlier or self._ledger.record(document_key(document)) != Record():
+            return document
+        for use in earlier:
+            former = replace(document, source=use.source)
+            record = self._ledger.record(document_key(former))
+            if record != Record() and (self._is_renamed(use, now) or _may_be_about(record, event)):
+                return former
+        return document
+
+    def _is_renamed(self, use: _Use, now: _Use) -> bool:
+        """Only a change of settings gives one sender's messages another name."""
+        settings = self._ledger.settings
+        if not now.sender:
+            both = (use.source, now.source)
+            return all(settings.source(name).is_fhir_server for name in both) or use.how == now.how == _DERIVED
+        return now.how == _DERIVED and (use.source == now.sender or (use.how, use.sender) == (_DERIVED, now.sender))
+
+    def _may_be_renamed(self, use: _Use, now: _Use) -> bool:
+        if use.sender not in (now.sender, _ANY_SENDER):
+            return False
+        another_sender = "|" in use.source and use.source != now.sender
+        in_use = use.source in map(str.lower, self._ledger.settings.sources)
+        return self._is_renamed(use, now) or not (another_sender or in_use)
+
+
+def _may_be_about(record: Record, event: NoteEvent) -> bool:
+    """Two feeds may give one id to different notes, but hardly for the same patient."""
+    if record.summary and event.patient:
+        return not set(record.summary.patient).isdisjoint(patient_names(event.patient))
+    if event.patient:
+        return not set(record.patients).isdisjoint(patient_keys(event.patient))
+    return True

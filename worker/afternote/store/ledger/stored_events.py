@@ -1,0 +1,54 @@
+"""A message as the ledger keeps it: with no text, and with a fingerprint by which it is known when sent again."""
+
+from datetime import datetime
+
+from msgspec.structs import fields, replace
+
+from afternote.digests import digest
+from afternote.lifecycle import UNDATED
+from afternote.links import Analysis
+from afternote.notes import NoteEvent
+from afternote.policy.visits import has_assessment, has_class, is_stay
+
+_DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
+_NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
+_NOT_STORED = {name: _DEFAULTS[name] for name in ("sender", "patient_name", "segments", "coded", "patient_events")}
+
+
+def stored_note(event: NoteEvent, *, for_hl7: bool) -> NoteEvent:
+    """Without the text, names and coded facts, which the ledger has no need to keep."""
+    stored = replace(event, text="", aliases=(), local_date=event.local_date_to_keep, **_NOT_STORED)
+    if not for_hl7:
+        return stored
+    # An MDM message goes back to the note's sender, with its PID and PV1 or ones built from the patient's name.
+    name = None if event.segments else event.patient_name
+    return replace(stored, sender=event.sender, segments=event.segments, patient_name=name)
+
+
+def stored_analysis(event: NoteEvent, analysis: Analysis, *, shadow: bool, corrects: bool) -> Analysis:
+    """Only a shadow result is ever read by a person. `corrects` keeps what the note denies, for other notes' links."""
+    links = tuple(replace(link, score=0, why=link.why if shadow else "", excerpt=None) for link in analysis.links)
+    may_be_stay = is_stay(event.visit) or bool(event.encounter and not has_class(event.visit))
+    return replace(
+        analysis,
+        links=links,
+        attributes=(),
+        ruled_out=analysis.ruled_out if corrects else (),
+        assessment=may_be_stay and has_assessment(event.text),
+    )
+
+
+def fingerprint(event: NoteEvent) -> str:
+    """Of the fields that release 0.1.0 had, so that a note which it stored is still known when sent again."""
+    if event.patient:  # msgspec omits a default by identity, and that release always encoded this one
+        event = replace(event, demographics=replace(event.demographics))
+    return digest(replace(event, message_id="", **_NOT_FINGERPRINTED), size=9)
+
+
+def withdrawal_fingerprint(event: NoteEvent) -> str:
+    """None for one with no date, which cannot be told from a second withdrawal of a note that came back."""
+    return digest(event.message_id, version_of(event.version), size=3) if event.version else ""
+
+
+def version_of(moment: datetime | None) -> int:
+    return max(UNDATED, round(moment.timestamp() * 1e6)) if moment else UNDATED

@@ -1,0 +1,60 @@
+"""A note as delivery plans it: with its patient's death or merge, its addenda, and its visit's other notes."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from afternote.lifecycle import Event, PublishLevel
+from afternote.links import Analysis
+from afternote.notes import NoteEvent, Visit
+from afternote.policy.plan import Subject
+from afternote.policy.visits import Share, VisitNote, corrected, has_class, is_stay, share_of
+from afternote.store.ledger.documents import Ledger, identifiers
+from afternote.store.ledger.repeats import pages_key
+from afternote.store.visits.members import Visits
+from afternote.store.visits.people import add_page_list, person_of
+
+
+class NoteInVisit(Struct, frozen=True):
+    note: NoteEvent
+    analysis: Analysis
+    share: Share = Share(())
+    page_lists: tuple[str, ...] = ()  # of the patient's other records
+
+
+def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None) -> NoteInVisit:
+    assert text.analysis
+    note = text.note
+    if not (subject and identifiers(note.patient)):
+        return NoteInVisit(note, text.analysis)
+    person = person_of(ledger, note.patient, subject.patient)
+    if person.died:
+        return NoteInVisit(replace(note, demographics=replace(note.demographics, deceased=True)), text.analysis)
+    if note.encounter and not has_class(note.visit) and is_stay(subject.visit):
+        Visits(ledger, person_of(ledger, note.patient).visits_key).learn_stay(note.encounter)
+    add_page_list(ledger, person, pages_key(subject.patient))
+    record = ledger.record(key)
+    ledger.fetch(record.related)
+    own = _visit_note(ledger, key, text, subject.visit)
+    texts = {other: ledger.text(other) for other in record.related if _shares(ledger, other, record.visit)}
+    others = [_visit_note(ledger, other, each, subject.visit) for other, each in texts.items() if each]
+    alone = not others or record.stands_in or record.reach is not PublishLevel.CHART
+    share = Share(own.analysis.links) if alone else share_of(own, others, ledger.settings, subject.demographics)
+    page_lists = (*person.page_lists, *map(pages_key, subject.priors))
+    return NoteInVisit(own.note, replace(own.analysis, links=share.links), share, page_lists)
+
+
+def _shares(ledger: Ledger, key: str, visit: str) -> bool:
+    """A failed note may be another patient's, and must not hold up the rest of the visit."""
+    record = ledger.record(key)
+    usable = record.reach is PublishLevel.CHART and not record.failed and not record.stands_in
+    return bool(visit) and record.visit == visit and usable
+
+
+def _visit_note(ledger: Ledger, key: str, text: Event, visit: Visit | None) -> VisitNote:
+    assert text.analysis
+    note, record = text.note, ledger.record(key)
+    if visit and not has_class(note.visit):
+        note = replace(note, visit=visit)
+    addenda = (ledger.text(other) for other in record.addenda)
+    analysis = corrected(text.analysis, [each.analysis for each in addenda if each and each.analysis])
+    return VisitNote(key, note, analysis, text.first_arrival)
