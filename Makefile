@@ -7,7 +7,9 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 WITH_LIBRARY := AFTERNOTE_HOME=build/home $(BIN)/afternote
 NOTES := $(SHARED)/data/notes
 ARTICLES := --wikipedia $(SHARED)/data/wikipedia/articles.jsonl.gz
-TRAINING := $(NOTES)/train.jsonl $(NOTES)/unlabelled.jsonl.gz $(filter-out %held-out.jsonl,$(sort $(wildcard corpus/*.jsonl)))
+TRAINING := $(NOTES)/train.jsonl $(NOTES)/unlabelled.jsonl.gz $(filter-out %held-out.jsonl,$(sort $(wildcard corpus/*.jsonl))) build/sites.jsonl
+# The other two hospitals in corpus/hospitals are only ever scored.
+TRAINING_SITES := ambulatory-group assorted epic-academic oracle-regional va-medical
 
 .PHONY: demo test lint chaos bench models evaluate generated titles full-library
 
@@ -29,10 +31,15 @@ chaos: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks --shared $(SHARED)
 
-models: full-library
+build/sites.jsonl: $(wildcard corpus/hospitals/*.py corpus/hospitals/*/*.toml) | .venv/.dev
+	@mkdir -p build
+	for site in $(TRAINING_SITES); do for notes in '' '--unlabelled 800'; do $(BIN)/python -m corpus.hospitals $$site $$notes || exit; done; done > $@.partial
+	mv $@.partial $@
+
+models: full-library build/sites.jsonl
 	$(WITH_LIBRARY) train $(TRAINING) $(ARTICLES) --out worker/afternote/linking/data/model.json.gz
 
-evaluate: full-library
+evaluate: full-library build/sites.jsonl
 	$(WITH_LIBRARY) evaluate $(NOTES)/dev.jsonl $(addprefix --train ,$(TRAINING)) $(ARTICLES) --out build/evaluation
 
 generated: .venv/.dev

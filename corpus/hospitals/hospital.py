@@ -54,7 +54,12 @@ class Hospital:
     def _write(self, source: dict[str, Any], number: str, dice: random.Random) -> tuple[Note, list[str]]:
         blocks: list[str] = []
         kinds, lines = zip(*self._lines(source["text"], "narrative", dice, blocks), strict=True)
-        note = {"id": f"{self.name}-{number}", "site": self.name, "type": source["type"], "text": "\n".join(lines)}
+        note = {
+            "id": f"{self.name}-{number}",
+            "site": self.name,
+            "type": source["type"],
+            "text": "\n".join(lines) + "\n",
+        }
         return note | {"line_kinds": kinds}, list(dict.fromkeys(blocks))
 
     def _lines(self, text: str, kind: str, dice: random.Random, blocks: list[str]) -> Iterator[tuple[str, str]]:

@@ -60,15 +60,14 @@ def study_ablation(
     notes: Sequence[LabelledNote],
 ) -> Table:
     """Refits the ranker without each group of its features."""
-    examples = [trainer.example(note) for note in training]
-    evidence, featured = trainer.cross_fit(examples, unlabelled, articles)
+    parts, featured = trainer.cross_fit([*training, *unlabelled], articles)
     groups = dict.fromkeys(name.split(":")[0] for name in FEATURES + RELATIVE_FEATURES)
     runs = {"all parts": (), **{f"without {group}": (group,) for group in groups}}
     runs |= {f"{group} alone": tuple(groups.keys() - {group}) for group in ("crf", "df")}
     rows = {}
     for name, without in runs.items():
         trainer.report(f"Fitting the ranker: {name}")
-        model = trainer.assemble(evidence, featured, without)
+        model = trainer.assemble(parts, featured, without)
         rows[name] = figures(Linker(linker.settings, linker.library, model, name), notes)
         if not without:
             rows |= _without_rules(linker.settings, linker.library, model, notes)

@@ -43,6 +43,9 @@ class LineWeights(Struct, frozen=True):
     transitions: list[list[float]]
 
 
+NO_WEIGHTS = LineWeights([], b"", [[0.0] * len(LABELS)] * len(LABELS))  # under which no line is template
+
+
 def fold(lines: Sequence[str]) -> list[bytes]:
     """The lines with every digit made 1, under which a line is remembered."""
     return "\n".join(lines).encode(errors="replace").translate(_FOLD_DIGITS).split(b"\n")

@@ -35,6 +35,8 @@ class LineKind(StrEnum):
 
 
 KINDS = list(LineKind)
+# These are the same for every patient, whatever they name.
+BOILERPLATE = frozenset(map(LineKind, ("legend", "questionnaire", "checklist", "goal", "instructions", "admin")))
 
 
 class Frequency(IntEnum):

@@ -12,7 +12,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from afternote.language.line_kinds import LONGEST_REMEMBERED, LineTagger, fold
-from afternote.language.lines import KINDS, Frequency, LineKind, Lines
+from afternote.language.lines import BOILERPLATE, KINDS, Frequency, LineKind, Lines
 from afternote.language.tokens import REMEMBERED
 
 Counts = Callable[[list[str]], bytes]  # the `Frequency` of each line
@@ -26,9 +26,7 @@ def _of(*kinds: LineKind) -> NDArray[np.float32]:
     return np.array([kind in kinds for kind in KINDS], np.float32)
 
 
-_BOILERPLATE = _of(
-    LineKind.LEGEND, LineKind.QUESTIONNAIRE, LineKind.CHECKLIST, LineKind.GOAL, LineKind.INSTRUCTIONS, LineKind.ADMIN
-)
+_BOILERPLATE = _of(*BOILERPLATE)
 _IMPORTED = _BOILERPLATE + _of(LineKind.REPORT, LineKind.TABLE)
 _CLINICAL = _of(LineKind.ASSESSMENT, LineKind.HISTORY, LineKind.MEDICINES)
 _ASSESSMENT = KINDS.index(LineKind.ASSESSMENT)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from afternote.errors import PermanentError
 from afternote.language.crf import CrfWeights
-from afternote.language.line_kinds import LineWeights
+from afternote.language.line_kinds import NO_WEIGHTS, LineWeights
 from afternote.linking.features.context_words import WordWeights
 from afternote.salience.frequencies import Snapshot
 
@@ -72,7 +72,7 @@ def load_model(file: Path) -> tuple[Model, str]:
 
 
 def line_weights(model: Model | None = None) -> LineWeights:
-    return (model and model.lines) or load_model(SHIPPED)[0].lines or LineWeights([], b"", [[0.0] * 24] * 24)
+    return (model and model.lines) or load_model(SHIPPED)[0].lines or NO_WEIGHTS
 
 
 def save_model(model: Model, file: Path) -> None:

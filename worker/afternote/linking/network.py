@@ -11,9 +11,10 @@ from afternote.linking.model import Network
 
 class Predictor:
     def __init__(self, network: Network, features: Sequence[str]) -> None:
-        if set(network.hidden) != set(features):
-            raise PermanentError("the model was fitted by another release: run `afternote train` again")
-        self._hidden = np.array([network.hidden[name] for name in features], np.float32)
+        if not set(network.hidden) <= set(features):
+            raise PermanentError("the model was fitted by a later release: run `afternote train` again")
+        unknown = [0.0] * len(network.hidden_bias)  # a feature that is newer than the model has no weight
+        self._hidden = np.array([network.hidden.get(name, unknown) for name in features], np.float32)
         self._hidden_bias = np.array(network.hidden_bias, np.float32)
         self._output = np.array(network.output, np.float32) / 2
         self._output_bias = np.array(network.output_bias, np.float32) / 2

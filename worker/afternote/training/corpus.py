@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
+from afternote.language.lines import LineKind
 from afternote.library.records import SITE
 
 
@@ -37,6 +38,12 @@ class LabelledNote(Struct, frozen=True):
     type: str = ""
     given_needs: tuple[Need, ...] | None = field(default=None, name="needs")  # absent from an unlabelled note
     avoid: tuple[Pitfall, ...] = ()
+    site: str = ""  # notes of one site share templates
+    line_kinds: tuple[LineKind, ...] = ()  # one for each line of the text
+
+    def __post_init__(self) -> None:
+        if self.text and self.line_kinds and len(self.line_kinds) != len(self.text.splitlines()):
+            raise ValueError("`line_kinds` must have one entry for each line of `text`")
 
     @property
     def needs(self) -> tuple[Need, ...]:
@@ -66,7 +73,7 @@ def read_notes(files: Iterable[Path]) -> list[LabelledNote]:
             raise PermanentError(f"two notes have the id {note.id!r}")
         if not note.text and not earlier:
             raise PermanentError(f"none of the files gives the text of note {note.id!r}")
-        notes[note.id] = replace(note, text=earlier.text, type=earlier.type) if earlier else note
+        notes[note.id] = replace(note, text=earlier.text, type=earlier.type, site=earlier.site) if earlier else note
     return list(notes.values())
 
 

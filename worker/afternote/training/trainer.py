@@ -6,24 +6,30 @@ The ranker learns from scores that each part gave to notes it was not fitted on,
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.language.compiler import load_lexicon
 from afternote.language.findings import ParsedNote
+from afternote.language.line_kinds import NO_WEIGHTS, LineWeights
+from afternote.language.lines import BOILERPLATE
 from afternote.language.parser import Parser
 from afternote.library.store import Library
-from afternote.linking.candidates import gather
+from afternote.linking.candidates import Candidate, gather
 from afternote.linking.features.extractor import FeatureExtractor
 from afternote.linking.features.relative import RelativeFeatures
 from afternote.linking.model import FORMAT, Evidence, Model, line_weights
 from afternote.linking.pages import PageFinder
+from afternote.links import SemanticType
 from afternote.salience.attributes import term_frequencies
 from afternote.salience.frequencies import ALL_NOTES, Frequencies, Snapshot, count
 from afternote.training.adaptation import Regime, fit_crf
 from afternote.training.corpus import LabelledNote
 from afternote.training.evidence import TrainingExample, fit_context_words, fit_priors, fit_vectors
+from afternote.training.folds import FOLDS, Fold, Reading, make_folds
+from afternote.training.line_model import LineChains, fit_lines, kinds_by_section
 from afternote.training.network import FeaturedExample, fit_ranker
 from afternote.training.public_words import PublicWords, public_words
 from afternote.training.tagging import Instance, article_instances, note_instances, paper_articles, title_phrases
@@ -31,8 +37,8 @@ from afternote.training.wikipedia import Article
 
 Item = TypeVar("Item")
 
-FOLDS = 5
 FEWEST_NOTES = 20
+_ALARMING = (SemanticType.CONDITION, SemanticType.MEDICINE)
 
 
 class TooFewNotesError(PermanentError):
@@ -55,13 +61,18 @@ def train_model(
 ) -> Model:
     report("Reading the notes")
     trainer = Trainer(library, public_words(library, articles), report, recipe.by_titles)
-    examples = [trainer.example(note) for note in notes if note.is_labelled]
     used = paper_articles(articles, recipe.articles) if recipe.regime != "baseline" else []
-    unlabelled = [note for note in notes if not note.is_labelled]
-    source = trainer.source(used, recipe.spread_links)
-    evidence, featured = trainer.cross_fit(examples, unlabelled, articles, recipe.regime, source)
+    parts, featured = trainer.cross_fit(notes, articles, recipe.regime, trainer.source(used, recipe.spread_links))
     report("Fitting the ranker")
-    return trainer.assemble(evidence, featured)
+    return trainer.assemble(parts, featured)
+
+
+class Parts(Struct, frozen=True):
+    """All that is fitted before the ranker."""
+
+    evidence: Evidence
+    lines: LineWeights | None
+    labelled: int
 
 
 class Trainer:
@@ -71,14 +82,14 @@ class Trainer:
         self._library, self._by_titles = library, by_titles
         self.lexicon = load_lexicon(library)
         self._words = words
-        self.parser = Parser(self.lexicon, line_weights(), frozenset(words.lookalikes))
+        self.parser = self._parser(NO_WEIGHTS)
         self._pages = PageFinder(library, self.lexicon)
         self.report = report
 
-    def example(self, labels: LabelledNote) -> TrainingExample:
-        note = self.parser.parse(labels.text)
+    def example(self, labels: LabelledNote, parsed: ParsedNote | None = None) -> TrainingExample:
+        note = parsed or self.parser.parse(labels.text)
         candidates = self._pages.eligible(gather(note), note.patient)
-        return TrainingExample(labels, note, candidates, [labels.grade(candidate.url) for candidate in candidates])
+        return TrainingExample(labels, note, candidates, [_grade(candidate, labels) for candidate in candidates])
 
     def instances(self, example: TrainingExample) -> list[Instance]:
         phrases = [] if self._by_titles else [phrase for need in example.labels.needs for phrase in need.phrases]
@@ -89,21 +100,41 @@ class Trainer:
 
     def cross_fit(
         self,
-        examples: Sequence[TrainingExample],
-        unlabelled: Sequence[LabelledNote],
+        notes: Sequence[LabelledNote],
         articles: Sequence[Article] = (),
         regime: Regime = "baseline",
         source: Sequence[Instance] = (),
-    ) -> tuple[Evidence, list[FeaturedExample]]:
-        """The evidence from all examples, and each example with its features from the evidence of the other folds."""
+    ) -> tuple[Parts, list[FeaturedExample]]:
+        """The parts fitted on all the notes, and each example with its features from the parts of the other folds."""
+        examples = [self.example(note) for note in notes if note.is_labelled and not note.line_kinds]
         _check(examples)
+        unlabelled = [note for note in notes if not note.is_labelled and not note.line_kinds]
+        evidence = self.fit_evidence(examples, unlabelled, articles, regime, source)
+        folds = make_folds([replace(one.labels, line_kinds=kinds_by_section(one.note)) for one in examples], notes)
+        lines = self.fit_lines(folds) if any(note.line_kinds for note in notes) else [None] * (FOLDS + 1)
+        featured = []
+        for fold, fitted, weights in zip(folds, evidence, lines, strict=False):
+            featured += self.featured(fold.ranked, fitted, weights or line_weights())
+        return Parts(evidence[-1], lines[-1], sum(note.is_labelled for note in notes)), featured
+
+    def fit_evidence(
+        self,
+        examples: Sequence[TrainingExample],
+        unlabelled: Sequence[LabelledNote],
+        articles: Sequence[Article],
+        regime: Regime,
+        source: Sequence[Instance],
+    ) -> list[Evidence]:
+        """Without each fold in turn, and last from all."""
         tagged = [self.instances(example) for example in examples]
-        parsed = [*(example.note for example in examples), *(self.parser.parse(note.text) for note in unlabelled)]
+        parsed = [*(example.note for example in examples), *self.parser.parse_all([note.text for note in unlabelled])]
         counted = [("", list(term_frequencies(note))) for note in parsed]
         prose = [*self._summaries(), *("\n".join(part.text for part in one.paragraphs[:8]) for one in articles)]
-        concepts = [_concepts(note) for note in (*parsed, *map(self.parser.parse, prose))]
+        concepts = [_concepts(note) for note in (*parsed, *self.parser.parse_all(prose))]
 
-        def evidence_without(left_out: range) -> Evidence:
+        def without(fold: int) -> Evidence:
+            self.report(f"Fitting the key-concept CRF and the other evidence, {fold + 1} of {FOLDS + 1}")
+            left_out = range(fold, len(examples), FOLDS) if fold < FOLDS else range(0)
             some = _except(examples, left_out)
             usable = self._words.usable([example.note for example in some])
             crf = fit_crf(regime, [instance for note in _except(tagged, left_out) for instance in note], source)
@@ -115,24 +146,53 @@ class Trainer:
                 fit_vectors(_except(concepts, left_out)),
             )
 
-        featured = {}
-        for fold in range(FOLDS):
-            self.report(f"Fitting the CRF and the other evidence, fold {fold + 1} of {FOLDS}")
-            evidence = evidence_without(rows := range(fold, len(examples), FOLDS))
-            extractor, relative = FeatureExtractor(evidence), RelativeFeatures(evidence.vectors)
-            for row in rows:
-                example = examples[row]
-                own = extractor.describe([example.note], [example.candidates], [Frequencies(evidence.frequencies)])
-                featured[row] = FeaturedExample(example, own, relative)
-        self.report("Fitting them on all the notes")
-        return evidence_without(range(0)), [featured[row] for row in range(len(examples))]
+        return list(map(without, range(FOLDS + 1)))
 
-    def assemble(self, evidence: Evidence, featured: Sequence[FeaturedExample], without: Sequence[str] = ()) -> Model:
-        about = f"{len(featured)} labelled notes"
-        return Model(FORMAT, evidence, fit_ranker(featured, without), self._words.lookalikes, about)
+    def fit_lines(self, folds: Sequence[Fold]) -> Sequence[LineWeights | None]:
+        """Without each fold in turn, and last from all."""
+        encoder = LineChains(self.lexicon, self._words.keys)
+        chains = [[encoder.of(*reading) for reading in fold.tagged] for fold in folds]
+        fitted = []
+        for fold in range(FOLDS + 1):
+            self.report(f"Fitting the CRF over lines, {fold + 1} of {FOLDS + 1}")
+            fitted.append(fit_lines([chain for some in _except(chains, range(fold, fold + 1)) for chain in some]))
+        return fitted
+
+    def featured(self, readings: Sequence[Reading], evidence: Evidence, lines: LineWeights) -> list[FeaturedExample]:
+        parser, extractor, relative = (
+            self._parser(lines),
+            FeatureExtractor(evidence),
+            RelativeFeatures(evidence.vectors),
+        )
+        examples = []
+        for counts in dict.fromkeys(counts for _, counts in readings):
+            notes = [note for note, own in readings if own is counts]
+            examples += list(map(self.example, notes, parser.parse_all([note.text for note in notes], counts)))
+        eligible, frequencies = (
+            [one.candidates for one in examples],
+            [Frequencies(evidence.frequencies)] * len(examples),
+        )
+        rows = extractor.describe([one.note for one in examples], eligible, frequencies)
+        by_note = np.split(rows, np.cumsum(list(map(len, eligible)))[:-1])
+        return [FeaturedExample(one, own, relative) for one, own in zip(examples, by_note, strict=False)]
+
+    def assemble(self, parts: Parts, featured: Sequence[FeaturedExample], without: Sequence[str] = ()) -> Model:
+        networks, about = fit_ranker(featured, without), f"{parts.labelled} labelled notes"
+        return Model(FORMAT, parts.evidence, networks, self._words.lookalikes, about, parts.lines)
+
+    def _parser(self, lines: LineWeights) -> Parser:
+        return Parser(self.lexicon, lines, frozenset(self._words.lookalikes))
 
     def _summaries(self) -> list[str]:
         return [f"{entry.title}. {entry.summary}" for entry in self._library.entries() if entry.summary]
+
+
+def _grade(candidate: Candidate, labels: LabelledNote) -> int:
+    """A disease or medicine that only boilerplate names misleads, whether or not the labels list it."""
+    grade, kinds = labels.grade(candidate.url), labels.line_kinds
+    if grade or not labels.site or not kinds or candidate.concept.type not in _ALARMING:
+        return grade
+    return -all(kinds[finding.line] in BOILERPLATE for finding in candidate.live)
 
 
 def _except(items: Sequence[Item], rows: range) -> list[Item]:

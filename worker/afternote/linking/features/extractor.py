@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from afternote.language.crf import Tagger
 from afternote.language.findings import ParsedNote
+from afternote.language.lines import BOILERPLATE, KINDS, Frequency, LineKind
 from afternote.linking.candidates import Candidate
 from afternote.linking.features.context_words import ContextWordModel
 from afternote.linking.features.flags import FLAGS, flag_matrix
@@ -72,8 +73,15 @@ class _Batch(Mentions):
         self.often_relevant, self.often_central, self.often_misleading, self.seen = priors
         self.note_length = column([len(note.keys) for note in notes]).repeat(sizes)
         self.note_candidates = column(sizes).repeat(sizes)
+        kinds = np.array([note.lines.probabilities.sum(axis=0) for note in notes], np.float64).repeat(sizes, axis=0)
+        self.note_lines = dict(zip(KINDS, kinds.T, strict=True))  # how many it has of each kind
+        self.assessed = self.line_is[LineKind.ASSESSMENT]
         self.main = self.row_of_most(np.maximum(self.crf, 2 * self.decisive))  # the first decisive, else the likeliest
         self.planned = self.row_of_most(self.plan.tokens * 1e8 + self.plan.actions * 1e4 + self.plan.treatments)
+
+
+def _on_line(kind: LineKind) -> Callable[[_Batch], Column]:
+    return lambda b: b.most(b.line_is[kind])
 
 
 _MEASURES: dict[str, Callable[[_Batch], Column]] = {
@@ -93,6 +101,14 @@ _MEASURES: dict[str, Callable[[_Batch], Column]] = {
     "position:first": lambda b: b.start[b.first] / b.note_length,
     "position:last": lambda b: b.start[b.last] / b.note_length,
     "position:first-decisive": lambda b: (b.decisive / (1 + b.company.decisive_before))[b.main],
+    **{f"line:{kind}": _on_line(kind) for kind in KINDS},
+    "line:written": lambda b: b.most(b.assessed + b.line_is[LineKind.NARRATIVE]),
+    "line:boilerplate": lambda b: b.least(np.sum([b.line_is[kind] for kind in KINDS if kind in BOILERPLATE], axis=0)),
+    "line:asserted": lambda b: b.most(b.assessed * b.decisive * (1 - b.doubtful)),
+    "line:rare": lambda b: b.most(1.0 * (b.line_frequency == Frequency.RARE)),
+    "line:fixed": lambda b: b.least(1.0 * (b.line_frequency >= Frequency.FIXED)),
+    "line:stock": lambda b: b.least(1.0 * (b.line_frequency == Frequency.STOCK)),
+    "line:note-assessed": lambda b: np.minimum(b.note_lines[LineKind.ASSESSMENT], 1),
 }
 # The ranker gets the logarithm of each of these.
 _COUNTS: dict[str, Callable[[_Batch], Column | NDArray[np.intp]]] = {
@@ -110,6 +126,8 @@ _COUNTS: dict[str, Callable[[_Batch], Column | NDArray[np.intp]]] = {
     "plan:treatments": lambda b: b.plan.treatments[b.planned],
     "note:length": lambda b: b.note_length,
     "note:candidates": lambda b: b.note_candidates,
+    "line:assessments": lambda b: b.total(b.assessed),
+    "line:note-boilerplate": lambda b: np.sum([b.note_lines[kind] for kind in KINDS if kind in BOILERPLATE], axis=0),
 }
 FEATURES = (*_MEASURES, *_COUNTS, *FLAGS)
 TYPE_COLUMNS = [FEATURES.index(f"type:{kind}") for kind in SemanticType]

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afternote.language.findings import EXCLUDING, OPEN_QUESTION, PROBLEMS, ParsedNote
+from afternote.language.lines import KINDS
 from afternote.linking.candidates import Candidate
 from afternote.linking.features.flags import DECISIVE
 
@@ -53,6 +54,10 @@ class Mentions:
         self.sentence_end = column([sentence.end for sentence in sentences])
         self.item_number = column([sentence.position for sentence in sentences])
         self.decisive = column([sentence.section.name in DECISIVE for sentence in sentences])
+        on_lines = [(note.lines, [one.line for one in some]) for note, some in zip(notes, self.by_note, strict=True)]
+        kinds = np.concatenate([lines.probabilities.take(rows, axis=0) for lines, rows in on_lines], dtype=np.float64)
+        self.line_is = dict(zip(KINDS, kinds.T, strict=True))
+        self.line_frequency = np.concatenate([lines.frequencies.take(rows) for lines, rows in on_lines])
         company = zip(map(_company, notes), self.by_note, strict=True)
         self.company = Company(*columns([of[f.sentence.start] for of, some in company for f in some], 3))
         plans = zip(map(_plans, notes), self.by_note, strict=True)
