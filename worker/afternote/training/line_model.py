@@ -16,7 +16,7 @@ from afternote.training.corpus import LabelledNote
 L1, L2, ITERATIONS = 0.05, 3.0, 60
 # A site repeats each block, so its words are hidden at random. Otherwise one rare word would be enough to know it by.
 HIDDEN_WORDS = 0.35
-WITHOUT_GAPS = 0.25  # the share of notes that lose their blank lines, as some interfaces send them
+SOFTENING = 0.75  # scales every weight, since the CRF is too sure of templates that it has not seen
 
 _SECTIONS = {
     LineKind.ASSESSMENT: "diagnosis provisional assessment plan course procedure differential instructions warnings",
@@ -53,12 +53,11 @@ class LineChains:
     def of(self, note: LabelledNote, counts: Counts | None) -> Chain:
         dice, lines = Random(note.id), note.text.splitlines()
         frequencies = counts(lines) if counts else bytes(len(lines))
-        keeps_gaps = dice.random() > WITHOUT_GAPS
         features, labels = [], []
         after_gap, before, previous = True, 0, None
         for line, kind, frequency in zip(fold(lines), note.line_kinds, frequencies, strict=True):
             if not has_words(line.decode()):
-                after_gap = after_gap or keeps_gaps
+                after_gap = True
                 continue
             own = {n: v for n, v in self._of_line(line) if "word=" not in n or dice.random() > HIDDEN_WORDS}
             features.append(own | dict.fromkeys(context_features(int(after_gap), before, frequency), 1.0))
@@ -82,7 +81,7 @@ def fit_lines(chains: Sequence[Chain]) -> LineWeights:
     states = np.zeros((len(rows), len(LABELS)), "<f2")
     states[:, [label not in crf.classes_ for label in LABELS]] = -1  # a kind that no note had
     for (name, label), weight in weights.items():
-        states[rows[name], LABELS.index(label)] = round(weight, 2)
+        states[rows[name], LABELS.index(label)] = round(SOFTENING * weight, 2)
     moves = crf.transition_features_
-    transitions = [[round(moves.get((first, second), 0.0), 3) for second in LABELS] for first in LABELS]
+    transitions = [[round(SOFTENING * moves.get((first, second), 0.0), 3) for second in LABELS] for first in LABELS]
     return LineWeights(list(rows), states.tobytes(), transitions)

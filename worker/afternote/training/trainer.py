@@ -32,6 +32,7 @@ from afternote.training.folds import FOLDS, Fold, Reading, make_folds
 from afternote.training.line_model import LineChains, fit_lines, kinds_by_section
 from afternote.training.network import FeaturedExample, fit_ranker
 from afternote.training.public_words import PublicWords, public_words
+from afternote.training.sites import Handout
 from afternote.training.tagging import Instance, article_instances, note_instances, paper_articles, title_phrases
 from afternote.training.wikipedia import Article
 
@@ -110,7 +111,8 @@ class Trainer:
         _check(examples)
         unlabelled = [note for note in notes if not note.is_labelled and not note.line_kinds]
         evidence = self.fit_evidence(examples, unlabelled, articles, regime, source)
-        folds = make_folds([replace(one.labels, line_kinds=kinds_by_section(one.note)) for one in examples], notes)
+        plain = [replace(one.labels, line_kinds=kinds_by_section(one.note)) for one in examples]
+        folds = make_folds(plain, notes, self.summaries())
         lines = self.fit_lines(folds) if any(note.line_kinds for note in notes) else [None] * (FOLDS + 1)
         featured = []
         for fold, fitted, weights in zip(folds, evidence, lines, strict=False):
@@ -129,7 +131,7 @@ class Trainer:
         tagged = [self.instances(example) for example in examples]
         parsed = [*(example.note for example in examples), *self.parser.parse_all([note.text for note in unlabelled])]
         counted = [("", list(term_frequencies(note))) for note in parsed]
-        prose = [*self._summaries(), *("\n".join(part.text for part in one.paragraphs[:8]) for one in articles)]
+        prose = [*map(". ".join, self.summaries()), *("\n".join(part.text for part in one.paragraphs[:8]) for one in articles)]
         concepts = [_concepts(note) for note in (*parsed, *self.parser.parse_all(prose))]
 
         def without(fold: int) -> Evidence:
@@ -183,8 +185,8 @@ class Trainer:
     def _parser(self, lines: LineWeights) -> Parser:
         return Parser(self.lexicon, lines, frozenset(self._words.lookalikes))
 
-    def _summaries(self) -> list[str]:
-        return [f"{entry.title}. {entry.summary}" for entry in self._library.entries() if entry.summary]
+    def summaries(self) -> list[Handout]:
+        return [(entry.title, entry.summary) for entry in self._library.entries() if entry.summary]
 
 
 def _grade(candidate: Candidate, labels: LabelledNote) -> int:

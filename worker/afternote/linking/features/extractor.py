@@ -65,7 +65,7 @@ class _Batch(Mentions):
 
         candidates, sizes = list(chain.from_iterable(eligible)), list(map(len, eligible))
         names = [candidate.concept.name for candidate in candidates]
-        self.findings = column([len(candidate.findings) for candidate in candidates])
+        self.excluded = column(list(map(_excluded, candidates)))
         self.tf = 1 + np.log(self.counts)
         weighed = zip(frequencies, eligible, strict=True)
         self.idf = column([counts.idf(one.concept.name) for counts, some in weighed for one in some])
@@ -78,6 +78,12 @@ class _Batch(Mentions):
         self.assessed = self.line_is[LineKind.ASSESSMENT]
         self.main = self.row_of_most(np.maximum(self.crf, 2 * self.decisive))  # the first decisive, else the likeliest
         self.planned = self.row_of_most(self.plan.tokens * 1e8 + self.plan.actions * 1e4 + self.plan.treatments)
+
+
+def _excluded(candidate: Candidate) -> int:
+    if len(candidate.findings) == len(candidate.live):
+        return 0
+    return sum([finding.excluded and not finding.template for finding in candidate.findings])
 
 
 def _on_line(kind: LineKind) -> Callable[[_Batch], Column]:
@@ -103,7 +109,7 @@ _MEASURES: dict[str, Callable[[_Batch], Column]] = {
     "position:first-decisive": lambda b: (b.decisive / (1 + b.company.decisive_before))[b.main],
     **{f"line:{kind}": _on_line(kind) for kind in KINDS},
     "line:written": lambda b: b.most(b.assessed + b.line_is[LineKind.NARRATIVE]),
-    "line:boilerplate": lambda b: b.least(np.sum([b.line_is[kind] for kind in KINDS if kind in BOILERPLATE], axis=0)),
+    "line:boilerplate": lambda b: b.least(b.boilerplate),
     "line:asserted": lambda b: b.most(b.assessed * b.decisive * (1 - b.doubtful)),
     "line:rare": lambda b: b.most(1.0 * (b.line_frequency == Frequency.RARE)),
     "line:fixed": lambda b: b.least(1.0 * (b.line_frequency >= Frequency.FIXED)),
@@ -114,7 +120,7 @@ _MEASURES: dict[str, Callable[[_Batch], Column]] = {
 _COUNTS: dict[str, Callable[[_Batch], Column | NDArray[np.intp]]] = {
     "count:live": lambda b: b.counts,
     "count:decisive": lambda b: b.total(b.decisive),
-    "count:excluded": lambda b: b.findings - b.counts,
+    "count:excluded": lambda b: b.excluded,
     "count:words": lambda b: (b.end - b.start)[b.main],
     "position:item": lambda b: b.item_number[b.main],
     "position:in-sentence": lambda b: (b.start - b.sentence_start)[b.main],

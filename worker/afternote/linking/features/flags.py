@@ -71,10 +71,11 @@ def _candidate_flags(candidate: Candidate, keys: list[str]) -> int:
     for finding in candidate.live:
         flags |= _finding_flags(finding, keys)
     if len(candidate.findings) > len(candidate.live):
-        for finding in candidate.findings:
+        written = [finding for finding in candidate.findings if not finding.template]
+        for finding in written:
             for name in EXCLUDING.intersection(finding.modifiers):
                 flags |= _MODIFIER[name]
-        if candidate.findings[-1].excluded:
+        if written and written[-1].excluded:
             flags |= _MODIFIER["last-excluded"]
     return flags
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from afternote.language.findings import EXCLUDING, OPEN_QUESTION, PROBLEMS, ParsedNote
-from afternote.language.lines import KINDS
+from afternote.language.findings import EXCLUDING, OPEN_QUESTION, PROBLEMS, Finding, ParsedNote
+from afternote.language.lines import BOILERPLATE, KINDS
 from afternote.linking.candidates import Candidate
 from afternote.linking.features.flags import DECISIVE
 
@@ -40,10 +40,11 @@ class Plan(NamedTuple):
 
 class Mentions:
     def __init__(self, notes: Sequence[ParsedNote], eligible: Sequence[list[Candidate]]) -> None:
-        self.by_note = [[finding for one in candidates for finding in one.live] for candidates in eligible]
+        weighed = [[_weighed(one.live) for one in candidates] for candidates in eligible]
+        self.by_note = [list(chain.from_iterable(of_note)) for of_note in weighed]
         live = list(chain.from_iterable(self.by_note))
         sentences = [finding.sentence for finding in live]
-        self.counts = np.array([len(one.live) for candidates in eligible for one in candidates], np.intp)
+        self.counts = np.array([len(some) for of_note in weighed for some in of_note], np.intp)
         self.last = self.counts.cumsum() - 1  # each candidate's last row
         self.first = self.last + 1 - self.counts
         self.start = column([finding.start for finding in live])
@@ -57,6 +58,7 @@ class Mentions:
         on_lines = [(note.lines, [one.line for one in some]) for note, some in zip(notes, self.by_note, strict=True)]
         kinds = np.concatenate([lines.probabilities.take(rows, axis=0) for lines, rows in on_lines], dtype=np.float64)
         self.line_is = dict(zip(KINDS, kinds.T, strict=True))
+        self.boilerplate = kinds @ [kind in BOILERPLATE for kind in KINDS]
         self.line_frequency = np.concatenate([lines.frequencies.take(rows) for lines, rows in on_lines])
         company = zip(map(_company, notes), self.by_note, strict=True)
         self.company = Company(*columns([of[f.sentence.start] for of, some in company for f in some], 3))
@@ -80,6 +82,11 @@ class Mentions:
         """The first row with the highest value."""
         highest = np.flatnonzero(values == self.most(values).repeat(self.counts))
         return np.asarray(highest[highest.searchsorted(self.first)])
+
+
+def _weighed(live: list[Finding]) -> list[Finding]:
+    """What boilerplate says of a concept counts neither for it nor against it, once other text names it."""
+    return live if len(live) == 1 else [one for one in live if one.line_kind not in BOILERPLATE] or live
 
 
 def column(values: Sequence[float]) -> Column:
