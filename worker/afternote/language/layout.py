@@ -14,7 +14,7 @@ def continuations(lines: list[str], numbers: Sequence[int]) -> list[bool]:
     width = _wrap_width(lines)
     joins: list[bool] = []
     previous, last, wrapped = "", -1, False
-    for line, number in zip(lines, numbers, strict=False):
+    for line, number in zip(lines, numbers, strict=True):
         open_ended = bool(previous) and previous[-1] not in ".:?!" and number == last + 1
         if line:
             wrapped = open_ended and _goes_on(previous, line, width, wrapped)

@@ -81,7 +81,7 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
     def lines(self, lines: list[str], numbers: Sequence[int]) -> tuple[list[Token], list[int]]:
         """The tokens of a note's lines, which always end in a line break, and where each line's tokens start."""
         text = with_answers("\n".join(lines).replace(LINE, " ") + "\n")
-        lines = list(map(str.rstrip, (_CELL_GAP.sub(" | ", text) if "\t" in text else text).splitlines()))
+        lines = list(map(str.rstrip, (_CELL_GAP.sub(" | ", text) if "\t" in text else text).split("\n")))[: len(lines)]
         tokens: list[Token] = []
         starts: list[int] = []
         of_chunk, line_break = self.__getitem__, self[LINE]

@@ -131,7 +131,10 @@ class Trainer:
         tagged = [self.instances(example) for example in examples]
         parsed = [*(example.note for example in examples), *self.parser.parse_all([note.text for note in unlabelled])]
         counted = [("", list(term_frequencies(note))) for note in parsed]
-        prose = [*map(". ".join, self.summaries()), *("\n".join(part.text for part in one.paragraphs[:8]) for one in articles)]
+        prose = [
+            *map(". ".join, self.summaries()),
+            *("\n".join(part.text for part in one.paragraphs[:8]) for one in articles),
+        ]
         concepts = [_concepts(note) for note in (*parsed, *self.parser.parse_all(prose))]
 
         def without(fold: int) -> Evidence:
