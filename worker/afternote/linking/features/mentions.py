@@ -58,7 +58,7 @@ class Mentions:
         on_lines = [(note.lines, [one.line for one in some]) for note, some in zip(notes, self.by_note, strict=True)]
         kinds = np.concatenate([lines.probabilities.take(rows, axis=0) for lines, rows in on_lines], dtype=np.float64)
         self.line_is = dict(zip(KINDS, kinds.T, strict=True))
-        self.boilerplate = kinds @ [kind in BOILERPLATE for kind in KINDS]
+        self.boilerplate: Column = kinds @ column([kind in BOILERPLATE for kind in KINDS])
         self.line_frequency = np.concatenate([lines.frequencies.take(rows) for lines, rows in on_lines])
         company = zip(map(_company, notes), self.by_note, strict=True)
         self.company = Company(*columns([of[f.sentence.start] for of, some in company for f in some], 3))
