@@ -111,9 +111,9 @@ _MEASURES: dict[str, Callable[[_Batch], Column]] = {
     "line:written": lambda b: b.most(b.assessed + b.line_is[LineKind.NARRATIVE]),
     "line:boilerplate": lambda b: b.least(b.boilerplate),
     "line:asserted": lambda b: b.most(b.assessed * b.decisive * (1 - b.doubtful)),
-    "line:rare": lambda b: b.most(1.0 * (b.line_frequency == Frequency.RARE)),
-    "line:fixed": lambda b: b.least(1.0 * (b.line_frequency >= Frequency.FIXED)),
-    "line:stock": lambda b: b.least(1.0 * (b.line_frequency == Frequency.STOCK)),
+    "line:rare": lambda b: b.most((b.line_frequency == Frequency.RARE).astype(float)),
+    "line:fixed": lambda b: b.least((b.line_frequency >= Frequency.FIXED).astype(float)),
+    "line:stock": lambda b: b.least((b.line_frequency == Frequency.STOCK).astype(float)),
     "line:note-assessed": lambda b: np.minimum(b.note_lines[LineKind.ASSESSMENT], 1),
 }
 # The ranker gets the logarithm of each of these.
