@@ -1,5 +1,7 @@
 """A real worker whose only setting is `hl7_destination`."""
 
+import json
+
 import pytest
 
 from afternote.notes import DocumentId
@@ -62,3 +64,12 @@ def test_erasure_takes_the_pid(site, receiver):
 def test_check_and_status_name_the_receiver(site, receiver):
     assert f"{receiver.address} takes a connection" in (checked := site.run("check").stdout)
     assert "outbox" not in (checked + site.run("status").stdout).lower()
+
+
+def test_a_held_link_joins_the_handout_only_when_it_is_released(site, receiver):
+    site.send(mdm(f"{ASTHMA} Major depression.", document="held", patient="5"))
+    assert "depression" not in receiver.charts()["5"][0].lower()
+    site.run("review", "release", json.loads(site.run("review", "list", "--json").stdout)["id"])
+    site.settle()
+    [handout] = receiver.charts()["5"]
+    assert (receiver.events()[-1], "depression.html" in handout, "asthma.html" in handout) == ("T10", True, True)
