@@ -39,6 +39,11 @@ def test_of_several_notes_it_takes_the_discharge_summary_and_never_a_cancelled_o
     assert b"asthma.html" in handout(mdm(ASTHMA) + mdm(GOUT, document="D2") + mdm(None, document="D2", event="T11"))
 
 
+def test_an_addendum_takes_back_what_it_denies(handout):
+    text = handout(mdm(f"{ASTHMA} Acute gout.") + mdm("No gout.", event="T06", document="D2", parent="D1"))
+    assert (b"asthma.html" in text, b"gout.html" in text) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("content", "out", "cause"),
     [

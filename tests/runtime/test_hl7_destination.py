@@ -4,13 +4,14 @@ import json
 
 import pytest
 
+from afternote.demo.notes import LETTERHEAD
 from afternote.notes import DocumentId
 from afternote.store import keys
 from afternote.store.keys import document_key
 from afternote.store.ledger.packing import unpack, unpack_record
 from tests.messages import mdm
 from tests.runtime.site import ASTHMA, GOUT, Site
-from tests.servers.hl7 import Hl7Server, field
+from tests.servers.hl7 import Hl7Server, field, pdf_of
 
 LATER = "20260302120000"
 
@@ -73,3 +74,11 @@ def test_a_held_link_joins_the_handout_only_when_it_is_released(site, receiver):
     site.settle()
     [handout] = receiver.charts()["5"]
     assert (receiver.events()[-1], "depression.html" in handout, "asthma.html" in handout) == ("T10", True, True)
+
+
+def test_a_worker_sends_a_pdf_with_an_svg_logo(tmp_path):
+    settings = {"hl7_handout_type": "application/pdf", **LETTERHEAD}
+    with Hl7Server() as receiver, Site(tmp_path, hl7_destination=receiver.address, **settings) as site:
+        site.start_worker(1)
+        site.send(mdm(ASTHMA))
+    assert b"/DCTDecode" in pdf_of(receiver.received[0])

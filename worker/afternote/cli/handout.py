@@ -13,6 +13,7 @@ from afternote.intake.files import read_file
 from afternote.linking.linker import Case, Linker
 from afternote.notes import DocumentId, NoteEvent, Outcome, language_code
 from afternote.policy.plan import LinkStatus, plan_links
+from afternote.policy.visits import corrected
 from afternote.settings import Settings, load_settings
 
 _FORMS: dict[str, ContentType] = {".pdf": "application/pdf", ".html": "text/html", ".txt": "text/plain"}
@@ -28,7 +29,8 @@ _FORMS: dict[str, ContentType] = {".pdf": "application/pdf", ".html": "text/html
 def handout(file: Path, out: Path, language: str | None, source: str | None) -> None:
     """Write the patient's handout for a note, with no server. Held links are left out.
 
-    Of several notes about one patient, it takes the last discharge summary, or else the last note.
+    Of several notes about one patient, it takes the last discharge summary, or else the last note, less what an
+    addendum takes back.
     """
     if out.suffix.lower() not in _FORMS:
         raise PermanentError("--out must end in .pdf, .html or .txt")
@@ -43,11 +45,12 @@ def handout_for_file(
     file: Path, settings: Settings, language: str | None = None, source: str | None = None
 ) -> tuple[Handout, int]:
     """The handout, and the number of held links that it leaves out."""
-    note = _chosen_note(file, settings, source)
+    note, *addenda = _note_and_addenda(file, settings, source)
     if language:
         note = replace(note, demographics=replace(note.demographics, language=language_code([language])))
-    [explanation] = Linker.open(settings).explain_all([Case.of(note)])
-    plan = plan_links(note, explanation.analysis, settings)
+    explanations = Linker.open(settings).explain_all([Case.of(each) for each in (note, *addenda)])
+    analysis, *corrections = (each.analysis for each in explanations)
+    plan = plan_links(note, corrected(analysis, corrections), settings)
     active, held = plan.with_status(LinkStatus.ACTIVE), plan.with_status(LinkStatus.HELD)
     if not active:
         reasons = "; ".join(dict.fromkeys(reason for each in held for reason in each.reasons))
@@ -57,7 +60,7 @@ def handout_for_file(
     return compose(links, plan.language, note.visit_date, settings, withheld), len(held)
 
 
-def _chosen_note(file: Path, settings: Settings, source: str | None) -> NoteEvent:
+def _note_and_addenda(file: Path, settings: Settings, source: str | None) -> list[NoteEvent]:
     signed: dict[DocumentId | None, NoteEvent] = {}
     cause = "the file has no note"
     for event in read_file(file, settings, source):
@@ -71,4 +74,5 @@ def _chosen_note(file: Path, settings: Settings, source: str | None) -> NoteEven
             raise PermanentError("the file has notes about several patients: give it one patient's")
     if not signed:
         raise PermanentError(f"there is no handout: {cause}")
-    return max(reversed(signed.values()), key=lambda note: note.discharge_summary)
+    chosen = max(reversed(signed.values()), key=lambda note: (not note.appends, note.discharge_summary))
+    return [chosen, *(note for note in signed.values() if note.appends and note.appends == chosen.document)]

@@ -90,7 +90,7 @@ class _Note:
 
     def runs(self, mentions: list[Mention]) -> tuple[Run, ...]:
         text, findings = self._parsed.text, self._parsed.findings
-        cues = [cue for finding in findings if finding.excluded for cue in finding.modifiers.values()]
+        cues = [cue for each in findings if each.excluded and not each.template for cue in each.modifiers.values()]
         # Later layers cover earlier ones.
         layers: list[tuple[tuple[int, int], Role, int | None]] = [
             *((span, "template", None) for span in self._parsed.template_spans()),

@@ -1,6 +1,8 @@
 """A handout's pictures: the hospital's logo and the QR codes. Each is made once a process."""
 
 import re
+import subprocess
+import sys
 from functools import cache, lru_cache
 from io import BytesIO
 from pathlib import Path
@@ -10,7 +12,12 @@ from afternote.errors import PermanentError
 _LOGO_PIXELS = (720, 180)  # 300 an inch, in the space that it is given
 _LONGEST_SCANNABLE = 300  # characters; a longer address gives a code too fine for a phone at this size
 _DARK = re.compile(b"\0+")
-_SVG_PAGE = b"#set page(width: auto, height: auto, margin: 0pt)\n#image(bytes(sys.inputs.svg), height: 90pt)"
+_DRAW_SVG = """
+import sys, typst
+page = b"#set page(width: auto, height: auto, margin: 0pt); #image(bytes(sys.inputs.svg), height: 90pt)"
+svg = sys.stdin.buffer.read().decode("utf-8-sig")
+sys.stdout.buffer.write(typst.compile(page, format="png", sys_inputs={"svg": svg}))
+"""
 
 
 @cache
@@ -21,9 +28,9 @@ def read_logo(file: Path | None) -> bytes:
     from PIL import Image, ImageOps
 
     try:
-        content = _drawn(file.read_text(encoding="utf-8-sig")) if file.suffix.lower() == ".svg" else file.read_bytes()
+        content = _drawn(file.read_bytes()) if file.suffix.lower() == ".svg" else file.read_bytes()
         logo = ImageOps.exif_transpose(Image.open(BytesIO(content))).convert("RGBA")
-    except (OSError, ValueError, RuntimeError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or "it is not a PNG, JPEG or SVG picture"
         raise PermanentError(f"cannot read hospital_logo_file: {cause}") from None
     logo.thumbnail(_LOGO_PIXELS)
@@ -33,10 +40,9 @@ def read_logo(file: Path | None) -> bytes:
     return out.getvalue()
 
 
-def _drawn(svg: str) -> bytes:
-    import typst
-
-    return typst.compile(_SVG_PAGE, format="png", sys_inputs={"svg": svg})
+def _drawn(svg: bytes) -> bytes:
+    """In another process: a worker reads the logo before it forks, and Typst hangs in a child if it ran before."""
+    return subprocess.run([sys.executable, "-P", "-c", _DRAW_SVG], input=svg, capture_output=True).stdout
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,7 @@
 """Typesets a handout as a tagged PDF, with Typst and templates/handout.typ. `render` calls it, from any thread.
 
-Only the packaged Noto fonts are used, so every machine gives the same bytes.
+Only the packaged Noto fonts are used, so every machine gives the same bytes. Typst's threads do not survive a
+fork, so a process that will fork must not call this.
 """
 
 from functools import cache
