@@ -54,11 +54,9 @@ def test_only_a_url_under_the_base_is_ours(url, own):
     assert client("https://ehr.example/fhir/").is_own(url) == own
 
 
-def test_a_binary_is_read_raw_or_as_json(fhir):
+def test_a_binary_is_read_as_json(fhir):
     fhir.put({"resourceType": "Binary", "id": "b", "contentType": "text/plain", "data": b64encode(b"note").decode()})
     server = client(fhir.url)
-    raw = server.fetch("Binary/b", accept="*/*")
-    assert (raw.body, raw.content_type) == (b"note", "text/plain")
     assert server.fetch(f"{fhir.url}/Binary/b").json()["resourceType"] == "Binary"
     with pytest.raises(PermanentError, match="404"):
         server.fetch("Binary/missing")

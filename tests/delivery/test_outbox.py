@@ -9,7 +9,7 @@ from afternote.fhir.errors import Conflict
 from afternote.notes import Identity
 from afternote.policy.plan import Subject, plan_delivery, withdrawal
 from afternote.settings import Settings
-from tests.delivery.support import ASTHMA, DOCUMENT, GOUT, HIV, analysis, change, note, summary
+from tests.delivery.support import ANEMIA, ASTHMA, DEPRESSION, DOCUMENT, GOUT, HIV, analysis, change, note, summary, titles
 
 
 class Outbox:
@@ -53,21 +53,27 @@ def test_an_edit_leaves_an_unchanged_draft_as_the_clinician_left_it(fhir):
     box.send(ASTHMA, HIV)
     change(fhir, "draft", status="active")
     box.send(GOUT, HIV)
-    assert summary(fhir) == [("p1", "active", ["Gout"]), ("p1", "active", ["HIV"])]
+    assert summary(fhir) == [("p1", "active", ["Gout"]), ("p1", "active", ["HIV"]), ("p1", "revoked", [])]
 
 
-def test_a_consumer_that_adds_the_version_it_last_wrote_overwrites_no_clinician(fhir):
+@pytest.mark.parametrize("status", ["revoked", "entered-in-error", "on-hold"])
+def test_an_edit_brings_back_nothing_that_a_clinician_stopped(fhir, status):
     box = Outbox(fhir)
     box.send(ASTHMA)
-    written = etag(fhir.all()[0])
-    theirs = change(fhir, "active", status="revoked")
-    event = note(Identity(reference="Patient/p1"))
-    edit = plan_delivery(event, analysis(GOUT, age=50), Subject.as_sent(event), (), box.settings)
-    bundle = json.loads(outbox.Outbox(box.settings).write(edit, box.written, None).bundle)
-    bundle["entry"][0]["request"]["ifMatch"] = written
-    with pytest.raises(Conflict):
-        FhirClient(Settings(fhir_url=fhir.url)).transact(bundle)
-    assert fhir.all() == [theirs]
+    theirs = change(fhir, "active", status=status)
+    box.send(GOUT, ASTHMA)
+    assert fhir.all()[0] == theirs
+    assert [titles(one) for one in fhir.all() if one["status"] == "active"] == [["Gout"]]
+    box.send(ANEMIA)
+    assert [titles(one) for one in fhir.all() if one["status"] == "active"] == [["Anemia"]]
+
+
+def test_a_newly_held_link_never_joins_a_draft_that_was_released(fhir):
+    box = Outbox(fhir)
+    box.send(HIV)
+    change(fhir, "draft", status="active")
+    box.send(HIV, DEPRESSION)
+    assert summary(fhir) == [("p1", "active", ["HIV"]), ("p1", "draft", ["Depression"])]
 
 
 def test_a_note_is_emptied_moved_and_withdrawn_from_its_record_alone(fhir):
@@ -76,12 +82,14 @@ def test_a_note_is_emptied_moved_and_withdrawn_from_its_record_alone(fhir):
     box.send()
     assert summary(fhir) == [("p1", "revoked", [])]
     box.send(ASTHMA)
-    assert summary(fhir) == [("p1", "active", ["Asthma"])]
+    assert summary(fhir) == [("p1", "active", ["Asthma"]), ("p1", "revoked", [])]
     box.send(ASTHMA, patient="p2")
     box.withdraw("replaced")
-    assert summary(fhir) == [("p1", "entered-in-error", []), ("p2", "revoked", [])]
+    assert summary(fhir) == [*[("p1", "entered-in-error", [])] * 2, ("p2", "revoked", [])]
     box.withdraw("cancelled")
-    assert summary(fhir) == [("p1", "entered-in-error", []), ("p2", "entered-in-error", [])]
+    assert summary(fhir) == [*[("p1", "entered-in-error", [])] * 2, ("p2", "entered-in-error", [])]
+    box.send(ASTHMA)
+    assert summary(fhir)[0] == ("p1", "active", ["Asthma"])
 
 
 def test_a_handout_is_withdrawn_too(fhir):

@@ -81,7 +81,6 @@ def test_the_same_note_again_makes_no_write_even_with_the_ledger_lost(ward, cour
     ward.requests()
     again = courier.send(ASTHMA, HIV)
     assert (again.changed, again.drafts) == (False, 0)
-    assert [request["path"].partition("?")[0] for request in ward.requests()] == ["Patient"]
     Courier(ward).send(ASTHMA, HIV)
     assert writes(ward) == []
 
@@ -209,14 +208,14 @@ def test_a_deleted_resource_is_not_made_again(ward, courier):
 def test_a_release_between_our_read_and_our_write_is_kept(ward, courier, monkeypatch, server):
     ward.configure(writes=server)
     courier.send(HIV)
-    transact = courier.chart.server.transact
+    transact = courier.chart.client.transact
 
     def race(bundle):
         monkeypatch.undo()
         change(ward, "draft", status="active")
         return transact(bundle)
 
-    monkeypatch.setattr(courier.chart.server, "transact", race)
+    monkeypatch.setattr(courier.chart.client, "transact", race)
     courier.send(DEPRESSION)
     assert summary(ward) == [("p1", "active", ["HIV"])]
 

@@ -111,7 +111,10 @@ class Site:
         )
 
     def put(self, *bodies, lane=Lane.LIVE, source=None, write=False):
-        return Inbox(self.settings, lane).put_many([Message(body, source, write) for body in bodies])
+        """FHIR is from the site's own server, as if by its hook, unless `source` is given or empty."""
+        server = self.settings.source_name(None) if source is None and self.settings.fhir_url else None
+        messages = [Message(body, source or (server if body[:1] == b"{" else None), write) for body in bodies]
+        return Inbox(self.settings, lane).put_many(messages)
 
     def send(self, *bodies, **options):
         """Send messages one by one, each only when the last is finished."""

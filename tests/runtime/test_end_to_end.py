@@ -20,7 +20,7 @@ def test_labelled_notes_reach_the_server_valid_and_sending_them_again_changes_no
 
     with Site(tmp_path, home=full_library, opensearch_url=opensearch.url, fhir_url=fhir.url) as site:
         site.start_worker()
-        assert site.run("submit", *files).stdout == f"Submitted {len(texts)} messages.\n"
+        assert site.run("submit", "--source", "fhir", *files).stdout == f"Submitted {len(texts)} messages.\n"
         site.settle(180)
         requests, provenances, counts, status = fhir.all(), fhir.all("Provenance"), site.counts(), site.status()
         assert (status.failed, status.documents_counted) == (0, len(texts))
@@ -31,7 +31,7 @@ def test_labelled_notes_reach_the_server_valid_and_sending_them_again_changes_no
         fhir.validate(*requests, *provenances)
 
         fhir.requests()
-        site.run("submit", *files)
+        site.run("submit", "--source", "fhir", *files)
         site.settle(180)
         assert site.status().totals.messages == 2 * len(texts)
         assert (fhir.all(), fhir.all("Provenance"), site.counts(), fhir.requests()) == (

@@ -1,14 +1,19 @@
 """The one HTTP stack: a transport, the `Retry-After` parser and the retry helper.
 
-Its errors name the peer and never the URL, which may hold a patient's identifier.
+A request's time limit covers all of it, from connecting to the last byte. Its errors name the peer and never the URL,
+which may hold a patient's identifier.
 """
 
+import io
 import re
+import socket
 import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from email.utils import mktime_tz, parsedate_tz
+from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -16,6 +21,7 @@ from urllib.parse import unquote
 import msgspec
 import urllib3
 from urllib3 import exceptions
+from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.util import parse_url
 
 from afternote import __version__
@@ -28,7 +34,8 @@ REDIRECTS = (301, 302, 303, 307, 308)
 MAX_REDIRECTS = 5
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_RETRY_AFTER_SECONDS = 3600
-KEPT_CONNECTIONS = 128
+KEPT_CONNECTIONS = 512
+_DEADLINE: ContextVar[float | None] = ContextVar("deadline", default=None)  # of this thread's request
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -44,6 +51,46 @@ class Reply(msgspec.Struct, frozen=True):
             return msgspec.json.decode(self.body, type=dict[str, Any])
         except (msgspec.DecodeError, ValueError, RecursionError):
             return {}
+
+
+class _TimedReads(io.RawIOBase):
+    """A socket's own timeout starts again with each byte, so a peer that trickles them would never meet it."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket, self._seconds = connection, connection.gettimeout()
+        self._file = connection.makefile("rb", buffering=0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        deadline = _DEADLINE.get()
+        seconds = self._seconds if deadline is None else deadline - time.monotonic()
+        if seconds is not None and seconds <= 0:
+            raise TimeoutError
+        self._socket.settimeout(seconds)
+        return self._file.readinto(buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class _TimedResponse(HTTPResponse):
+    def __init__(self, connection: socket.socket, *arguments: Any, **options: Any) -> None:
+        super().__init__(connection, *arguments, **options)
+        self.fp.close()
+        self.fp = io.BufferedReader(_TimedReads(connection))
+
+
+class _Pool(urllib3.HTTPConnectionPool):
+    class ConnectionCls(HTTPConnection):
+        response_class = _TimedResponse
+
+
+class _TlsPool(urllib3.HTTPSConnectionPool):
+    class ConnectionCls(HTTPSConnection):
+        response_class = _TimedResponse
 
 
 class HttpTransport:
@@ -69,6 +116,7 @@ class HttpTransport:
             "ssl_context": trusted,
         }
         self._pools = _through_proxy(proxy, options) if proxy else urllib3.PoolManager(**options)
+        self._pools.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
 
     def send(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None = None, limit: int = MAX_REPLY_BYTES
@@ -85,23 +133,22 @@ class HttpTransport:
     def stream(self, url: str, headers: dict[str, str]) -> Iterator[Response]:
         """A GET of any size and length of time."""
         with self._our_errors(), self._open("GET", url, headers, None) as response:
+            _DEADLINE.set(None)
             yield response
 
     def _exchange(self, method: str, url: str, headers: dict[str, str], body: bytes | None, limit: int) -> Reply:
-        deadline = time.monotonic() + self._seconds
         content = bytearray()
         with self._open(method, url, headers, body) as response:
             while chunk := response.read1(2**16, decode_content=True):
                 content += chunk
                 if len(content) > limit:
                     raise PermanentError(f"{self._peer}'s reply is larger than {limit:,} bytes")
-                if time.monotonic() > deadline:
-                    raise exceptions.TimeoutError
             return reply_of(response, bytes(content))
 
     @contextmanager
     def _open(self, method: str, url: str, headers: dict[str, str], body: bytes | None) -> Iterator[Response]:
         headers = {"User-Agent": f"afternote/{__version__}", **headers}
+        _DEADLINE.set(time.monotonic() + self._seconds)
         response = self._pools.urlopen(method, url, False, body=body, headers=headers, preload_content=False)
         try:
             yield response

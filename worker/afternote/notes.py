@@ -180,6 +180,8 @@ class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     coded: CodedFacts = CodedFacts()
     patient_events: tuple[PatientEvent, ...] = ()
     local_date: date | None = None  # `visit_date`, kept where the ledger's times, which are in UTC, would give another
+    unknown_status: str = ""  # why it counts as unsigned, if that is for a code that we do not know
+    name_keys: tuple[str, ...] = ()  # `names.name_keys`, stored if the patient's number has no system
 
     @property
     def visit_date(self) -> date | None:

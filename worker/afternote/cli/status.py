@@ -112,6 +112,8 @@ def _facts(now: Status) -> Iterator[tuple[str, object]]:
     yield "Rate", f"{now.rate * 60:,.0f} messages a minute"
     median, most = now.recent.latency(0.5), now.recent.latency(0.95)
     yield "Latency", f"median {latency(median)}, 95% {latency(most)}" if most else "no live note in the last 5 min"
+    for source, latest in now.patient_matches.items():
+        yield "Patients matched", f"{latest.rate:.0%} of the last {count(latest.notes, 'note')} from {source}"
     yield "To replay", now.failed
     if now.outbox:
         yield "Outbox", count(now.outbox, "Bundle")

@@ -1,9 +1,14 @@
-"""The few bytes that the ledger keeps of what was written for a note."""
+"""What the ledger keeps of the writes for one note, and the journal by which a destination records each in advance.
+
+Every destination's `write` is given this state and returns the next. Records are stored by position: a new field goes
+last, with a default.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
+from operator import attrgetter
 from typing import Literal
 from zlib import crc32
 
@@ -16,7 +21,7 @@ from afternote.fhir.errors import NotYet
 from afternote.notes import Identity
 from afternote.settings.delivery import Kind
 
-TURNED_AWAY = 1  # as `Copy.sent`: the server said no, so there is nothing to wait for
+TURNED_AWAY = 1  # as `ResourceRecord.sent`: the server said no, so there is nothing to wait for
 
 
 Hl7Event = Literal["T02", "T10", "T11"]
@@ -44,7 +49,7 @@ class Hl7Filing(Struct, frozen=True, array_like=True, omit_defaults=True):
 
 
 class ResourceRecord(Struct, frozen=True, array_like=True, omit_defaults=True):
-    """One resource of ours. Stored by position, so a new field goes last."""
+    """One resource of ours."""
 
     key: str  # its identifier's value
     kind: Kind
@@ -52,13 +57,23 @@ class ResourceRecord(Struct, frozen=True, array_like=True, omit_defaults=True):
     patient: Identity
     named: str  # a digest of the patient as the message had it
     digest: str  # of all that we meant it to say
-    marks: tuple[str, ...]  # `resources.mark` of what we may have left there, newest last; any other is a clinician's
+    marks: tuple[str, ...]  # `marks.mark` of what we may have left there, newest last; any other is a clinician's
     id: str = ""
     labels: tuple[str, ...] = ()  # the security labels that our holds added
     sent: int = 0  # the time of a write that is not confirmed
     pages: tuple[int, ...] = ()  # `page_marks` of the links that we wrote
     confidential: bool = False  # as the note was when we wrote them
     hl7: Hl7Filing | None = None  # for a document sent as MDM, whose `key` is its TXA-12
+    wording: str = ""  # a digest of the pages' reasons; release 0.1.0 wrote none
+
+    def says(self, other: "ResourceRecord") -> bool:
+        """Whether the resource shows what a planned one would."""
+        if self.wording:
+            return (self.digest, self.wording) == (other.digest, other.wording)
+        if self.kind == other.kind == "DocumentReference":  # a new layout alone is no reason to file it again
+            essentials = attrgetter("held", "patient", "labels", "pages", "confidential")
+            return bool(self.digest) and essentials(self) == essentials(other)
+        return self.digest == other.digest
 
     @property
     def reference(self) -> str:
@@ -72,6 +87,7 @@ class DeliveryState(Struct, frozen=True, array_like=True, omit_defaults=True):
     copies: tuple[ResourceRecord, ...] = ()
     created: int = 0  # how many resources a server with no conditional writes was sent
     drafted: bool = False  # the state last reached had a draft
+    strays: tuple[ResourceRecord, ...] = ()  # sent by a worker that had lost its lock, and not yet looked for
 
 
 class DeliveryResult(Struct, frozen=True):
@@ -80,10 +96,33 @@ class DeliveryResult(Struct, frozen=True):
     drafts: int = 0  # newly written
     changed: bool = False
     bundle: bytes = b""  # for the outbox, to which it is added in the transaction that records this result
+    left: bool = False  # a clinician's version stands where ours would
     refusal: str = ""  # the cause with which the note fails, once the rest of this result is recorded
 
 
 Save = Callable[[DeliveryState], None]
+
+
+def with_strays(state: DeliveryState) -> DeliveryState:
+    """The state in which a destination looks for the strays as it does for any write in doubt."""
+    if not state.strays:
+        return state
+    records = {record.key: record for record in state.copies}
+    for stray in state.strays:
+        if stray.key not in records or (stray.id and not records[stray.key].id):
+            records[stray.key] = stray
+    return replace(state, digest="", copies=tuple(records.values()), strays=())
+
+
+def with_more_strays(state: DeliveryState, saved: DeliveryState, unsaved: DeliveryState) -> DeliveryState:
+    """The ledger's state, with what a worker that lost its lock had recorded, and what it has learnt since.
+
+    The lock's new holder may have given up waiting for a write that this worker has only now sent.
+    """
+    learnt = {record.key: record for record in unsaved.copies if record.id}
+    in_doubt = [record for record in saved.copies if record.sent > TURNED_AWAY]
+    strays = [learnt.get(record.key) or replace(record, sent=int(time.time()) + 1) for record in in_doubt]
+    return replace(state, digest="", strays=(*state.strays, *strays))
 
 
 def digest(*parts: object, size: int = 6) -> str:
@@ -98,42 +137,42 @@ class Journal:
     """Stores each intention before it is acted on, so that a write whose answer is lost can still be found."""
 
     def __init__(self, written: DeliveryState, save: Save, settle_seconds: float) -> None:
-        self.copies = {copy.key: copy for copy in written.copies}
+        self.records = {record.key: record for record in written.copies}
         self.created = written.created
         self._drafted = written.drafted
         self._save = save
         self._settle_seconds = settle_seconds
 
     def written(self, state: str, drafted: bool) -> DeliveryState:
-        return DeliveryState(state, tuple(self.copies.values()), self.created, drafted)
+        return DeliveryState(state, tuple(self.records.values()), self.created, drafted)
 
-    def record(self, copies: Iterable[ResourceRecord], sent: int = 0) -> None:
-        self.copies |= {copy.key: replace(copy, sent=sent) for copy in copies}
+    def record(self, records: Iterable[ResourceRecord], sent: int = 0) -> None:
+        self.records |= {record.key: replace(record, sent=sent) for record in records}
 
     def save(self) -> None:
         self._save(self.written("", self._drafted))
 
     @contextmanager
-    def writing(self, copies: list[ResourceRecord]) -> Iterator[None]:
+    def writing(self, records: list[ResourceRecord]) -> Iterator[None]:
         # An earlier write that may still land is not forgotten when this one is turned away.
-        earlier = max((self.copies[copy.key].sent for copy in copies if copy.key in self.copies), default=0)
-        self.record(copies, sent=int(time.time()) + 1)
+        earlier = max((self.records[record.key].sent for record in records if record.key in self.records), default=0)
+        self.record(records, sent=int(time.time()) + 1)
         self.save()
         try:
             yield
         except Unanswered:
             raise
         except AfternoteError:
-            self.record(copies, sent=earlier or TURNED_AWAY)
+            self.record(records, sent=earlier or TURNED_AWAY)
             self.save()
             raise
 
-    def wait_out(self, copy: ResourceRecord) -> None:
+    def wait_out(self, record: ResourceRecord) -> None:
         """Raise while an unanswered write, which the server does not show, could still land."""
-        wait = copy.sent + self._settle_seconds - time.time()
+        wait = record.sent + self._settle_seconds - time.time()
         if wait > 0 and self._settle_seconds:
             raise NotYet("an unanswered write may still reach the FHIR server", min(wait, 5))
 
-    def forget_unseen(self, copy: ResourceRecord) -> None:
-        self.wait_out(copy)
-        del self.copies[copy.key]
+    def forget_unseen(self, record: ResourceRecord) -> None:
+        self.wait_out(record)
+        del self.records[record.key]

@@ -10,9 +10,10 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from afternote.errors import PermanentError
+from afternote.errors import AfternoteError, PermanentError
 from afternote.fhir.client import FHIR_JSON, FhirClient
 from afternote.http import with_retries
+from afternote.logs import log
 
 KINDS = ("DocumentReference", "DiagnosticReport")
 POLL_SECONDS = 10
@@ -37,13 +38,24 @@ def export(server: FhirClient, folder: Path, since: datetime | None, group: str 
     started = server.ask(f"{level}/$export?{query}", {"Accept": FHIR_JSON, "Prefer": "respond-async"})
     if started.status != 202 or not started.location:
         raise PermanentError("the FHIR server did not start a bulk export")
-    manifest = _finished(server, started.location)
-    for number, file in enumerate((file for file in manifest.output if file.type in KINDS), 1):
-        path = folder / f"{file.type}.{number:04}.ndjson"
-        with_retries(partial(_download, server, file.url, path, manifest.requires_access_token), RETRY_WAITS)
-        yield path
+    try:
+        manifest = _finished(server, started.location)
+        for number, file in enumerate((file for file in manifest.output if file.type in KINDS), 1):
+            path = folder / f"{file.type}.{number:04}.ndjson"
+            with_retries(partial(_download, server, file.url, path, manifest.requires_access_token), RETRY_WAITS)
+            yield path
+    finally:
+        _close(server, started.location)
     if manifest.error:
         raise PermanentError("the FHIR server reports errors in the export, so some notes may be missing")
+
+
+def _close(server: FhirClient, status_url: str) -> None:
+    """Stop the export, or let the server delete its files, which some keep for a month."""
+    try:
+        with_retries(partial(server.ask, status_url, {"Accept": FHIR_JSON}, "DELETE"), RETRY_WAITS[:1], POLL_SECONDS)
+    except AfternoteError as error:
+        log.warning("the FHIR server may keep the exported files until they expire", cause=str(error))
 
 
 def _finished(server: FhirClient, status_url: str) -> _Manifest:

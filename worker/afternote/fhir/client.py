@@ -1,6 +1,7 @@
 """A thread-safe FHIR client that talks to the configured base and to nothing else."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 from urllib.parse import quote, unquote, urlencode, urljoin
@@ -18,6 +19,14 @@ from afternote.settings.delivery import DeliverySettings
 Resource = dict[str, Any]
 
 FHIR_JSON = "application/fhir+json"
+MAX_PAGES = 100
+# HAPI keeps the security labels that an update leaves out, unless told not to. Other servers ignore the header.
+_WRITING = {
+    "Accept": FHIR_JSON,
+    "Content-Type": FHIR_JSON,
+    "Prefer": "return=minimal",
+    "X-Meta-Snapshot-Mode": "SECURITY_LABEL",
+}
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -30,6 +39,7 @@ class FhirClient:
         self._transport = HttpTransport(
             "the FHIR server", settings.fhir_timeout_seconds, settings.fhir_ca_file, "fhir_ca_file"
         )
+        self._seconds = settings.fhir_timeout_seconds
         self._login = open_login(settings, self._transport)
 
     def is_own(self, url: str) -> bool:
@@ -42,26 +52,43 @@ class FhirClient:
         climbs = ".." in re.split(r"[/\\;]", unquote(unquote(path)))
         return origin == self._origin and f"{path}/".startswith(f"{self._path}/") and not climbs
 
-    def fetch(self, url: str, accept: str = FHIR_JSON, limit: int = MAX_REPLY_BYTES) -> Reply:
-        return _checked(self._get(self._own(url), accept, limit), "a read")
+    def fetch(self, url: str, limit: int = MAX_REPLY_BYTES) -> Reply:
+        url = self._own(url)
+        reply = _checked(self._get(url, FHIR_JSON, limit), "a read")
+        if "/Binary/" in url and (found := reply.json()).get("resourceType") == "Binary" and "data" not in found:
+            return _checked(self._get(url, "*/*", limit), "a read")  # Medplum gives stored bytes only in the raw
+        return reply
 
     def read(self, reference: str) -> Resource:
         return _resource(self.fetch(reference))
 
-    def search(self, kind: str, parameters: Mapping[str, str] | Sequence[tuple[str, str]]) -> Iterator[Resource]:
-        """The matches of every page. Escape a value that came from a message with `token`."""
-        url: str | None = f"{self.base}/{kind}?{urlencode(parameters, quote_via=quote)}"
-        seen = set()
-        while url:
-            seen.add(url)
+    def search(
+        self, kind: str, parameters: Mapping[str, str] | Sequence[tuple[str, str]], *, long: bool = False
+    ) -> Iterator[Resource]:
+        """The matches of every page. Escape a value that came from a message with `token`.
+
+        All the pages share one time limit. In a `long` search it starts again after each page with a new match.
+        """
+        url = f"{self.base}/{kind}?{urlencode(parameters, quote_via=quote)}"
+        urls, ids = {url}, set[object]()
+        deadline, pages_left = time.monotonic() + self._seconds, MAX_PAGES
+        while True:
             page = _bundle(self._get(url, FHIR_JSON, MAX_REPLY_BYTES), f"a search for {kind}")
-            for entry in page.get("entry") or ():
-                if entry.get("resource", {}).get("resourceType") == kind:
-                    yield entry["resource"]
+            resources = (entry.get("resource", {}) for entry in page.get("entry") or ())
+            matches = [resource for resource in resources if resource.get("resourceType") == kind]
+            yield from matches
             following = [link["url"] for link in page.get("link") or () if link.get("relation") == "next"]
-            url = self._own(following[0]) if following else None
-            if url in seen:
+            if not following:
+                return
+            if (url := self._own(following[0])) in urls:
                 raise PermanentError("the FHIR server's pages of results go round in a circle")
+            urls.add(url)
+            pages_left -= 1
+            if long and (new := {match.get("id") for match in matches} - ids):
+                ids |= new
+                deadline, pages_left = time.monotonic() + self._seconds, MAX_PAGES
+            if not pages_left or time.monotonic() > deadline:
+                raise TransientError(f"the FHIR server's pages of results do not end, in a search for {kind}")
 
     def transact(self, bundle: Resource) -> list[Resource]:
         """The entries of the response, all of them successes."""
@@ -88,9 +115,9 @@ class FhirClient:
         guard = {"If-Match": tag} if (tag := etag(resource)) else {}
         _checked(self._write("PUT", f"{self.base}/{kind}/{resource['id']}", resource, guard), f"an update of {kind}")
 
-    def ask(self, url: str, headers: dict[str, str]) -> Reply:
-        """A GET of a URL that the server itself gave, which may lie beside the base but on no other host."""
-        return _checked(self._send("GET", self._same_origin(url), headers, None, MAX_REPLY_BYTES), "a bulk export")
+    def ask(self, url: str, headers: dict[str, str], method: str = "GET") -> Reply:
+        """A request to a URL that the server itself gave, which may lie beside the base but on no other host."""
+        return _checked(self._send(method, self._same_origin(url), headers, None, MAX_REPLY_BYTES), "a bulk export")
 
     def download(self, url: str, into: IO[bytes], with_login: bool) -> None:
         """A bulk export's file. It may be on any host, but the login goes only to the server's own."""
@@ -131,8 +158,7 @@ class FhirClient:
         raise PermanentError("the FHIR server redirects too many times")
 
     def _write(self, method: str, url: str, resource: Resource, extra: Mapping[str, str] = {}) -> Reply:
-        headers = {"Accept": FHIR_JSON, "Content-Type": FHIR_JSON, "Prefer": "return=minimal", **extra}
-        return self._send(method, url, headers, msgspec.json.encode(resource), MAX_REPLY_BYTES)
+        return self._send(method, url, {**_WRITING, **extra}, msgspec.json.encode(resource), MAX_REPLY_BYTES)
 
     def _send(self, method: str, url: str, headers: dict[str, str], body: bytes | None, limit: int) -> Reply:
         for _ in range(2):

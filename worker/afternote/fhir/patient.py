@@ -23,6 +23,7 @@ class _Communication(Element, frozen=True):
 
 class _HumanName(Element, frozen=True):
     use: str = ""
+    text: str = ""
     family: str = ""
     given: tuple[str, ...] = ()
 
@@ -66,6 +67,11 @@ def name_of(resource: Json) -> PersonName | None:
     names = [name for name in lenient(resource, _Named).name if name.family or name.given]
     name = min(names, key=lambda name: (name.use not in ("official", "usual"), name.use != ""), default=None)
     return PersonName(name.family, name.given[0] if name.given else "") if name else None
+
+
+def family_names(resource: Json) -> list[str]:
+    """Every one that the patient has had. A name given only as text counts whole."""
+    return [name.family or name.text for name in lenient(resource, _Named).name]
 
 
 def linked_patients(resource: Json, link_type: str) -> list[Reference]:

@@ -57,6 +57,14 @@ def reason_to_ignore(source: Source, note_type: NoteType) -> str:
     return ""
 
 
+def unknown_status(field: str, code: str, standard: frozenset[str], setting: str) -> str:
+    """For an alert. It quotes only a short code, since a misplaced field may hold anything."""
+    if code in standard:
+        return ""
+    found = f"is {code}" if re.fullmatch(r"[A-Z]{1,10}|\d{1,2}", code) else "is unknown" if code else "is empty"
+    return f"{field} {found}: if that means signed, add it to {setting}"
+
+
 def rejected(reason: str, message_id: str = "") -> NoteEvent:
     return NoteEvent(outcome=Outcome.REJECTED, reason=reason, message_id=message_id)
 

@@ -17,6 +17,10 @@ ALL_FEEDS = "*"
 STALL_SECONDS = 60
 REFRESH_SECONDS = 26 * 3600
 REDIS_SHARE = 0.8
+BRIEF_WAIT_SECONDS = 5
+BAD_IN_A_ROW = 5
+POOR_MATCH_RATE = 0.9
+FEWEST_MISMATCHES = 3
 
 
 class Level(IntEnum):
@@ -39,6 +43,7 @@ def alerts(status: Status, settings: Settings, refusal: str = "", *, listening: 
     found = [
         *_of_intake(refusal, listening),
         *_of_progress(status, settings),
+        *_of_results(status),
         *_of_manual_tasks(status),
         *_of_unlisted_senders(status, settings),
         *_of_upkeep(status, settings),
@@ -97,8 +102,31 @@ def _of_progress(status: Status, settings: Settings) -> Iterator[Alert]:
     elif oldest > settings.backlog_alert_seconds:
         advice = "Nothing is lost. If no cause is shown here, add workers."
         yield Alert("backlog", Level.CRITICAL, f"A live note has waited {duration(oldest)}", advice)
+    if (wait := status.retry_after_seconds) > BRIEF_WAIT_SECONDS:
+        level = Level.CRITICAL if wait > settings.backlog_alert_seconds else Level.WARNING
+        what = f"The FHIR server has asked us to wait {duration(wait)} more"
+        yield Alert("retry-after", level, what, "It sent Retry-After. Nothing is written until then, or lost.")
     for stage, cause in status.obstacles.items():
         yield Alert("obstacle", Level.WARNING, f"{stage.capitalize()} has had to wait", sentence(cause))
+
+
+def _of_results(status: Status) -> Iterator[Alert]:
+    for step, by_source in status.results.items():
+        for source, latest in by_source.items():
+            if latest.bad_in_a_row < BAD_IN_A_ROW:
+                continue
+            notes, cause = count(latest.bad_in_a_row, "note"), sentence(latest.cause)
+            if step == "signature":
+                what = f"The last {notes} from {source} count as unsigned, by a code that is not known"
+                yield Alert("unknown-status", Level.CRITICAL, what, cause)
+            elif status.failed:
+                yield Alert("all-failing", Level.CRITICAL, f"The last {notes} all failed in {step}", cause)
+            elif step == "analysis" and status.recent.outcomes["no_text"]:
+                yield Alert("all-failing", Level.CRITICAL, f"The last {notes} could not be read", cause)
+    for source, latest in status.patient_matches.items():
+        if latest.rate < POOR_MATCH_RATE and (latest.notes - latest.good >= FEWEST_MISMATCHES or not latest.good):
+            what = f"Only {latest.good} of the last {count(latest.notes, 'note')} from {source} matched a patient"
+            yield Alert("poor-match-rate", Level.WARNING, what, sentence(latest.cause))
 
 
 def _of_manual_tasks(status: Status) -> Iterator[Alert]:

@@ -19,6 +19,7 @@ from afternote.linking.linker import Case, Linker
 from afternote.links import Analysis
 from afternote.logs import cause_of, log
 from afternote.notes import NoteEvent, Outcome
+from afternote.runtime.backoff import retry_delay
 from afternote.runtime.fetching import Fetched, Fetcher, Fetching
 from afternote.runtime.linkers import LatestLinker
 from afternote.runtime.loop import Liveness, TaskLoop
@@ -36,6 +37,7 @@ from afternote.store.queues.inbox import Lane
 from afternote.store.transaction import DAY, Lost, Transaction, chunks, transact
 
 T = TypeVar("T")
+Waiting = list[tuple[InboxEntry, float]]  # each with the seconds until its next try
 
 NO_BODY = "the inbox entry has no `body` field"
 
@@ -70,7 +72,7 @@ class AnalysisStage:
                 with loop.outages():
                     self._warm_up()
                     fetches = self._fetcher.unanswered()
-                    batch = claims.next_batch(set_aside=fetches)
+                    batch = claims.next_batch(fetches, self._fetcher.room_for_retries())
                     if batch is None:
                         break
                     if batch:
@@ -88,7 +90,7 @@ class AnalysisStage:
         snapshot = self._snapshots.current()
         deadline = time.monotonic() + _BATCH_SECONDS[batch[0].lane]
         readings: list[AnalysedEntry] = []
-        waiting: list[InboxEntry] = []
+        waiting: Waiting = []
         may_wait = partial(self._may_wait, waiting, loop)
         for group in _in_time(chunks(batch, _GROUP), deadline):
             read = []
@@ -99,7 +101,7 @@ class AnalysisStage:
             for entry, events in () if together else _in_time(read, deadline):
                 with may_wait(entry):
                     readings.append(AnalysedEntry(entry, [self._link(entry, event, snapshot) for event in events]))
-        for entry in (*waiting, *(reading.entry for reading in readings)):
+        for entry in (*(entry for entry, _ in waiting), *(reading.entry for reading in readings)):
             self._fetcher.forget(entry)
         try:
             lines = transact(self._redis, partial(self._store, claims, readings, waiting))
@@ -109,18 +111,16 @@ class AnalysisStage:
             return
         for line in lines:
             log_event("analysed", line)
-        if waiting and not readings:
-            time.sleep(0.1)
 
     @contextmanager
-    def _may_wait(self, waiting: list[InboxEntry], loop: TaskLoop, entry: InboxEntry) -> Iterator[None]:
+    def _may_wait(self, waiting: Waiting, loop: TaskLoop, entry: InboxEntry) -> Iterator[None]:
         try:
             yield
         except Fetching:
             pass
         except TransientError as error:
             loop.report(error, entry.name)
-            waiting.append(entry)
+            waiting.append((entry, retry_delay(error, time.time() - entry.arrival[0] / 1000)))
 
     def _warm_up(self) -> None:
         """Open the search index with no note in hand, so that the time it takes is not held against one."""
@@ -132,12 +132,12 @@ class AnalysisStage:
                 self._linker.library.ensure_index()
 
     def _store(
-        self, claims: Claims, readings: list[AnalysedEntry], waiting: list[InboxEntry], transaction: Transaction
+        self, claims: Claims, readings: list[AnalysedEntry], waiting: Waiting, transaction: Transaction
     ) -> list[HistoryEntry]:
         for reading in readings:
             claims.finish(transaction, reading.entry)
-        for entry in waiting:
-            claims.hand_back(transaction, entry.lane, entry.id)
+        for entry, delay in waiting:
+            claims.hand_back(transaction, entry.lane, entry.id, delay)
         history = Recording(transaction, self._settings, self._numbers).record(readings)
         for reading in readings:
             day = reading.entry.arrival[0] // 1000 // DAY
@@ -200,7 +200,7 @@ class AnalysisStage:
         # A slow server is not the note's fault.
         remaining, _ = signal.setitimer(signal.ITIMER_REAL, 0)
         try:
-            return self._fetcher.now(url)
+            return self._fetcher.now(entry, url)
         finally:
             self._liveness.beat()
             signal.setitimer(signal.ITIMER_REAL, remaining)

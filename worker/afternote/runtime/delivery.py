@@ -15,7 +15,7 @@ from typing import Protocol, TypeVar
 from afternote.delivery.destination import Destination
 from afternote.delivery.destinations import open_destination, write_to
 from afternote.delivery.fhir.outbox import Outbox
-from afternote.delivery.journal import DeliveryResult
+from afternote.delivery.journal import DeliveryResult, DeliveryState
 from afternote.errors import AfternoteError, PermanentError, TransientError
 from afternote.fhir.errors import NotYet, PatientNotFound
 from afternote.logs import cause_of, log
@@ -52,7 +52,11 @@ def deliver(
 ) -> HistoryEntry | None:
     """Find the patient, plan, write and record. A TransientError is the caller's to handle; others fail the note."""
     try:
-        subject = _find_subject(attempt, destination, settings, commit)
+        if destination.looks_up_patients and (urgent := _urgent_withdrawal(attempt)):
+            withdrawn = _write(urgent, attempt, destination, commit)
+            commit(lambda ledger: attempt.keep_withdrawal(ledger, withdrawn))
+            attempt.written = withdrawn.written
+        subject = _find_subject(attempt, destination, settings)
         plan = commit(lambda ledger: attempt.plan(ledger, subject))
         result = _write(plan, attempt, destination, commit) if plan else None
     except TransientError:
@@ -62,36 +66,50 @@ def deliver(
     return commit(lambda ledger: attempt.finish(ledger, plan, result))
 
 
-def _find_subject(
-    attempt: DeliveryAttempt, destination: Destination, settings: Settings, commit: Commit
-) -> Subject | None:
-    text, record = attempt.text, attempt.record
+def _urgent_withdrawal(attempt: DeliveryAttempt) -> DeliveryPlan | None:
+    """Links in the wrong chart, or of a note now restricted, go before the look-up, which may fail or take long."""
+    text, document = attempt.text, attempt.record.document
+    if not (text and document):
+        return None
+    if attempt.record.moved:
+        return withdrawal(document, "cancelled")
+    exposed = is_confidential(text.note) and any(one.pages and not one.confidential for one in attempt.written.copies)
+    return withdrawal(document, "replaced") if exposed else None
+
+
+def _find_subject(attempt: DeliveryAttempt, destination: Destination, settings: Settings) -> Subject | None:
+    text = attempt.text or attempt.shadow_text
     if not (text and text.analysis):
         return None
-    if destination.looks_up_patients and not needs_subject(text.note, text.analysis, settings):
+    if not destination.looks_up_patients:
+        return destination.find_subject(text.note)
+    if attempt.text and not needs_subject(text.note, text.analysis, settings):
         return None
     try:
-        return destination.find_subject(text.note)
-    except (PatientNotFound, PermanentError):
-        # Links in the wrong chart, or of a note now restricted, go however long the patient takes to find.
-        exposed = is_confidential(text.note) and not all(copy.confidential for copy in record.written.copies)
-        if record.document and (record.moved or exposed):
-            plan = withdrawal(record.document, "cancelled" if record.moved else "replaced")
-            result = _write(plan, attempt, destination, commit)
-            commit(lambda ledger: attempt.keep(ledger, result))
+        subject = destination.find_subject(text.note)
+    except AfternoteError as error:
+        attempt.looked_up = str(error)
         raise
+    attempt.looked_up = ""
+    return subject
 
 
 def _write(plan: DeliveryPlan, attempt: DeliveryAttempt, destination: Destination, commit: Commit) -> DeliveryResult:
-    state = attempt.record.written
-    result = write_to(destination, plan, state, lambda state: commit(partial(attempt.save, written=state)))
+    def save(state: DeliveryState) -> None:
+        attempt.unsaved = state
+        commit(partial(attempt.save, written=state))
+        attempt.written = state
+
+    result = write_to(destination, plan, attempt.written, save)
+    attempt.unsaved = result.written
+    attempt.has_written |= result.changed
     if result.refusal:
         commit(lambda ledger: attempt.keep(ledger, result))
         raise PermanentError(result.refusal)
     return result
 
 
-def _fail(attempt: DeliveryAttempt, error: Exception, commit: Commit) -> HistoryEntry:
+def _fail(attempt: DeliveryAttempt, error: Exception, commit: Commit) -> HistoryEntry | None:
     if not isinstance(error, AfternoteError):
         log.error("a note could not be delivered", correlation_id=attempt.record.undelivered, exc_info=error)
     return commit(lambda ledger: attempt.fail(ledger, cause_of(error)))
@@ -105,7 +123,7 @@ class DeliveryStage:
         self._liveness = liveness
         self._redis = connect(settings)
         self._destination = open_destination(settings)
-        self._backoff = Backoff()
+        self._backoff = Backoff(self._redis, settings, self._destination.check)
         self._swept = 0.0
 
     def work(self) -> None:
@@ -118,9 +136,9 @@ class DeliveryStage:
         sweep = time.monotonic() - self._swept > _SWEEP_SECONDS
         if sweep:
             self._swept = time.monotonic()
-        # A backfill leaves a quarter of the room free, so that a live note never waits for it.
-        backfill_room = max(room - (room + len(in_hand)) // 4, 0)
-        claimed = claim_documents(self._redis, lease, room, backfill_room, sweep=sweep)
+        # Retries and a backfill leave a quarter of the room free, so that a new note never waits for them.
+        slow_room = self._backoff.room_for_retries(max(room - (room + len(in_hand)) // 4, 0))
+        claimed = claim_documents(self._redis, lease, room, slow_room, sweep=sweep)
         return [key for key in claimed if key not in in_hand]
 
     def _fill_outbox(self, lease: Lease, loop: TaskLoop) -> None:
@@ -177,14 +195,17 @@ class DeliveryStage:
             log.exception("a delivery could not be recorded")
 
     def _deliver_or_postpone(self, attempt: DeliveryAttempt, commit: Commit, loop: TaskLoop) -> HistoryEntry | None:
+        began = time.monotonic()
         try:
             outcome = deliver(attempt, self._destination, self._settings, commit)
         except Lost:
             raise
         except TransientError as error:
             return self._postpone(attempt, error, commit, loop)
-        if not outcome or outcome.outcome != "failed":
-            self._backoff.succeeded()
+        if attempt.looked_up == "":
+            self._backoff.succeeded("look-up", began)
+        if attempt.has_written:
+            self._backoff.succeeded("write", began)
         return outcome
 
     def _postpone(
@@ -194,17 +215,12 @@ class DeliveryStage:
         missing_since = (attempt.record.missing_since or now) if isinstance(error, PatientNotFound) else 0
         if missing_since and now - missing_since >= self._settings.registration_wait_seconds:
             return _fail(attempt, error, commit)
-        delay, rest = retry_delay(error, now - arrival_of(entry)[0] / 1000 if entry else math.inf), 0.0
         if not isinstance(error, NotYet):
-            rest = self._backoff.failed(error)
             loop.report(error, entry)
-
-        def postpone(ledger: Ledger) -> None:
-            attempt.postpone(ledger, delay, missing_since)
-            if rest:
-                ledger.transaction.hold_off(rest)
-
-        commit(postpone)
+            if self._backoff.gives_up("look-up" if attempt.looked_up else "write", attempt.key + entry, error):
+                return _fail(attempt, error, commit)
+        delay = retry_delay(error, now - arrival_of(entry)[0] / 1000 if entry else math.inf)
+        commit(lambda ledger: attempt.postpone(ledger, delay, missing_since))
         return None
 
 

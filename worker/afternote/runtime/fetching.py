@@ -1,38 +1,32 @@
-"""Fetching text that a message only points to. Threads wait for the FHIR server, so that other notes need not."""
+"""Fetches what a message only points to, for the analysis stage.
+
+Threads wait for the FHIR server, so that other notes need not, and retries never take all of them.
+"""
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 
-from msgspec import Struct
-
-from afternote.errors import TransientError
-from afternote.fhir.client import FhirClient
+from afternote.delivery.fhir.server import FhirServer
+from afternote.errors import PermanentError, TransientError, Unanswered
 from afternote.runtime.backoff import Backoff
 from afternote.settings import Settings
 from afternote.store.connection import Redis
+from afternote.store.faults import Action
 from afternote.store.queues.claims import InboxEntry
-from afternote.store.queues.deliveries import hold_off, is_held_off
+from afternote.store.queues.deliveries import is_held_off
 from afternote.store.queues.inbox import Lane
 
 Fetched = tuple[bytes, str]  # the body and its content type
 
-_THREADS = {Lane.LIVE: 12, Lane.BACKFILL: 4}
+_THREADS = {Lane.LIVE: 32, Lane.BACKFILL: 8}
+_THREADS_FOR_RETRIES = 24
 _MOST_AHEAD = 4  # for one message, which is read again after each
 _REST_SECONDS = 30
 
 
 class Fetching(TransientError):
     """The entry stays claimed, and is read again once the answer is here."""
-
-
-class _Rest(Struct, frozen=True):
-    until: float = 0
-    cause: str = ""
-
-    def check(self) -> None:
-        if time.monotonic() < self.until:
-            raise TransientError(self.cause)
 
 
 class Fetcher:
@@ -42,8 +36,11 @@ class Fetcher:
         self._pools = {lane: ThreadPoolExecutor(threads) for lane, threads in _THREADS.items()}
         # By entry, since a later notification of the same address must see the later version.
         self._asked: dict[tuple[Lane, str], dict[str, Future[Fetched]]] = {}
-        self._backoff = Backoff()
-        self._outage = self._impatience = _Rest()
+        self._backoff = Backoff(redis, settings, lambda: self._server.check())
+        self._rest = (0.0, "")  # until when, and why, no fetch may hold up the whole process
+
+    def room_for_retries(self) -> int:
+        return self._backoff.room_for_retries(max(_THREADS_FOR_RETRIES - len(self.unanswered()), 0))
 
     def ahead(self, entry: InboxEntry, url: str) -> Fetched | None:
         """The answer, or else raise Fetching. None if the caller must wait for it, as a suspect entry goes alone."""
@@ -52,16 +49,18 @@ class Fetcher:
             return asked[url].result()
         if entry.tries > 1 or len(asked) >= _MOST_AHEAD:
             return None
-        asked[url] = self._pools[entry.lane].submit(self._get, url)
+        asked[url] = self._pools[entry.lane].submit(self._get, entry, url)
         raise Fetching("its text is being fetched")
 
-    def now(self, url: str) -> Fetched:
-        """Other notes wait meanwhile, so after one failure this is not tried again for a while."""
-        self._impatience.check()
+    def now(self, entry: InboxEntry, url: str) -> Fetched:
+        """Other notes wait meanwhile, so after one fetch with no answer this is not tried again for a while."""
+        until, cause = self._rest
+        if time.monotonic() < until:
+            raise TransientError(cause)
         try:
-            return self._get(url)
-        except TransientError as error:
-            self._impatience = _Rest(time.monotonic() + (0 if error.retry_after else _REST_SECONDS), str(error))
+            return self._get(entry, url)
+        except Unanswered as error:
+            self._rest = (time.monotonic() + _REST_SECONDS, str(error))
             raise
 
     def unanswered(self) -> dict[tuple[Lane, str], Future[Fetched]]:
@@ -76,21 +75,21 @@ class Fetcher:
             future.cancel()
         self._asked.clear()
 
-    def _get(self, url: str) -> Fetched:
-        self._outage.check()
+    def _get(self, entry: InboxEntry, url: str) -> Fetched:
         if is_held_off(self._redis):
-            raise TransientError("the FHIR server is being left alone for a moment")
+            raise TransientError("the FHIR server has asked us to wait")
+        # A note's record and its text are different requests, and one may be down while the other is not.
+        action: Action = "fetch-text" if "/Binary/" in url else "fetch-note"
+        began = time.monotonic()
         try:
-            reply = self._server.fetch(url, limit=self._settings.max_message_bytes)
+            reply = self._server.client.fetch(url, self._settings.max_message_bytes)
         except TransientError as error:
-            if error.retry_after:
-                hold_off(self._redis, error.retry_after)
-            else:
-                self._outage = _Rest(time.monotonic() + self._backoff.failed(error), str(error))
+            if self._backoff.gives_up(action, entry.name, error):
+                raise PermanentError(str(error)) from None
             raise
-        self._backoff.succeeded()
+        self._backoff.succeeded(action, began)
         return reply.body, reply.content_type
 
     @cached_property
-    def _server(self) -> FhirClient:
-        return FhirClient(self._settings)
+    def _server(self) -> FhirServer:
+        return FhirServer(self._settings)

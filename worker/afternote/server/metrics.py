@@ -54,6 +54,11 @@ def _queues(status: Status) -> Iterator[Metric]:
     yield _gauge("failed", "Failures that wait to be replayed.", status.failed)
     yield _gauge("remove_by_hand", "Resources that a person must remove from the chart.", status.remove_by_hand)
     yield _gauge("paused", "Whether an operator has paused work.", status.paused)
+    yield _gauge("retry_after_seconds", "How much longer the server has asked us to wait.", status.retry_after_seconds)
+    rates = {source: latest.rate for source, latest in status.patient_matches.items()}
+    yield _gauge("patient_match_rate", "The share of the last 100 look-ups that found one patient.", ("source", rates))
+    streaks = {step: max(each.bad_in_a_row for each in latest.values()) for step, latest in status.results.items()}
+    yield _gauge("bad_in_a_row", "How many of the latest notes all went wrong at a step.", ("step", streaks))
     obstacles: dict[str, float] = {stage: stage in status.obstacles for stage in STAGES}
     yield _gauge("obstructed", "Whether a stage has lately had to wait for a server.", ("stage", obstacles))
 

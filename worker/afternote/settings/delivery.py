@@ -1,10 +1,13 @@
-"""Where links are written, and how."""
+"""Where links are written, and how. `ehr` gives other settings the defaults that one record system needs."""
 
 from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, SecretStr, field_validator, model_validator
+
+LOINC = "http://loinc.org"
+EDUCATION_NOTE = "34895-3"
 
 Kind = Literal["CommunicationRequest", "DocumentReference"]
 
@@ -26,8 +29,29 @@ class DeliverySettings(BaseModel):
         description="Write held links as drafts, in place of keeping them for review in Afternote. Only for a record "
         "system that hides drafts from the patient, and has a screen to release them.",
     )
-    fhir_handout_type: Literal["text/plain", "text/html"] = Field(
+    fhir_handout_type: Literal["text/plain", "text/html", "application/pdf"] = Field(
         default="text/plain", description="The format of a DocumentReference's handout."
+    )
+    fhir_document_type: str = Field(
+        default=EDUCATION_NOTE,
+        pattern=r"^([A-Za-z][A-Za-z0-9+.-]*:[^|\s]+\|[^|\s]+|\d+-\d)$",
+        description="A DocumentReference's type: a LOINC code, or `SYSTEM|CODE` for a local one.",
+    )
+    fhir_document_status: Literal["preliminary", "final"] | None = Field(
+        default=None,
+        description="A DocumentReference's `docStatus`. Unset, it is `preliminary`, or `final` with `fhir_drafts`.",
+    )
+    fhir_author: str | None = Field(
+        default=None,
+        pattern=r"^(Practitioner|PractitionerRole|Organization|Device)/[A-Za-z0-9._-]+$",
+        description="Who is named as the author of what is written, such as `Practitioner/123`.",
+    )
+    fhir_replaced_status: Literal["superseded", "entered-in-error"] = Field(
+        default="superseded", description="The status of a DocumentReference that a newer one replaces."
+    )
+    fhir_resend_unanswered: bool = Field(
+        default=True,
+        description="Send an unanswered create again if a search does not find it. If not, a person is asked to check.",
     )
     fhir_provenance: Literal["put", "post", "none"] = Field(
         default="put",

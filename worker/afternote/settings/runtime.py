@@ -44,6 +44,9 @@ class RuntimeSettings(BaseModel):
     lease_seconds: float = Field(
         default=10, ge=1, description="How long a process may be silent before others take over its notes."
     )
+    retry_limit_seconds: float = Field(
+        default=90, gt=0, description="How long a note is tried again while others succeed, before it fails."
+    )
     repeat_days: int = Field(
         default=30,
         ge=0,

@@ -14,6 +14,7 @@ from afternote.store.frequencies.counters import documents_counted
 from afternote.store.frequencies.refresh import Refresh, last_refresh
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.inbox import Lane
+from afternote.store.results import Results, latest_results
 from afternote.store.scripts import run_script
 from afternote.store.tally import LATENCY_BOUNDS
 from afternote.store.transaction import DAY, write
@@ -61,6 +62,9 @@ class Status(Struct, frozen=True, kw_only=True):
     pause: Pause | None = None
     lanes: dict[str, LaneStatus]  # live, backfill and delivery, whose age leaves out backfilled notes
     obstacles: dict[Stage, str]  # why notes have had to wait in the last half minute
+    retry_after_seconds: float = 0  # for which the server has asked every worker to wait
+    patient_matches: dict[str, Results] = {}  # each source's latest look-ups, in shadow too
+    results: dict[str, dict[str, Results]] = {}  # of the other steps, by step and source
     outbox: int
     remove_by_hand: int
     totals: Activity
@@ -83,7 +87,7 @@ def read_status(redis: Redis) -> Status:
     pipeline.zrange(keys.SOURCES, 0, -1, withscores=True).get(keys.FIRST_START).info("memory")
     pipeline.mget([keys.OBSTACLE + stage for stage in STAGES])
     failed, paused, outbox, by_hand, totals, sources, first_start, memory, obstacles = pipeline.execute()
-    minutes = _minutes(redis, int(now) // 60, 5)
+    minutes, results = _minutes(redis, int(now) // 60, 5), latest_results(redis)
     return Status(
         at=_moment(now),
         waiting=sum(lane.waiting for lane in lanes.values()),
@@ -94,6 +98,9 @@ def read_status(redis: Redis) -> Status:
         pause=_pause(paused.decode()) if paused else None,
         lanes=lanes,
         obstacles={stage: cause.decode() for stage, cause in zip(STAGES, obstacles, strict=True) if cause},
+        retry_after_seconds=max(redis.pttl(keys.FHIR_HOLD_OFF), 0) / 1000,
+        patient_matches=results.pop("patient", {}),
+        results=results,
         outbox=outbox,
         remove_by_hand=by_hand,
         totals=_activity(totals),

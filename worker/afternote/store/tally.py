@@ -7,7 +7,9 @@ from functools import lru_cache
 
 from afternote.digests import digest
 from afternote.links import Page
+from afternote.notes import NoteEvent, Outcome
 from afternote.store import keys
+from afternote.store.results import ALL_SOURCES, Step, add_results
 from afternote.store.transaction import DAY, Transaction
 
 REPORT_DAYS = 400
@@ -17,6 +19,7 @@ LATENCY_BOUNDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800,
 class Tally:
     def __init__(self) -> None:
         self._amounts = Counter[str]()
+        self._results: dict[tuple[Step, str], list[str]] = {}
         self._daily = Counter[str]()
 
     def add(self, name: str, amount: int = 1) -> None:
@@ -30,6 +33,19 @@ class Tally:
     def page(self, what: str, page: Page) -> None:
         self.daily(f"{what}:{page_name(page.url)}")
 
+    def result(self, step: Step, cause: str, source: str = ALL_SOURCES) -> None:
+        """How one note fared at a step. An empty cause is a success."""
+        self._results.setdefault((step, source), []).append(cause)
+
+    def read(self, event: NoteEvent, source: str) -> None:
+        """Add what analysis made of a note to the results. Drafts, cancellations and the like prove nothing."""
+        if event.outcome is Outcome.PROCESSED:
+            self.result("analysis", "")
+        elif event.outcome is Outcome.REJECTED or (event.outcome is Outcome.NO_TEXT and not event.status_only):
+            self.result("analysis", event.reason or "the note has no text")
+        if event.signed or event.unknown_status:
+            self.result("signature", event.unknown_status, source)
+
     def latency(self, seconds: float) -> None:
         self.add(f"latency:{LATENCY_BOUNDS[bisect_left(LATENCY_BOUNDS, seconds)]}")
         self.add("latency_ms", max(0, round(seconds * 1000)))
@@ -40,6 +56,8 @@ class Tally:
             for name, amount in self._daily.items():
                 transaction.run("HINCRBY", day, name, amount)
             transaction.run("EXPIRE", day, REPORT_DAYS * DAY)
+        for (step, source), causes in self._results.items():
+            add_results(transaction, step, source, causes)
         if not self._amounts:
             return
         minute = f"{keys.MINUTE}{int(time.time()) // 60}"

@@ -112,6 +112,14 @@ class Transaction:
             "schedule_delivery", keys.DELIVERY_BACKFILL if backfill else keys.DELIVERY, document, int(delay * 1000)
         )
 
+    def schedule_retry(self, document: str, delay: float) -> None:
+        """Like `schedule_delivery`, but behind every live note's first try."""
+        self.run("schedule_delivery", keys.DELIVERY_RETRIES, document, int(delay * 1000))
+
+    def stamp(self, key: str, seconds_ago: float) -> None:
+        """Store a moment by Redis's clock, in milliseconds, unless a later one is there."""
+        self.run("stamp", key, int(seconds_ago * 1000))
+
     def unlock_document(self, document: str) -> None:
         self.run("unlock_document", document)
 

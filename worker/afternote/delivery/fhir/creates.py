@@ -1,104 +1,177 @@
-"""Reconciling with a server that has no transactions or conditional writes, where the ledger is the only guard."""
+"""The writer for a server with no transactions or conditional writes, such as Epic or Oracle Health.
 
+Changed links are a new resource, and the old one is withdrawn, or listed for a person to remove. Such a server files a
+repeated create twice, so one that got no answer is sent again only once the chart shows that it never arrived.
+"""
+
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from msgspec.structs import replace
 
-from afternote.delivery.fhir import revisions
-from afternote.delivery.fhir.lookups import has_provenance, read_copy
-from afternote.delivery.fhir.resources import LINKS_SYSTEM, PlannedResource, identifiers, key_of, provenance
+from afternote.delivery.fhir import marks, revisions
+from afternote.delivery.fhir.resources import PlannedResource, document_type, provenance
 from afternote.delivery.fhir.writer import Writer
 from afternote.delivery.journal import TURNED_AWAY, ResourceRecord, digest
-from afternote.fhir.client import id_in, token
+from afternote.errors import Unanswered
+from afternote.fhir.client import Resource, id_in, token
 from afternote.fhir.errors import Forbidden, Refused
+from afternote.notes import Identity
+from afternote.times import fhir_time
 
-MAX_SEARCHED = 2000  # a server that ignores `identifier` gives the patient's every document
+MAX_SEARCHED = 5000
+_MOST_FORGOTTEN = 32  # creates that a ledger restored from a backup may not know of
+_CLOCK_SLACK_SECONDS = 3600
 
 
-class Creates(Writer):
-    """Changed links are a new resource, and the old one is withdrawn."""
-
-    def reach(self, planned: list[PlannedResource]) -> None:
-        for copy in [copy for copy in self._journal.copies.values() if copy.sent and not copy.id]:
-            self._settle(copy)
-        copies = list(self._journal.copies.values())
-        stale = [copy for copy in copies if all(copy.digest != one.copy.digest for one in planned)]
-        theirs = [copy for copy in stale if not self._withdraw(copy)]
-        for one in planned:
-            made = next((copy for copy in copies if copy.digest == one.copy.digest), None)
-            if not made and all(copy.held != one.copy.held for copy in theirs):
+class CreateWriter(Writer):
+    def write(self, planned: list[PlannedResource]) -> None:
+        records = self._journal.records
+        for record in [record for record in records.values() if record.sent and not record.id]:
+            self._settle(record)
+        self._recover(planned)
+        made = [next((record for record in records.values() if record.says(one.record)), None) for one in planned]
+        stale = [record for record in records.values() if record not in made]
+        theirs = [record for record in stale if not self._withdraw(record)]
+        for one, existing in zip(planned, made, strict=True):
+            if not existing and all(other.held != one.record.held for other in theirs):
                 self._add_provenance(one, self._create(one))
-            elif made and made.sent:
-                self._add_provenance(one, made, look_first=True)
+            elif existing and existing.sent:
+                self._add_provenance(one, existing, look_first=True)
         # Only now, so that an attempt that is cut short lists them again.
-        for copy in stale:
-            if copy not in theirs:
-                self._journal.copies.pop(copy.key, None)
+        for record in stale:
+            if record not in theirs:
+                records.pop(record.key, None)
 
-    def _settle(self, copy: ResourceRecord) -> None:
+    def _settle(self, record: ResourceRecord) -> None:
         """Learn whether a create that was not answered took effect, before it is sent again or given up."""
-        patient = id_in(copy.patient.reference or "", "Patient")
-        query = {"patient": patient, "identifier": token(LINKS_SYSTEM, copy.key)}
+        known = {other.id for other in self._journal.records.values()}
+        searched, suspects = True, []
         try:
-            results = islice(self._server.search(copy.kind, query), MAX_SEARCHED)
-            found = next((one for one in results if key_of(one) == copy.key), None)
+            for resource in self._chart(record.patient, record.kind, every_type=True):
+                short_key = marks.short_key_of(resource)
+                unnamed = not short_key and resource["id"] not in known
+                if short_key == record.key[: marks.SHORT_KEY] or (unnamed and marks.mark(resource) in record.marks):
+                    self._journal.record([replace(record, id=resource["id"])], sent=record.sent)
+                    return
+                if unnamed and self._may_be(resource, record):
+                    suspects.append(resource)
         except (Refused, Forbidden):
-            self._prove_login(copy)
-            if copy.sent != TURNED_AWAY:
-                self.by_hand.append(f"{copy.reference} (not confirmed: check that it was filed)")
-                self._journal.record([copy])
-                return
-            found = None
-        if found:
-            self._journal.record([replace(copy, id=found["id"])], sent=copy.sent)
+            self._prove_login(record)
+            searched = False
+        if searched:
+            self._journal.wait_out(record)
+        if record.sent == TURNED_AWAY or (searched and not suspects and self._settings.fhir_resend_unanswered):
+            del self._journal.records[record.key]
         else:
-            self._journal.forget_unseen(copy)
+            self.by_hand.append(f"{record.reference} (not confirmed: check that it was filed)")
+            self._journal.record([record])
 
-    def _withdraw(self, copy: ResourceRecord) -> bool:
+    def _may_be(self, resource: Resource, record: ResourceRecord) -> bool:
+        """Whether a document with none of our names could be the handout, as the server filed it."""
+        codes = {coding.get("code") for coding in resource.get("type", {}).get("coding", ())}
+        filed = fhir_time(resource.get("meta", {}).get("lastUpdated", ""), None)
+        recent = not filed or filed.timestamp() > record.sent - _CLOCK_SLACK_SECONDS
+        return recent and not revisions.has_ended(resource) and document_type(self._settings)["code"] in codes
+
+    def _recover(self, planned: list[PlannedResource]) -> None:
+        """Take back what we created after the backup that this ledger may have been restored from."""
+        charts = {(record.patient, record.kind): record.named for record in self._journal.records.values()}
+        if self._plan.subject:
+            charts[self._plan.subject.patient, self._settings.fhir_resource] = digest(self._plan.named)
+        first, recovered = self._journal.created, []
+        for (patient, kind), named in charts.items():
+            keys = {
+                (key := self._key(patient, kind, held, number))[: marks.SHORT_KEY]: (key, held, number)
+                for number in range(first, first + _MOST_FORGOTTEN)
+                for held in (False, True)
+            }
+            with suppress(Refused, Forbidden, Unanswered):  # a server need not offer this search
+                for resource in self._chart(patient, kind):
+                    if found := keys.get(marks.short_key_of(resource)):
+                        key, held, number = found
+                        self._journal.created = max(self._journal.created, number + 1)
+                        record = ResourceRecord(key, kind, held, patient, named, "", (), resource["id"])
+                        recovered.append((record, resource))
+        # What the backup knew in their place was withdrawn, or listed, before they were created.
+        replaced = {record.held for record, _ in recovered}
+        self._journal.record(
+            [replace(old, digest="") for old in self._journal.records.values() if old.held in replaced]
+        )
+        self._journal.record(
+            _as_found(record, resource, planned)
+            for record, resource in recovered
+            if not revisions.withdrawn_by_us(resource)
+        )
+
+    def _chart(self, patient: Identity, kind: str, every_type: bool = False) -> Iterator[Resource]:
+        """The patient's resources. They are not searched by identifier, as the server may not have kept it."""
+        query = {"patient": id_in(patient.reference or "", "Patient"), "_count": "100"}
+        if kind == "DocumentReference":
+            if every_type:
+                with suppress(Refused):  # some want a type or a category
+                    yield from islice(self._client.search(kind, query, long=True), MAX_SEARCHED)
+                    return
+            coding = document_type(self._settings)
+            query["type"] = token(coding["system"], coding["code"])
+        yield from islice(self._client.search(kind, query, long=True), MAX_SEARCHED)
+
+    def _withdraw(self, record: ResourceRecord) -> bool:
         """False if it stays, because a clinician has made it their own."""
-        if self._settings.fhir_writes == "create-and-update" and copy.id:
-            why = revisions.ending(self._plan, copy.kind, copy.key, copy)
+        if self._settings.fhir_writes == "create-and-update" and record.id:
+            why = revisions.ending(self._plan, record.kind, record.key, record)
             try:
-                resource = read_copy(self._server, copy)
-                if resource and why == "unneeded" and not revisions.untouched(resource, copy):
-                    self._leave(resource, copy)
+                resource = self._read(record)
+                if resource and why == "unneeded" and not revisions.untouched(resource, record):
+                    self._leave(resource, record)
                     return False
-                if resource and revisions.must_withdraw(resource, copy, why):
+                if resource and revisions.must_withdraw(resource, record, why):
                     # With its digest gone it stays withdrawn, should the note change back before we hear the answer.
-                    self._journal.record([replace(copy, digest="")])
+                    self._journal.record([replace(record, digest="")])
                     self._journal.save()
-                    self._server.update(revisions.withdrawn(resource, why))
+                    self._client.update(revisions.withdrawn(resource, why, self._settings))
                     self.changed = True
                 return True
             except (Refused, Forbidden):
-                self._prove_login(copy)
-        self.by_hand.append(copy.reference)
+                self._prove_login(record)
+        self.by_hand.append(record.reference)
         return True
 
+    def _key(self, patient: Identity, kind: str, held: bool, number: int) -> str:
+        """A key is never used twice, or the search for an unanswered create could find an older resource."""
+        return digest(marks.links_key(self._plan.document, patient, kind, held), number, size=16)
+
     def _create(self, one: PlannedResource) -> ResourceRecord:
-        # A key is never used twice, or the search for an unanswered create could find an older resource.
-        key = digest(one.copy.key, self._journal.created, size=16)
+        key = self._key(one.record.patient, one.record.kind, one.record.held, self._journal.created)
         self._journal.created += 1
-        copy = replace(one.copy, key=key)
-        with self._journal.writing([copy]):
-            made = self._server.create(one.resource | {"identifier": identifiers(key, self._plan.document)})
+        record = replace(one.record, key=key)
+        with self._journal.writing([record]):
+            made = self._client.create(marks.with_mark(marks.with_key(one.resource, key, self._plan.document)))
         self.changed = True
-        copy = replace(copy, id=made)
-        self._journal.record([copy], sent=TURNED_AWAY if made else 0)  # only its Provenance is still in doubt
+        record = replace(record, id=made)
+        self._journal.record([record], sent=TURNED_AWAY if made else 0)  # only its Provenance is still in doubt
         self._journal.save()
-        return copy
+        return record
 
-    def _add_provenance(self, one: PlannedResource, copy: ResourceRecord, look_first: bool = False) -> None:
+    def _add_provenance(self, one: PlannedResource, record: ResourceRecord, look_first: bool = False) -> None:
         try:
-            needed = self._settings.fhir_provenance != "none" and copy.id
-            if needed and not (look_first and has_provenance(self._server, copy.reference)):
-                self._server.create(provenance(self._plan, one, copy.reference))
+            needed = self._settings.fhir_provenance != "none" and record.id
+            if needed and not (look_first and self._has_provenance(record)):
+                self._client.create(provenance(self._plan, one, record.reference))
         except (Refused, Forbidden):  # most such servers take none, and the links are in the chart
-            self._prove_login(copy)
-        self._journal.record([copy])
+            self._prove_login(record)
+        self._journal.record([record])
 
-    def _prove_login(self, copy: ResourceRecord) -> None:
+    def _prove_login(self, record: ResourceRecord) -> None:
         """Raise if it is our login that is refused, and not one action."""
         with suppress(Refused):
-            self._server.read(copy.patient.reference or "metadata")
+            self._client.read(record.patient.reference or "metadata")
+
+
+def _as_found(record: ResourceRecord, resource: Resource, planned: list[PlannedResource]) -> ResourceRecord:
+    """The record of a recovered resource, which stands for a planned one if it shows the same."""
+    for one in planned:
+        if one.record.patient == record.patient and marks.mark(resource) in one.record.marks:
+            return replace(one.record, key=record.key, id=record.id)
+    return replace(record, pages=revisions.pages_shown(resource))

@@ -1,8 +1,10 @@
-"""Transaction Bundles and their entries."""
+"""Builds transaction Bundles and their entries, for the transaction writer and the outbox."""
 
 from uuid import UUID
 
-from afternote.delivery.fhir.resources import LINKS_SYSTEM, PlannedResource, Resource, key_of, provenance
+from afternote.delivery.fhir.marks import LINKS_SYSTEM, key_of
+from afternote.delivery.fhir.resources import PlannedResource, provenance
+from afternote.fhir.client import Resource
 from afternote.policy.plan import DeliveryPlan
 from afternote.settings.delivery import DeliverySettings
 
@@ -32,7 +34,7 @@ def provenance_entries(
         return []
     resource = provenance(plan, one, target)
     # Provenance has no identifier to make a write conditional on, so its id is made from its target's key.
-    own_id = _uuid(one.copy.key[::-1])
+    own_id = _uuid(one.record.key[::-1])
     request = {"method": "POST", "url": "Provenance"}
     if settings.fhir_provenance == "put":
         resource["id"] = own_id

@@ -1,16 +1,19 @@
-"""The FHIR server that we write to. It keeps no state about notes, and threads may share it."""
+"""The destination for a FHIR server: it finds the patient, and hands the plan to the writer that the server needs.
+
+It keeps no state about notes, and threads share it.
+"""
 
 from itertools import islice
 
 from msgspec.structs import replace
 
 from afternote.delivery.fhir import resources
-from afternote.delivery.fhir.creates import Creates
+from afternote.delivery.fhir.creates import CreateWriter
 from afternote.delivery.fhir.subjects import find_subject
-from afternote.delivery.fhir.transactions import Transactions
+from afternote.delivery.fhir.transactions import TransactionWriter
 from afternote.delivery.journal import DeliveryResult, DeliveryState, Journal, Save
 from afternote.errors import PermanentError
-from afternote.fhir.client import FhirClient, token
+from afternote.fhir.client import FhirClient, Resource, token
 from afternote.fhir.errors import Conflict, Refused
 from afternote.intake.hl7.patient import remapped
 from afternote.notes import NoteEvent
@@ -25,34 +28,37 @@ class FhirServer:
     looks_up_patients = True
 
     def __init__(self, settings: Settings) -> None:
-        self.server = FhirClient(settings)
+        self.client = FhirClient(settings)
         self._settings = settings
 
     def find_subject(self, note: NoteEvent) -> Subject:
         if note.patient:
             note = replace(note, patient=remapped(note.patient, source_of(note, self._settings)))
-        return find_subject(self.server, note, self._settings.fhir_encounters)
+        return find_subject(self.client, note, self._settings.fhir_encounters)
 
     def write(self, plan: DeliveryPlan, state: DeliveryState, save: Save) -> DeliveryResult:
         settings = self._settings
         planned = resources.planned(plan, settings)
         reached = resources.state_digest(plan, planned, settings)
-        transactions = settings.fhir_writes == "transaction"
-        # A withdrawal looks even when nothing is on record, in case the ledger was restored from a backup.
-        if reached == state.digest or not (planned or state.copies or (plan.retraction and transactions)):
-            return DeliveryResult(state)
+        # The writer looks even when the ledger shows nothing to do, since it may have been restored from a backup.
         journal = Journal(state, save, settings.fhir_settle_seconds)
-        writer = (Transactions if transactions else Creates)(self.server, settings, plan, journal)
+        writer = (TransactionWriter if settings.fhir_writes == "transaction" else CreateWriter)(
+            self.client, settings, plan, journal
+        )
         for rereads_left in reversed(range(REREADS + 1)):
             try:
-                writer.reach(planned)
+                writer.write(planned)
                 break
             except Conflict:
                 if not rereads_left:
                     raise
         after = journal.written(reached, drafted=bool(plan.held))
+        if not (journal.records or journal.created or state.digest):  # a note with no links costs the ledger nothing
+            after = DeliveryState()
         by_hand = tuple(dict.fromkeys(writer.by_hand))
-        return DeliveryResult(after, by_hand, int(after.drafted and not state.drafted), writer.changed)
+        return DeliveryResult(
+            after, by_hand, int(after.drafted and not state.drafted), writer.changed, left=writer.left
+        )
 
     def check(self) -> str:
         """Try the login and each kind of request that delivery makes, writing nothing."""
@@ -60,18 +66,18 @@ class FhirServer:
         kinds = ["Patient", *["Encounter"] * settings.fhir_encounters]
         for kind in [*kinds, *[settings.fhir_resource] * (settings.fhir_writes == "transaction")]:
             try:
-                found = list(islice(self.server.search(kind, {"identifier": token("urn:afternote:check", "0")}), 1))
+                found = list(islice(self.client.search(kind, {"identifier": token("urn:afternote:check", "0")}), 1))
             except Refused as error:
                 raise PermanentError(f"{error}: {_ADVICE.get(kind, _OTHER_MODE)}") from None
             if found:
                 raise PermanentError(f"the FHIR server ignores `identifier` in a search for {kind}")
         self._check_capabilities()
-        return f"{self.server.base} takes our login and searches; writing {settings.fhir_resource}"
+        return f"{self.client.base} takes our login and searches; writing {settings.fhir_resource}"
 
     def _check_capabilities(self) -> None:
         """Only what the server's statement rules out counts, as many statements are incomplete."""
         try:
-            statement = self.server.read("metadata")
+            statement = self.client.read("metadata")
         except Refused:
             return
         if not str(statement.get("fhirVersion", "4")).startswith("4"):
@@ -89,5 +95,5 @@ _ADVICE = {"Patient": "check fhir_url", "Encounter": "set fhir_encounters to fal
 _OTHER_MODE = "change fhir_resource or fhir_writes"
 
 
-def _interactions(part: resources.Resource) -> list[str]:
+def _interactions(part: Resource) -> list[str]:
     return [interaction.get("code") for interaction in part.get("interaction", ())]

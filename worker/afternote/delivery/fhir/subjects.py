@@ -1,4 +1,7 @@
-"""The right patient or none."""
+"""Finds a note's patient and visit on the FHIR server, for both remote destinations.
+
+It gives exactly one patient, confirmed by all that the note says of them, or raises. A name can only refuse a match.
+"""
 
 import json
 from collections.abc import Iterable
@@ -7,9 +10,10 @@ from itertools import islice
 from afternote.errors import PermanentError
 from afternote.fhir.client import FhirClient, Resource, id_in, token
 from afternote.fhir.errors import PatientNotFound, Refused
-from afternote.fhir.patient import demographics_of, linked_patients
+from afternote.fhir.patient import demographics_of, family_names, linked_patients
 from afternote.intake.fhir.context import visit_of
 from afternote.intake.hl7.patient import NOT_THE_PATIENTS
+from afternote.names import name_keys
 from afternote.notes import Demographics, Identity, NoteEvent
 from afternote.policy.plan import Subject, by_identifier
 
@@ -58,7 +62,7 @@ def _matching_patients(server: FhirClient, note: NoteEvent) -> list[Resource]:
         advice = ": if the server has it under another system, see identifier_systems" if named.system else ""
         raise PatientNotFound(f"no patient on the FHIR server has the note's identifier{advice}")
     if not named.system:
-        _confirm(named, note.demographics, matches)
+        _confirm(named, note, matches)
     return matches
 
 
@@ -83,10 +87,13 @@ def may_be_record_number(identifier: Resource) -> bool:
     return NOT_THE_PATIENTS.isdisjoint(coding.get("code") for coding in identifier.get("type", {}).get("coding", ()))
 
 
-def _confirm(named: Identity, sent: Demographics, matches: list[Resource]) -> None:
+def _confirm(named: Identity, note: NoteEvent, matches: list[Resource]) -> None:
     """With no system, the same number may be another authority's, for someone else."""
+    sent, systems = note.demographics, set[str | None]()
     if any(_differs(sent, patient) for patient in matches):
-        fault, systems = "the birth date or sex of the Patient who has that number differs", set()
+        fault = "the birth date or sex of the Patient who has that number differs"
+    elif any(_has_another_name(note, patient) for patient in matches):
+        fault = "the family name of the Patient who has that number differs"
     elif not sent.birth_date or any(patient.get("birthDate") != sent.birth_date.isoformat() for patient in matches):
         fault = "the note and the Patient do not both have a birth date to confirm it"
         systems = {one.get("system") for patient in matches for one in _matching_identifiers(named, patient)}
@@ -97,6 +104,11 @@ def _confirm(named: Identity, sent: Demographics, matches: list[Resource]) -> No
     setting = f"identifier_systems = {{ {json.dumps(named.authority or '')} = {json.dumps(system)} }}"
     advice = f"set {setting} for the source, once sure that this system holds the sender's numbers"
     raise PermanentError(f"the patient's identifier has no system, and {fault}" + (f": {advice}" if system else ""))
+
+
+def _has_another_name(note: NoteEvent, patient: Resource) -> bool:
+    known = {key for name in family_names(patient) for key in name_keys(name)}
+    return bool(known and note.name_keys) and known.isdisjoint(note.name_keys)
 
 
 def _is_someone_else(named: Identity, sent: Demographics, patient: Resource) -> bool:

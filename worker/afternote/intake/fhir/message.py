@@ -13,6 +13,7 @@ from afternote.fhir.elements import Bundle, BundleEntry, Element, Json, Meta, Re
 from afternote.fhir.errors import Deleted
 from afternote.intake.fhir.adt import patient_events
 from afternote.intake.fhir.note import NOTE_TYPES, document_at, document_bearing, read_note
+from afternote.intake.fhir.origin import confirmed
 from afternote.intake.fhir.references import Fetch, ReferenceScope, Target, search_of, target_of
 from afternote.intake.screening import TOO_MANY, ignored, rejected, with_patient_events
 from afternote.notes import DocumentId, NoteEvent, Outcome
@@ -55,6 +56,7 @@ class Notification(Struct, frozen=True):
 def read_fhir(body: bytes, settings: Settings, given_source: str | None, fetch: Fetch | None) -> Iterator[NoteEvent]:
     name = settings.source_name(given_source)
     scope = ReferenceScope(name, settings.source(name), (settings.fhir_url or "").rstrip("/"), fetch, {})
+    scope = replace(scope, unconfirmed=not given_source)
     parsed = parse(body if body.isascii() else decode(body, None).encode())
     for resource in parsed if isinstance(parsed, list) else [parsed]:
         yield from _read(resource, scope, _NO_META, settings, 0)
@@ -79,7 +81,8 @@ def _read(resource: Any, scope: ReferenceScope, meta: Meta, settings: Settings, 
     message_id = found if isinstance(found := resource.get("id"), str) else ""
     try:
         if kind in NOTE_TYPES:
-            yield read_note(resource, scope, meta, settings)
+            event = read_note(resource, scope, meta, settings)
+            yield confirmed(event, resource, scope) if scope.unconfirmed else event
         elif kind == "Bundle":
             yield from _bundle_events(resource, scope, meta, settings, depth + 1)
         elif kind in _UNREADABLE:
@@ -137,7 +140,7 @@ def _read_bundle(
             seen.add((str(kind), str(entry.resource and entry.resource.get("id"))))
             yield from _read(entry.resource, within, meta, settings, depth)
     for target in _named_only(bundle, seen):
-        yield from _fetched(target, replace(scope, bundled={}, base=target.base), meta, settings)
+        yield from _fetched(target, replace(scope, bundled={}, base=target.base, unconfirmed=False), meta, settings)
 
 
 def _index(bundle: Bundle) -> dict[str, Json]:

@@ -15,6 +15,7 @@ Fetch = Callable[[str], tuple[bytes, str]]  # a URL under the configured server,
 # Ids may pass FHIR's 64 characters, as Epic's do, but are never only dots, which would climb the path.
 _ID = r"(?!\.+(?:/|$))[A-Za-z0-9._-]{1,256}"
 _LITERAL = re.compile(rf"(?:(https?://[^?#\s]{{1,1000}})/)?([A-Z][A-Za-z]+)/({_ID})(/_history/{_ID})?")
+_SIGNED = re.compile(rf"https?://[^?#\s]{{1,1000}}/(?:binary|storage)/({_ID})/{_ID}\?\S*Signature=\S+")
 _CONDITIONAL = re.compile(r"([A-Z][A-Za-z]+)\?identifier=([^|&,]*)\|([^|&,]+)")
 
 
@@ -30,6 +31,12 @@ class Target(Struct, frozen=True):
 def target_of(reference: str) -> Target | None:
     match = _LITERAL.fullmatch(reference)
     return Target(match[1] or "", match[2], match[3], match[4] or "") if match else None
+
+
+def stored_binary(url: str) -> Target | None:
+    """The Binary behind a signed URL on Medplum's storage host. It is read from the server, as the URL soon expires."""
+    match = _SIGNED.fullmatch(url)
+    return Target("", "Binary", match[1], "") if match else None
 
 
 class Search(Struct, frozen=True):
@@ -54,6 +61,7 @@ class ReferenceScope(Struct, frozen=True):
     bundled: Mapping[str, Json]  # by fullUrl, and by "Type/id"
     base: str = ""  # of the entry's fullUrl
     fault: str = ""  # why no text in the message can be trusted
+    unconfirmed: bool = False  # it came with no source, so it is only presumed to be from our server
 
     def foreign_base(self, target: Target) -> str:
         """The base URL of the target's server, where that is known not to be ours."""

@@ -7,7 +7,7 @@ from afternote.fhir.elements import Attachment, Json, Note, parse, typed
 from afternote.intake.attachments.text import text_of
 from afternote.intake.attachments.unpacking import from_base64
 from afternote.intake.attachments.values import Content, NoText, Text, joined
-from afternote.intake.fhir.references import ReferenceScope, target_of
+from afternote.intake.fhir.references import ReferenceScope, stored_binary, target_of
 from afternote.settings.intake import IntakeSettings
 
 _BEST_FIRST = ("plain", "html", "xml", "rtf", "word", "pdf")
@@ -64,7 +64,7 @@ def _content(attachment: Attachment, note: Note, scope: ReferenceScope) -> Conte
         raise NoText("the attachment has no data")
     if binary := scope.resolve(attachment.url, note.contained):
         return _binary(binary, attachment, codec)
-    target = target_of(attachment.url)
+    target = target_of(attachment.url) or stored_binary(attachment.url)
     url = scope.url_on_server(target) if target and target.type == "Binary" else None
     if not url:
         raise NoText("the attachment's URL is not a Binary on the configured FHIR server, so it is not fetched")

@@ -18,7 +18,7 @@ from afternote.intake.hl7.events import (
     signer_of,
 )
 from afternote.intake.hl7.text import carries_content, with_comments
-from afternote.intake.screening import OWN_OUTPUT, ignored
+from afternote.intake.screening import OWN_OUTPUT, ignored, unknown_status
 from afternote.notes import OWN_DOCUMENT_PREFIX, DocumentId, NoteEvent, Outcome
 
 _EVENTS = {f"T{number:02}" for number in range(1, 12)}
@@ -26,6 +26,7 @@ _OWN_DOCUMENT = re.compile(OWN_DOCUMENT_PREFIX + "[A-Z2-7]{14}")
 
 _REPEATED = "an MDM message has more than one PID or TXA segment"
 _TEXT_UNCHANGED = {"T01", "T02", "T03", "T04", "T05", "T06"}
+_COMPLETION = frozenset({"AU", "DI", "DO", "IN", "IP", "LA", "PA"})  # HL7 table 0271
 
 
 def read_mdm(message: Hl7Message) -> NoteEvent:
@@ -48,6 +49,7 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
     event = NoteEvent(
         outcome=Outcome.PROCESSED if signed else Outcome.UNSIGNED,
         reason="" if signed else "TXA-17 is not in signed_statuses",
+        unknown_status="" if signed else unknown_status("TXA-17", txa.code(17), _COMPLETION, "signed_statuses"),
         message_id=message.id,
         document=document,
         version=message.version,

@@ -19,13 +19,14 @@ from afternote.intake.hl7.events import (
     signer_of,
 )
 from afternote.intake.hl7.text import carries_content, comment_on
-from afternote.intake.screening import rejected
+from afternote.intake.screening import rejected, unknown_status
 from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
 from afternote.settings.intake import Source
 
 _FINAL_RESULTS = {"F", "C", "U", "A"}  # OBX-11, where A is "amended"
 _HIDDEN_HEADER = "an MSH or PID segment does not begin a line of its own, in capitals"
 _SAYS_NOTHING = {"D", "W", "X", "O", "N"}
+_STATUSES = frozenset({"", *"ACFIMNOPRSXYZ"})  # HL7 table 0123
 
 
 class _Order(Struct, frozen=True):
@@ -102,6 +103,7 @@ def _report(document: DocumentId, about: Identity | None, orders: list[_Order], 
     event = NoteEvent(
         outcome=Outcome.PROCESSED if final else Outcome.UNSIGNED,
         reason="" if final else "OBR-25 is not in final_statuses",
+        unknown_status="" if final else unknown_status("OBR-25", first.obr.code(25), _STATUSES, "final_statuses"),
         message_id=message.id,
         document=document,
         version=message.version,

@@ -39,7 +39,8 @@ class _Hook:
         self._settings = settings
         self._inbox = inbox
         self._budget = Budget(settings.max_message_bytes)
-        from_our_server = settings.source(settings.source_name(settings.hook_source)).is_fhir_server
+        self._source = settings.source_name(settings.hook_source)
+        from_our_server = settings.source(self._source).is_fhir_server
         can_poll = settings.hook_token and settings.fhir_url and from_our_server
         self._poller = Poller(settings, inbox) if can_poll else None
 
@@ -79,7 +80,7 @@ class _Hook:
             return _answer(200, "informational", "listening")
         if kind:
             return await self._poll()
-        await self._inbox.put(body, self._settings.hook_source)
+        await self._inbox.put(body, self._source if is_json(body) else self._settings.hook_source)
         if is_json(body) or is_hl7(body):
             return _answer(200, "informational", "stored")
         return _answer(400, "structure", unknown_format(body))

@@ -98,7 +98,8 @@ class Poller:
         since = cursor - timedelta(seconds=self._settings.hook_poll_overlap_seconds)
         kind, _, criteria = search.partition("?")
         parameters = [*parse_qsl(criteria), ("_lastUpdated", f"ge{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}")]
-        matches = self._server.search(kind, parameters)
+        source = self._settings.source_name(self._settings.hook_source)
+        matches = self._server.search(kind, parameters, long=True)
         known, found = self._stored.get(search, set()), set()
         while batch := await asyncio.to_thread(lambda: list(islice(matches, _BATCH))):
             puts = []
@@ -106,7 +107,7 @@ class Poller:
                 meta = resource.get("meta") or {}
                 version = (resource.get("id", ""), meta.get("versionId", ""), meta.get("lastUpdated", ""))
                 if version not in known or not any(version[1:]):
-                    puts.append(self._inbox.put(msgspec.json.encode(resource), self._settings.hook_source))
+                    puts.append(self._inbox.put(msgspec.json.encode(resource), source))
                 found.add(version)
                 cursor = max(cursor, fhir_time(version[2], None) or started)
             await asyncio.gather(*puts)

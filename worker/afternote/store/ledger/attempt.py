@@ -9,7 +9,7 @@ import zlib
 import msgspec
 from msgspec.structs import astuple, replace
 
-from afternote.delivery.journal import TURNED_AWAY, DeliveryResult, DeliveryState
+from afternote.delivery.journal import TURNED_AWAY, DeliveryResult, DeliveryState, with_more_strays, with_strays
 from afternote.errors import PermanentError
 from afternote.lifecycle import Document, Event, PublishLevel, Record
 from afternote.notes import NoteEvent
@@ -41,11 +41,16 @@ class DeliveryAttempt:
         self.key = key
         self.record = document.record
         self.desired_state = document.desired_state if document.record.document else None
+        self.shadow_text: Event | None = None  # of a note whose patient is only looked up
         if isinstance(self.desired_state, Event) and document.record.reach is PublishLevel.COUNTERS:
-            self.desired_state = None
+            self.shadow_text, self.desired_state = self.desired_state, None
         if (text := self.text) and text.analysis and document.record.stands_in:
             note, analysis = as_stand_in(text.note, text.analysis)
             self.desired_state = replace(text, note=note, analysis=analysis)
+        self.written = with_strays(self.record.written)  # as last stored
+        self.unsaved = DeliveryState()  # what it would have stored next, should it lose its lock
+        self.looked_up: str | None = None  # why the patient was not found, or empty if they were
+        self.has_written = False
         self._lease = lease
         self._reserved = False
 
@@ -88,7 +93,7 @@ class DeliveryAttempt:
     def save(self, ledger: Ledger, written: DeliveryState) -> None:
         """Record a write before it is sent. A failover must not forget it, or it could be sent twice."""
         ledger.transaction.replicas = ledger.settings.replicas
-        ledger.store_record(self.key, replace(self._locked_record(ledger), written=written))
+        self._store_written(ledger, self._locked_record(ledger), written)
 
     def keep(self, ledger: Ledger, result: DeliveryResult) -> None:
         """Store what a write achieved."""
@@ -96,14 +101,19 @@ class DeliveryAttempt:
         record = self._locked_record(ledger)
         if pages := self._pages(ledger, record):
             (pages.confirm if self._reserved else pages.clear)(self.key)
-        ledger.store_record(
-            self.key, replace(record, written=result.written, pages=record.pages if self._reserved else "")
-        )
+        self._store_written(ledger, record if self._reserved else replace(record, pages=""), result.written)
         ledger.tally.add("drafts", result.drafts)
         if result.bundle:
             add_bundle(ledger.transaction, result.bundle)
         for resource in result.by_hand:
             ask_removal(ledger.transaction, resource, self.record.document)
+
+    def keep_withdrawal(self, ledger: Ledger, result: DeliveryResult) -> None:
+        """Store a withdrawal made before the look-up. That of a move is made once, or it would undo the new links."""
+        self.keep(ledger, result)
+        if self.record.moved:
+            self._keep_reviews_under(ledger, "", mistaken=True)
+            ledger.store_record(self.key, replace(self._locked_record(ledger), moved=False))
 
     def finish(self, ledger: Ledger, plan: DeliveryPlan | None, result: DeliveryResult | None) -> HistoryEntry | None:
         if result:
@@ -116,6 +126,11 @@ class DeliveryAttempt:
         for page in newly_sent(plan, self.record.written) if plan and result and result.changed else ():
             ledger.tally.page("sent", page)
         entry = self.record.undelivered
+        if self.shadow_text and self.looked_up is not None:
+            found = f"would fail: {self.looked_up}" if self.looked_up else "was matched to its patient"
+            return self._add_to_history(ledger, "skipped", f"the source is in shadow, and the note {found}")
+        if plan and plan.subject and (plan.active or plan.held):
+            ledger.tally.result("delivery", "")
         if plan is None or result is None or not (entry or result.changed):
             return None
         outcome, reason = _outcome(plan, result)
@@ -124,11 +139,13 @@ class DeliveryAttempt:
             ledger.tally.latency(time.time() - arrival_of(entry)[0] / 1000)
         return self._add_to_history(ledger, outcome, reason)
 
-    def fail(self, ledger: Ledger, cause: str) -> HistoryEntry:
+    def fail(self, ledger: Ledger, cause: str) -> HistoryEntry | None:
+        if self.shadow_text:  # nothing was to be written, so there is nothing to replay
+            self.looked_up = cause
+            return self.finish(ledger, None, None)
+        ledger.tally.result("delivery", cause)
         if pages := self._pages(ledger, self._locked_record(ledger)):
             pages.release(self.key)
-        if self.record.moved and self._locked_record(ledger).reviews == self.record.reviews:
-            self._keep_reviews_under(ledger, "", mistaken=True)
         line = self._add_to_history(ledger, "failed", cause)
         if self._settle(ledger, failed=True):
             failures.fail(ledger.transaction, self.key, "delivery", line)
@@ -143,19 +160,27 @@ class DeliveryAttempt:
         may_land = any(copy.sent > TURNED_AWAY for copy in record.written.copies)
         if not may_land and (pages := self._pages(ledger, record)):
             pages.release(self.key)
-        ledger.enqueue(self.key, record, seconds)
+        ledger.enqueue(self.key, record, retry_in=seconds)
         ledger.transaction.unlock_document(self.key)
 
     def doubt(self, ledger: Ledger) -> None:
         """After losing the lock: our write may have landed after the new holder's, so the chart is looked at again."""
         record = ledger.record(self.key)
         if record.document:
-            ledger.store_record(self.key, replace(record, written=replace(record.written, digest="")))
+            written = with_more_strays(record.written, self.written, self.unsaved)
+            ledger.store_record(self.key, replace(record, written=written))
             ledger.enqueue(self.key, record)
+
+    def _store_written(self, ledger: Ledger, record: Record, written: DeliveryState) -> None:
+        """Strays that were added since this attempt began are kept for the next."""
+        strays = tuple(stray for stray in record.written.strays if stray not in self.record.written.strays)
+        ledger.store_record(self.key, replace(record, written=replace(written, strays=strays)))
 
     def _settle(self, ledger: Ledger, *, failed: bool) -> bool:
         """Unlock the document, and say whether this delivery was of its latest change."""
         record = self._locked_record(ledger)
+        if self.looked_up is not None and record.document and ledger.settings.fhir_url:
+            ledger.tally.result("patient", self.looked_up, record.document.source)
         is_latest = record.undelivered == self.record.undelivered
         if is_latest and record.document:
             done = record if failed else replace(record, undelivered="", moved=False)
@@ -222,6 +247,8 @@ def _readable_record(ledger: Ledger, key: str) -> Record:
 def _outcome(plan: DeliveryPlan, result: DeliveryResult) -> tuple[str, str]:
     """The reason for a hold is left out, since it hints at a diagnosis."""
     by_hand = "; a resource must be removed by hand" if result.by_hand else ""
+    if result.left and not result.changed:
+        return "skipped", f"a clinician has changed or deleted its resource, which is left as it is{by_hand}"
     if plan.active or plan.held:
         repeats = f", {len(plan.repeats)} not repeated" if plan.repeats else ""
         return "delivered", f"{len(plan.active)} active, {len(plan.waiting or plan.held)} held{repeats}{by_hand}"

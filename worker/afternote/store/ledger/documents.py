@@ -119,9 +119,12 @@ class Ledger:
         if (record := self.record(key)).document and record.reach:
             self.transaction.schedule_delivery(key)
 
-    def enqueue(self, key: str, record: Record, delay: float = 0) -> None:
+    def enqueue(self, key: str, record: Record, retry_in: float = 0) -> None:
         slow = record.reach is PublishLevel.DRAFTS and record.undelivered.startswith(keys.BACKFILL_ENTRY)
-        self.transaction.schedule_delivery(key, delay, backfill=slow)
+        if retry_in and not slow:
+            self.transaction.schedule_retry(key, retry_in)
+        else:
+            self.transaction.schedule_delivery(key, retry_in, backfill=slow)
 
     def _contents_days(self, record: Record) -> int | None:
         if record.failed:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from afternote.lifecycle import DISPUTED, Document, Event, PublishLevel, advance
 from afternote.links import Analysis
+from afternote.names import name_keys
 from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.settings import Settings
 from afternote.store import failures, keys
@@ -85,6 +86,7 @@ class Recording:
         if source and entry.lane is Lane.LIVE and not entry.replay_of:
             self._sources[source] = entry.arrival[0]
         self._tally.add(f"outcome:{event.outcome}")
+        self._tally.read(event, source)
         outcome = "failed" if event.outcome is Outcome.REJECTED or reason == DISPUTED else event.outcome.value
         known = document or DocumentId(source, "")
         line = HistoryEntry(entry.name, outcome, known.source, known.value, event.message_id, reason, known.namespace)

@@ -7,17 +7,20 @@ from msgspec.structs import fields, replace
 from afternote.digests import digest
 from afternote.lifecycle import UNDATED
 from afternote.links import Analysis
+from afternote.names import name_keys
 from afternote.notes import NoteEvent
 from afternote.policy.visits import has_assessment, has_class, is_stay
 
 _DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
 _NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
-_NOT_STORED = {name: _DEFAULTS[name] for name in ("sender", "patient_name", "segments", "coded", "patient_events")}
+_NOT_STORED = {name: _DEFAULTS[name] for name in ("unknown_status", "sender", "patient_name", "segments", "coded", "patient_events")}
 
 
 def stored_note(event: NoteEvent, *, for_hl7: bool) -> NoteEvent:
     """Without the text, names and coded facts, which the ledger has no need to keep."""
     stored = replace(event, text="", aliases=(), local_date=event.local_date_to_keep, **_NOT_STORED)
+    if event.patient and event.patient_name and not (event.patient.system or event.patient.server_id):
+        stored = replace(stored, name_keys=name_keys(event.patient_name.family))
     if not for_hl7:
         return stored
     # An MDM message goes back to the note's sender, with its PID and PV1 or ones built from the patient's name.

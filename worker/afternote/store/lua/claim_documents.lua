@@ -1,8 +1,8 @@
 #!lua flags=allow-oom,no-cluster
--- Locks documents that are due for delivery, live ones first, and returns them.
+-- Locks documents that are due for delivery, and returns them: live ones first, then retries, then a backfill's.
 -- A sweep also returns all that the lease already holds, in case an earlier answer was lost.
 local call = redis.call
-local lease, size, backfill_size, grace_ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
+local lease, size, slow_size, grace_ms = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local now, claimed = now_ms(), {}
 
 local function alive(holder) return holder == lease or call('EXISTS', LEASE .. holder) == 1 end
@@ -28,6 +28,7 @@ local function fill(queue, limit)
       call('ZADD', queue, now + 100, document)
     else
       call('ZREM', DELIVERY, document)
+      call('ZREM', DELIVERY_RETRIES, document)
       call('ZREM', DELIVERY_BACKFILL, document)
       call('HSET', DELIVERING, document, lease)
       claimed[#claimed + 1] = document
@@ -40,5 +41,6 @@ if call('EXISTS', PAUSED, FHIR_HOLD_OFF) > 0 or call('EXISTS', LEASE .. lease) =
 if ARGV[5] == 'sweep' then sweep() end
 local held = #claimed
 fill(DELIVERY, size)
-fill(DELIVERY_BACKFILL, math.min(size - (#claimed - held), backfill_size))
+fill(DELIVERY_RETRIES, slow_size - (#claimed - held))
+fill(DELIVERY_BACKFILL, slow_size - (#claimed - held))
 return claimed

@@ -2,7 +2,7 @@
 -- Claims the next batch of inbox entries for a lease, live ones first. Returns the lane and {id, tries, fields} each.
 -- An entry's delivery count in the group is how many times it was claimed and never handed back.
 local call = redis.call
-local lease, retry_ms, room = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local lease, retry_ms, room, most_retries = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[5])
 local batch = {}
 
 local function take(id, tries, fields)
@@ -48,7 +48,7 @@ local function fill(lane, size, aside)
   take_over(lane, still_held(lane, size, aside))
   if #batch == 0 then take_an_orphan(lane) end
   if #batch > 0 and batch[1][2] > 1 then return end
-  local retries = math.max(math.min(size - #batch, math.ceil(size / 2)), 0)
+  local retries = math.max(math.min(size - #batch, math.ceil(size / 2), most_retries), 0)
   take_over(lane, call('XPENDING', lane, GROUP, 'IDLE', retry_ms, '-', '+', retries, WAITING), 1)
   while #batch < size and room > 0 do
     local new = call('XREADGROUP', 'GROUP', GROUP, lease, 'COUNT', 1, 'STREAMS', lane, '>')
@@ -59,7 +59,7 @@ end
 
 if call('EXISTS', PAUSED) == 1 then return {'paused', {}} end
 call('SET', LEASE .. lease, 1, 'PX', ARGV[4])
-for index = 5, #ARGV, 3 do
+for index = 6, #ARGV, 3 do
   local lane = ARGV[index]
   -- The group starts at 0, so that entries added before any worker ran are read.
   if redis.pcall('XPENDING', lane, GROUP).err then call('XGROUP', 'CREATE', lane, GROUP, 0, 'MKSTREAM') end

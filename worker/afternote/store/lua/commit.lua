@@ -122,12 +122,18 @@ function steps.schedule_delivery(queue, document, delay)
   local now = now_ms()
   call('ZADD', queue, now + delay, document)
   signal()
-  if queue == DELIVERY then call('ZADD', DELIVERY_SINCE, 'NX', now, document) end
+  if queue ~= DELIVERY_BACKFILL then call('ZADD', DELIVERY_SINCE, 'NX', now, document) end
 end
 
 function steps.unlock_document(document)
   call('HDEL', DELIVERING, document)
-  if not call('ZSCORE', DELIVERY, document) then call('ZREM', DELIVERY_SINCE, document) end
+  local waits = call('ZSCORE', DELIVERY, document) or call('ZSCORE', DELIVERY_RETRIES, document)
+  if not waits then call('ZREM', DELIVERY_SINCE, document) end
+end
+
+function steps.stamp(key, milliseconds_ago)
+  local moment = now_ms() - milliseconds_ago
+  if moment > tonumber(call('GET', key) or 0) then call('SET', key, moment, 'EX', 86400) end
 end
 
 function steps.hold_off(milliseconds)

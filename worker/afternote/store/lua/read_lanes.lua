@@ -12,6 +12,6 @@ for index, lane in ipairs(ARGV) do
   rows[index] = {math.max(call('XLEN', lane) - in_progress, 0), in_progress, oldest and oldest[1] or ''}
 end
 local since = call('ZRANGE', DELIVERY_SINCE, 0, 0, 'WITHSCORES')[2]
-local waiting = call('ZCARD', DELIVERY) + call('ZCARD', DELIVERY_BACKFILL)
+local waiting = call('ZCARD', DELIVERY) + call('ZCARD', DELIVERY_RETRIES) + call('ZCARD', DELIVERY_BACKFILL)
 rows[#rows + 1] = {waiting, call('HLEN', DELIVERING), since and since .. '-0' or ''}
 return rows

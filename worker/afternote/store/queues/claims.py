@@ -16,7 +16,7 @@ from afternote.store.transaction import Transaction
 _BATCH_SIZE = {Lane.LIVE: 64, Lane.BACKFILL: 24}
 _MOST_HELD = {Lane.LIVE: 256, Lane.BACKFILL: 48}
 _BATCH_BYTES = 4 * 2**20
-_RETRY_MILLISECONDS = 2000
+LONGEST_RETRY_SECONDS = 20
 
 
 class InboxEntry(Struct, frozen=True):
@@ -59,9 +59,10 @@ class Claims:
         self._redis = redis
         self._lease = lease
 
-    def next_batch(self, set_aside: Collection[tuple[Lane, str]] = ()) -> list[InboxEntry] | None:
+    def next_batch(self, set_aside: Collection[tuple[Lane, str]], most_retries: int) -> list[InboxEntry] | None:
         """Whatever is waiting, or None while paused. Entries that are set aside stay ours, and are left out."""
-        arguments: list[Word] = [self._lease.name, _RETRY_MILLISECONDS, _BATCH_BYTES, self._lease.milliseconds]
+        arguments: list[Word] = [self._lease.name, LONGEST_RETRY_SECONDS * 1000, _BATCH_BYTES]
+        arguments += (self._lease.milliseconds, most_retries)
         for each, size in _BATCH_SIZE.items():
             aside = [entry_id for its_lane, entry_id in set_aside if its_lane is each]
             arguments += (each.value, min(size, _MOST_HELD[each] - len(aside)), " ".join(aside))
@@ -84,10 +85,12 @@ class Claims:
         transaction.run("XACK", entry.lane.value, keys.GROUP, entry.id)
         transaction.run("XDEL", entry.lane.value, entry.id)
 
-    def hand_back(self, transaction: Transaction, lane: Lane, entry_id: str) -> None:
-        """Leave an entry to be tried again shortly, with nothing held against it."""
+    def hand_back(self, transaction: Transaction, lane: Lane, entry_id: str, delay: float = 0) -> None:
+        """Leave an entry to be tried again after `delay` seconds, with nothing held against it."""
         transaction.require_claim(lane.value, entry_id, self._lease.name)
-        transaction.run("XCLAIM", lane.value, keys.GROUP, keys.WAITING, 0, entry_id, "RETRYCOUNT", 0, "JUSTID")
+        # An entry is due once it has been idle for the longest delay, so a shorter one is a head start.
+        options = ("IDLE", int(max(LONGEST_RETRY_SECONDS - delay, 0) * 1000), "RETRYCOUNT", 0, "JUSTID")
+        transaction.run("XCLAIM", lane.value, keys.GROUP, keys.WAITING, 0, entry_id, *options)
 
     @redis_errors()
     def close(self) -> None:

@@ -7,9 +7,12 @@ from afternote.store.scripts import run_script
 from afternote.store.transaction import writing
 
 
-def claim_documents(redis: Redis, lease: Lease, most: int, most_backfill: int, *, sweep: bool) -> list[str]:
-    """Lock due documents, live ones first. A sweep frees dead workers' locks, and returns all that the lease holds."""
-    arguments = (lease.name, most, most_backfill, lease.milliseconds // 2, "sweep" if sweep else "")
+def claim_documents(redis: Redis, lease: Lease, most: int, most_slow: int, *, sweep: bool) -> list[str]:
+    """Lock due documents. Retries and a backfill's come last, and only fill the batch up to `most_slow`.
+
+    A sweep frees dead workers' locks, and returns all that the lease holds.
+    """
+    arguments = (lease.name, most, most_slow, lease.milliseconds // 2, "sweep" if sweep else "")
     return list(dict.fromkeys(key.decode() for key in run_script(redis, "claim_documents", arguments)))
 
 
