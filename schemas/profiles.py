@@ -14,8 +14,8 @@ _SHARED: list[Element] = [
 ]
 _LINKS: list[Element] = [
     *_SHARED,
-    ("identifier", 2, "*", "urn:afternote:links is this resource, and urn:afternote:note is its note"),
-    ("identifier.system", 1, "1", "Which of the two"),
+    ("identifier", 2, "*", "Under urn:afternote: links is this resource, note its note, mark what we wrote"),
+    ("identifier.system", 1, "1", "Which of them"),
     ("identifier.value", 1, "1", "A digest"),
 ]
 _PROFILES: dict[str, tuple[str, str, list[Element]]] = {
@@ -30,6 +30,7 @@ _PROFILES: dict[str, tuple[str, str, list[Element]]] = {
             ("about", 0, "1", "The note"),
             ("encounter", 0, "1", "The note's visit, where it is known"),
             ("payload", 0, str(MOST_LINKS), "An attachment a page, best first, and none once withdrawn"),
+            ("reasonCode", 0, "*", "For each page, as text, why the patient has it"),
             ("recipient", 1, "1", "The patient"),
         ],
     ),
@@ -39,12 +40,12 @@ _PROFILES: dict[str, tuple[str, str, list[Element]]] = {
         [
             *_LINKS,
             ("status", 1, "1", "current, superseded or entered-in-error"),
-            ("docStatus", 0, "1", "preliminary, or final once released on a server that keeps drafts"),
-            ("type", 1, "1", "LOINC 34895-3, Education note"),
+            ("docStatus", 0, "1", "preliminary for a draft, and otherwise as fhir_document_status says"),
+            ("type", 1, "1", "LOINC 34895-3, Education note, unless fhir_document_type is set"),
             ("category", 1, "*", "clinical-note"),
             ("subject", 1, "1", "The patient"),
             ("content", 1, "1", "The handout, or a notice once it is withdrawn"),
-            ("content.attachment.contentType", 1, "1", "Plain text or HTML, in UTF-8"),
+            ("content.attachment.contentType", 1, "1", "Plain text or HTML in UTF-8, or PDF"),
             ("content.attachment.hash", 1, "1", "By which a clinician's edit is noticed"),
             ("context.related", 0, "1", "The note"),
         ],

@@ -4,12 +4,22 @@ import pytest
 
 from afternote.delivery.fhir import outbox
 from afternote.delivery.journal import DeliveryState
-from afternote.fhir.client import FhirClient, etag
-from afternote.fhir.errors import Conflict
 from afternote.notes import Identity
 from afternote.policy.plan import Subject, plan_delivery, withdrawal
 from afternote.settings import Settings
-from tests.delivery.support import ANEMIA, ASTHMA, DEPRESSION, DOCUMENT, GOUT, HIV, analysis, change, note, summary, titles
+from tests.delivery.support import (
+    ANEMIA,
+    ASTHMA,
+    DEPRESSION,
+    DOCUMENT,
+    GOUT,
+    HIV,
+    analysis,
+    change,
+    note,
+    summary,
+    titles,
+)
 
 
 class Outbox:
