@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from afternote.delivery.fhir.marks import key_of
-from afternote.fhir.client import Resource
 from afternote.delivery.fhir.revisions import withdrawn_by_us
+from afternote.fhir.client import Resource
 from afternote.intake.reader import read_message
 from afternote.notes import DocumentId, Identity, NoteEvent
 from afternote.settings import Settings

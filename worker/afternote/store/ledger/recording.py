@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from afternote.lifecycle import DISPUTED, Document, Event, PublishLevel, advance
 from afternote.links import Analysis
-from afternote.names import name_keys
 from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.settings import Settings
 from afternote.store import failures, keys

@@ -13,7 +13,10 @@ from afternote.policy.visits import has_assessment, has_class, is_stay
 
 _DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
 _NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
-_NOT_STORED = {name: _DEFAULTS[name] for name in ("unknown_status", "sender", "patient_name", "segments", "coded", "patient_events")}
+_NOT_STORED = {
+    name: _DEFAULTS[name]
+    for name in ("unknown_status", "sender", "patient_name", "segments", "coded", "patient_events")
+}
 
 
 def stored_note(event: NoteEvent, *, for_hl7: bool) -> NoteEvent:
