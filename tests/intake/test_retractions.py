@@ -5,9 +5,10 @@ import json
 import pytest
 
 from afternote.fhir.client import FhirClient
+from afternote.intake.reader import stand_in_for
 from afternote.settings import Settings
-from tests.intake.reading import SERVER, one
-from tests.messages import bundle, document_reference, mdm, notification
+from tests.intake.reading import SERVER, one, read, retracted
+from tests.messages import bundle, document_reference, mdm, notification, oru
 
 NUMBER = {"system": "urn:notes", "value": "N1"}
 
@@ -76,3 +77,42 @@ def test_a_notification_about_a_note_that_the_server_has_deleted_withdraws_it(fh
 
     fhir.fail(410)
     assert [outcome(), outcome()] == ["retracted", "rejected"]
+
+
+DAMAGE = {
+    "undecodable": lambda body: body.replace(b"|2.5.1", b"|2.5.1||||||UNICODE UTF-8").replace(b"DOE", b"D\xd6E"),
+    "unknown character set": lambda body: body.replace(b"|2.5.1", b"|2.5.1||||||KLINGON"),
+    "fragment": lambda body: body + b"DSC|1|F\r",
+    "damaged OBX": lambda body: body + b"OBY|1|TX|||text||||||F\r",
+    "too many segments": lambda body: body + b"OBX|1\r" * 200_001,
+    "too large": lambda body: body + b"OBX|1|TX|||" + b"x" * 2**25,
+    "not kept": lambda body: stand_in_for(body + b"OBX|1|TX|||x"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_message_still_cancels_moves_and_restricts(damage):
+    for cancellation in (
+        mdm(None, event="T11"),
+        oru(None, report="D1", status="X"),
+        mdm(event="T10", document="D2", parent="D1"),
+    ):
+        assert retracted(read(damage(cancellation))[0]) == ["D1"]
+    event = one(damage(mdm(event="T08", patient="2002", confidentiality="R")))
+    assert (event.outcome, event.text, event.document.value) == ("rejected", "", "D1")
+    assert (event.patient.value, event.restricted) == ("2002", True)
+
+
+@pytest.mark.parametrize(
+    "send",
+    [
+        lambda **elements: document_reference(content="wrong", **elements),
+        lambda **elements: document_reference(description="#", **elements).replace(b"#", b"\xe9"),
+        lambda **elements: bundle({"request": "wrong"}, document_reference(**elements)),
+    ],
+    ids=["wrong type", "not UTF-8", "bad entry"],
+)
+def test_a_damaged_resource_still_cancels_moves_and_restricts(send):
+    assert retracted(read(send(status="entered-in-error"))[-1]) == ["D1"]
+    event = read(send(patient="Patient/other", securityLabel=[{"text": "restricted"}]))[-1]
+    assert (event.document.value, event.patient.server_id, event.restricted) == ("D1", "other", True)

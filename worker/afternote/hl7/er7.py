@@ -19,6 +19,7 @@ MAX_SEGMENTS = 200_000
 MAX_DELIMITERS = 3_000_000  # a part that is split off takes about 60 bytes
 _LONGEST_PREAMBLE = 2**16
 _PADDING = PADDING.decode()
+_FIRST_OBX = re.compile(rb"[\r\n](?:OBX|(?!TXA)\w{0,4}\|\d*\|(?:TX|FT|ED)\|)")  # or one whose name is damaged
 _HEADER = re.compile(rb"MSH([^\w\s])([^\r\n]*)")
 
 # HL7 table 0211. Windows senders label their curly quotes 8859/1, where those bytes are never text.
@@ -186,7 +187,7 @@ def codec_of(header: Segment, default: str | None) -> str | None:
 def before_text(message: bytes) -> bytes:
     """The whole segments that stand before any OBX: enough to tell which document is meant, and its status."""
     start = trimmed(message[:_LONGEST_PREAMBLE])
-    obx = re.search(rb"[\r\n]OBX", start)
+    obx = _FIRST_OBX.search(start)
     return start[: obx.start() if obx else max(start.rfind(b"\r"), start.rfind(b"\n"), 0)]
 
 

@@ -16,7 +16,17 @@ from afternote.intake.attachments.text import begins_document, text_of
 from afternote.intake.attachments.values import Content
 from afternote.intake.reader import read_message, stand_in_for
 from afternote.intake.screening import ignored, rejected, with_text
-from afternote.intake.splitting import PATIENCE, TOO_LARGE, hl7_messages, is_hl7, is_json, json_messages, opening, whole
+from afternote.intake.splitting import (
+    GIVEN_UP,
+    PATIENCE,
+    TOO_LARGE,
+    hl7_messages,
+    is_hl7,
+    is_json,
+    json_messages,
+    opening,
+    whole,
+)
 from afternote.notes import NoteEvent, Outcome
 from afternote.settings import Settings
 from afternote.settings.intake import DEFAULT_SOURCE
@@ -114,4 +124,4 @@ def _pass_line(file: IO[str], limit: int) -> None:
     for _ in range(PATIENCE * limit // _BLOCK + 1):
         if not (piece := file.readline(_BLOCK)) or piece.endswith(_LINE_ENDS):
             return
-    raise PermanentError(TOO_LARGE)
+    raise PermanentError(GIVEN_UP)

@@ -12,6 +12,7 @@ from afternote.errors import PermanentError
 from afternote.hl7.er7 import PADDING, trimmed
 
 TOO_LARGE = "the message is larger than max_message_bytes"
+GIVEN_UP = "a message is far larger than max_message_bytes, and the rest of the file was not read"
 PATIENCE = 4  # times the limit: how far a message that is too large is passed over in search of the next
 
 _HEADER = rb"(?:MSH|FHS|BHS)([^\w\s])(?!\1)[^\w\s]"
@@ -47,7 +48,7 @@ def hl7_messages(blocks: Iterable[bytes], limit: int = sys.maxsize) -> Iterator[
         if len(message) <= limit:
             message += block[at:]
         elif size > PATIENCE * limit:
-            raise PermanentError(TOO_LARGE)
+            raise PermanentError(GIVEN_UP)
 
 
 def json_messages(blocks: Iterable[bytes], by_line: bool = False, limit: int = sys.maxsize) -> Iterator[bytes]:
