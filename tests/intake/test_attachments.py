@@ -61,7 +61,7 @@ def test_cda_gives_titles_and_narrative_with_a_line_a_row():
     plan = '<list><item>Rest<!-- x --></item><item>Stop <content revised="delete">all</content>it</item></list>'
     document = cda_sections(("Family History", table), ("Plan", plan), ("Notes", "one\ntwo"))
     assert attached(document, "application/xml").text == (
-        "Family History\n\nFather | Stroke\n\nPlan\n- Rest\n- Stop it\n\nNotes\none\ntwo"
+        "Family History:\n\nFather | Stroke\n\nPlan:\n- Rest\n- Stop it\n\nNotes:\none\ntwo"
     )
 
 

@@ -6,7 +6,7 @@ import gzip
 import pytest
 
 from afternote.notes import Allergen, Diagnosis
-from tests.intake.documents import docx, printed
+from tests.intake.documents import docx, pdf_of, printed
 from tests.intake.reading import one
 from tests.intake.test_attachments import attached, in_obx
 from tests.messages import (
@@ -63,6 +63,9 @@ def test_rtf_may_hold_raw_bytes():
         ("<input type=checkbox checked>Gout<br><input type=radio>Acne", "☒ Gout / ☐ Acne"),
         ("<p><span style='font-family:\"Wingdings\"'>&uml;</span> Gout <img alt=unchecked>Acne", "☐ Gout ☐ Acne"),
         ("<p>Dx: <input value=Gout><select><option>Acne<option selected>today</select>", "Dx: Gout today"),
+        ("<style>p.a,.b{display:none}@media print{.c{display:none}}</style><p class=a>A<p class=c>C", "C"),
+        ("<table><tr><td>☒<td>Gout<td>☐<td>Acne</table>", "☒ Gout / ☐ Acne"),
+        ("&lt;p&gt;No fever&lt;/p&gt;Gout &amp;amp; acne", "No fever / Gout & acne"),
         ("<b>Plan</b><br>Rest", "Plan / Rest"),
         ("No fever<br>Gout\nBP <120", "No fever / Gout / BP <120"),
         (
@@ -121,6 +124,19 @@ def test_pdf_layout(rows, text):
     assert lines(printed(*rows)) == text
 
 
+def test_pdf_boxes_that_are_only_drawn():
+    shapes = "36 700 9 9 re S 38 704 m 40 702 l 44 708 l S 36 686 9 9 re S 36 672 7 7 re f"
+    labels = (
+        f"BT /F1 10 Tf 50 {700 - 14 * at} Td ({label}) Tj ET" for at, label in enumerate(["Gout", "Acne", "Rest"])
+    )
+    assert lines(pdf_of(" ".join([shapes, *labels]).encode())) == "☒ Gout / ☐ Acne / Rest"
+
+
+def test_a_coded_diagnosis_is_text_and_a_coded_measurement_is_not():
+    coded = [obx("M10.9^Gout", kind="CWE", label=label) for label in ("1^Final diagnosis", "2^Specimen")]
+    assert in_obx(obx("Seen."), *coded).text == "Seen.\nFinal diagnosis: Gout"
+
+
 def test_pdf_fields_stand_beside_their_labels():
     fields = [
         "/Subtype/Widget/FT/Tx/T(a)/V(Gout)/Rect[110 697 300 711]",
@@ -135,6 +151,7 @@ def test_pdf_fields_stand_beside_their_labels():
     [
         "No evidence of\n\nPage 1 of 2   DOE, JANE\n\nMRN 4401\npneumonia.",
         "No evidence of\nPrinted on 3/1/26\n\fPatient: Jane Doe\npneumonia.",
+        "No evidence of\n(continued on next page)\nDOE, JANE  MRN: 4401  Page: 2\npneumonia.",
         pdf("No evidence of\n- Page 1 -", "DOB: 1/1/70\npneumonia."),
     ],
 )
@@ -235,7 +252,7 @@ def test_a_cda_is_restricted_however_it_opens_and_travels(start):
     document = start + with_header('<confidentialityCode code="R"/>')
     as_text = mdm("Cover note\n" + document.replace(start, "") if "xml" in start else document)
     for event in (attached(document), attached(document.encode("utf-16")), one(as_text)):
-        assert (event.restricted, event.text.endswith("Plan\nRest")) == (True, True)
+        assert (event.restricted, event.text.endswith("Plan:\nRest")) == (True, True)
 
 
 def test_a_cda_gives_the_birth_date_and_must_agree_with_its_message():

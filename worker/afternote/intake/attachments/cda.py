@@ -117,8 +117,9 @@ def _titles(section: Element, heading: str) -> list[str]:
     title = " ".join(
         "".join(str(text) for each in section.iterchildren("{*}title") for text in each.itertext()).split()
     )
-    if not heading:
-        return [title]
+    if not heading:  # a colon shows that an unknown title ends the section before, as a subsection's must not
+        is_inner = next(section.iterancestors("{*}section"), None) is not None
+        return [title if is_inner or not title or title.endswith(":") else f"{title}:"]
     return [heading] if heading in _RULING_OUT or title.lower().rstrip(":") == heading.lower() else [heading, title]
 
 

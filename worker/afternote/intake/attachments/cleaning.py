@@ -6,8 +6,11 @@ import unicodedata
 from afternote.intake.attachments.symbols import PRIVATE_SIGNS, UNTICKED
 
 # Line breaks and tabs that an engine escaped once too often.
-_ESCAPED_BREAK = re.compile(r"\\\.br\\|\\[Xx](?:00)?0[Dd](?:\\\\[Xx])?(?:00)?0[Aa]\\|\\[Xx](?:00)?0[AaDd]\\|\\r\\n")
-_ESCAPED_TAB = re.compile(r"\\[Xx]09\\")
+_MARK = r"\\(?:E\\){0,3}"
+_ESCAPED_BREAK = re.compile(
+    rf"{_MARK}(?:\.br|X(?:00)?0D(?:{_MARK}{_MARK}X)?(?:00)?0A|X(?:00)?0[AD]){_MARK}|\\r\\n", re.IGNORECASE
+)
+_ESCAPED_TAB = re.compile(rf"{_MARK}[Xx]09{_MARK}")
 _ESCAPED_JSON_BREAK = re.compile(r"\\n(?=[A-Z0-9\\ -])")
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u2060\ufeff"))
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
@@ -17,6 +20,7 @@ _UNUSUAL = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
 _TWICE_ENCODED = re.compile("â€[™œ“”\u02dc¢\x9d]|â\u02dc[\x90‘’]")
 
 _SOFT_BREAK = re.compile("\xad\n(?=[a-z])")
+_LINE_END_HYPHEN = re.compile(r"-[ \t]*+\n[ \t]*+[a-z]")
 _CUT_WORD = re.compile(r"(?<![A-Za-z])([A-Za-z][a-z]{1,30})-[ \t]*\n[ \t]*([a-z]{2,})")
 _KEEP_HYPHEN_AFTER = frozenset({"non", "self", "well", "ill", "end", "post", "rule", "follow", "ex", "left", "right"})
 _KEEP_HYPHEN_BEFORE = re.compile(
@@ -24,9 +28,14 @@ _KEEP_HYPHEN_BEFORE = re.compile(
 )
 
 _PAGE_NUMBER = re.compile(
-    r"\b(?:page|pg\.?|p\.) ?:? ?\d{1,3} ?(?:of|/) ?\d{1,3}\b|(?:^|\W\W)page \d{1,3}(?:\W\W|\W?$)", re.I
+    r"\b(?:page|pg\.?) ?:? ?\d{1,3} ?(?:of|/) ?\d{1,3}\b|(?:^|\W\W)page:? \d{1,3}(?:\W\W|\W?$)"
+    r"|continued (?:on|from) (?:the )?(?:next|previous) page",
+    re.IGNORECASE,
 )
-_MAY_HAVE_PAGES = re.compile(r"(?:age|AGE|g\.?):? \d{1,3}(?: ?(?:of|OF|/) ?\d|\W\W|\W?$)|\f", re.M)
+# Each begins with a literal, which is found many times faster than one of several.
+_MAY_BE_PAGE = [re.compile(each) for each in ("Page\\b", "page(?::? \\d|\\W*\n)", "PAGE\\b", "Pg\\b", "\f")]
+_PAGE_WORD = re.compile(r"[Pp](?:age|AGE|g)\b")
+_SMALL_WORD = re.compile(r"\b(?!(?:of|on|at|by)\b)[a-z]{2,}\b")
 _BANNER = re.compile(
     r"\W*$|.*\b(?:(?:MRN|DOB|FIN|CSN|acct|printed (?:on|by|at))\b|MR ?#|(?:confidential|continued|cont'd)\W*$)"
     r"|\W*(?:patient(?: name)?|name|printed|generated)\s*:",
@@ -45,9 +54,9 @@ def cleaned(text: str) -> str:
         text = text if "\n" in text.strip() else _ESCAPED_JSON_BREAK.sub("\n", text)
     if not text.isascii():
         text = _plain_characters(text)
-    if _MAY_HAVE_PAGES.search(text):
+    if any(each.search(text) for each in _MAY_BE_PAGE):
         text = _without_page_breaks(text)
-    if "-\n" in text or "- \n" in text:
+    if _LINE_END_HYPHEN.search(text):
         text = _CUT_WORD.sub(_whole_word, text)
     return text.strip()
 
@@ -102,5 +111,5 @@ def _without_page_breaks(text: str) -> str:
 
 def _is_page_number(line: str) -> bool:
     """Prose that cites a page has small words around it, as a footer does not."""
-    found = _PAGE_NUMBER.search(line) if len(line) <= _LONGEST_BANNER else None
-    return bool(found) and len(re.findall(r"\b(?!of|on|at|by|page)[a-z]{2,}\b", line)) < 2
+    found = _PAGE_NUMBER.search(line) if len(line) <= _LONGEST_BANNER and _PAGE_WORD.search(line) else None
+    return bool(found) and len(_SMALL_WORD.findall(_PAGE_NUMBER.sub("", line))) < 2

@@ -27,6 +27,10 @@ _ITEMS = {"li", "item"}
 _UNSEEN = {"head", "script", "style", "template", "del", "s", "strike", "svg", "datalist", "button"}
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|line-through", re.IGNORECASE)
 _FONT_STYLE = re.compile(r"font-family\s*:([^;]*)", re.IGNORECASE)
+_STYLE_SHEET = re.compile(r"<style[^<>]*+>\s*+(?:<!--)?([^<]{0,100000})", re.IGNORECASE)
+_MEDIA_RULES = re.compile(r"@media[^{@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
+_RULE = re.compile(r"(?:^|\})([^{}]*+)\{([^{}]*+)")
+_CLASS = re.compile(r"\w*\.([\w-]+)")
 _BOX_PICTURE = re.compile(r"\b(un|not ?)?(?:checked|ticked|selected)\b", re.IGNORECASE)
 _NO_VALUE = {"hidden", "password", "submit", "button", "reset", "image", "file"}
 _SPACE = re.compile(r"\s+")
@@ -48,7 +52,8 @@ class _Table(Struct):
 class Blocks:
     """An lxml parser target. It builds no tree, so its cost is linear however tags nest."""
 
-    def __init__(self, max_characters: int) -> None:
+    def __init__(self, max_characters: int, classes: Mapping[str, str] | None = None) -> None:
+        self._classes = classes  # the CSS of each
         self._room = 2 * max_characters  # white space is counted before it is folded
         self._pieces: list[str] = []
         self._open = [_Style()]
@@ -59,6 +64,9 @@ class Blocks:
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         if len(self._open) > MAX_NESTING:
             raise PermanentError(f"the markup is nested more than {MAX_NESTING} deep")
+        if self._classes and "class" in attributes:
+            css = (self._classes.get(name, "") for name in attributes["class"].split())
+            attributes = {**attributes, "style": ";".join([attributes.get("style", ""), *css])}
         self._open.append(style := _style_of(tag, attributes, self._open[-1]))
         if style.unseen:
             return
@@ -163,12 +171,24 @@ def _breaks_around(tag: str) -> int:
 
 def html_text(html: str, max_characters: int) -> str:
     data = _within_node_limit(html.encode())
-    parser = etree.HTMLParser(target=Blocks(max_characters), encoding="utf-8", no_network=True, huge_tree=True)
+    blocks = Blocks(max_characters, _classes(html))
+    parser = etree.HTMLParser(target=blocks, encoding="utf-8", no_network=True, huge_tree=True)
     try:
         text: str = etree.fromstring(data, parser)
     except etree.LxmlError:
         raise PermanentError("the HTML cannot be parsed") from None
     return text
+
+
+def _classes(html: str) -> dict[str, str]:
+    """The rules for single classes in the first style sheet, apart from those for only some media."""
+    sheet = _STYLE_SHEET.search(html)
+    rules = _RULE.findall(_MEDIA_RULES.sub("", sheet[1])) if sheet else ()
+    selected = ((_CLASS.fullmatch(each.strip()), css) for selectors, css in rules for each in selectors.split(","))
+    classes = {found[1]: css[:1000] for found, css in selected if found}
+    if classes and re.search("<script|onclick", html, re.IGNORECASE):  # what is hidden may be a section that unfolds
+        return {name: css.replace("none", "") for name, css in classes.items()}
+    return classes
 
 
 def parse_xml(data: bytes, encoding: str | None = None) -> Element:

@@ -3,13 +3,15 @@
 import re
 from itertools import zip_longest
 
+from afternote.intake.attachments.symbols import TICKED, UNTICKED
+
 Row = list[str]
 
 _LONGEST_ROW = 500  # characters; a longer row lays out a page, and keeps its lines
 _TICK_OR_HEADING = re.compile(r"yes|x|\[x\]|\W", re.IGNORECASE)
 _HEADING = re.compile(
     r"(?!no\b|see\b)(?:[a-z'’/&]+ ){0,4}?"
-    r"(?:history|hx|[fs]hx?|p[ms]hx?|hpi|ros|illness|allergies|medications|medicines|meds|assessments?|impressions?"
+    r"(?:history|[hdr]x|a/p|[fs]hx?|p[ms]hx?|hpi|ros|illness|allergies|medications|medicines|meds|assessments?|impressions?"
     r"|diagnos[ie]s|plan|problems|conditions|list|complaints?|exam(?:ination)?|vitals|signs|systems|orders|procedures"
     r"|instructions|follow.?up|immuni[sz]ations|[os]u?bjective|findings|summary|labs|relatives|recommendations)"
     r"(?: today)?[ \t]*(?::|\n|$)|[a-z][a-z /&]{2,30}:[ \t]*(?:\n|$)",
@@ -50,6 +52,12 @@ def _row_text(cells: Row) -> str:
     blocks = [cell for cell in filled if "\n" in cell]
     if len(filled) == 1 or (blocks and (sum(map(len, filled)) > _LONGEST_ROW or any(map(_HEADING.match, blocks)))):
         return "\n".join(filled)
+    if (
+        cells[:1] == filled[:1]
+        and len(filled) % 4 == 0
+        and all((cell in (TICKED, UNTICKED)) == (at % 2 == 0) for at, cell in enumerate(filled))
+    ):
+        return "\n".join(f"{box} {_one_line(label)}" for box, label in zip(filled[::2], filled[1::2], strict=True))
     # A tick means what its column's heading says, so such rows keep their empty cells.
     has_columns = len(cells) > 2 and any(map(_TICK_OR_HEADING.fullmatch, cells))
     return " | ".join(map(_one_line, cells if has_columns else filled))

@@ -3,7 +3,9 @@
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from html import unescape
 
 from afternote.charsets import decode
 from afternote.errors import PermanentError
@@ -33,17 +35,19 @@ _HTML_TAGS = re.compile(
     r"html|head|body|title|meta|style|div|span|p|pre|table|h[1-6]|[uod]l|li|[biu]|[bh]r|em|strong|font|center|form"
     r"|input|label|fieldset|section|article|main|header"
 )
-_CDA_PART = re.compile(r"<(?:templateId|code|entry|paragraph|content)[\s>]")
+_CDA_PART = re.compile(r"<(?:templateId|code|title|text|entry|paragraph|content)[\s>]")
 _DOCUMENT_START = re.compile(r"\n(?=<(?:\?xml|ClinicalDocument|html|!doctype)\b)", re.IGNORECASE)
+_ENTITY = re.compile(r"&(?:#\d{1,5}|#x[0-9A-Fa-f]{1,4}|lt|gt|amp|quot|apos|nbsp);")
 _LINE_TAG = re.compile(r"<br\s*/?>|</(?:p|div)>", re.IGNORECASE)
 
 # A run of lines with no space in them, perhaps after the first components of an ED value or a data URL's type.
 _BASE64_LINES = re.compile(
-    r"^(?:[^\n]{0,80}base64[,^])?((?:[A-Za-z0-9+/]{20,}+={0,2}\r?(?:\n|\Z))++(?:[A-Za-z0-9+/]*+={1,2}$|[A-Za-z0-9+/]+\Z)?)",
+    r"^(?:[^\n]{0,80}base64[,^])?((?:(?:[A-Za-z0-9+/]{20}|\A[A-Za-z0-9+/]{7})[A-Za-z0-9+/]*+={0,2}\r?(?:\n|\Z))++(?:[A-Za-z0-9+/]*+={1,2}$|[A-Za-z0-9+/]+\Z)?)",
     re.MULTILINE | re.IGNORECASE,
 )
-_LONG_WORD = re.compile(r"[\n,^][A-Za-z0-9+/]{20}")
-_PROSE = re.compile(rb"(?=.* )[^\x00-\x08\x0e-\x1f\x7f]+", re.DOTALL)
+_LONG_WORD = re.compile(r"\n[A-Za-z0-9+/]{20,}+=*+\r?(?![^\n])")
+_HEXADECIMAL = re.compile(r"[0-9A-Fa-f\s]+")
+_PRINTABLE = bytes(range(32, 127)) + b"\t\r\n"
 
 
 def begins_document(data: bytes) -> bool:
@@ -100,7 +104,9 @@ def text_of_characters(text: str, settings: IntakeSettings, media_type: str = ""
         if kind == "xml":
             return _xml_text(text, settings, depth)
         return Text(html_text(text if kind == "html" else f"<pre>{text}", settings.max_text_characters))
-    if _LONG_WORD.search("\n" + text[:20]) or _LONG_WORD.search(text):
+    if "&" in text and _ENTITY.search(text) and depth < _MOST_WRAPPINGS:  # it has been through an XML interface
+        return text_of_characters(_ENTITY.sub(lambda entity: unescape(entity[0]), text), settings, "", depth + 1)
+    if _LONG_WORD.search("\n" + text) or "ase64" in text or " " not in text:
         return joined(_with_base64_read(text, settings, depth), settings)
     return Text(text)
 
@@ -113,11 +119,11 @@ def _is_other_format(data: bytes, head: bytes, media_type: str) -> bool:
 
         if filetype.guess(data):
             return True
-    return (
-        not media_type.startswith("text/")
-        and bool(_NOT_TEXT.search(media_type))
-        and not _BASE64_LINES.match(head.decode("latin-1"))
-    )
+    if media_type.startswith("text/") or not _NOT_TEXT.search(media_type):
+        return False
+    with suppress(PermanentError):  # a document that was put in base64 twice
+        return not begins_document(from_base64(head[:64].decode("latin-1")))
+    return True
 
 
 def _codec(data: bytes, head: bytes, media_type: str, default: str | None) -> str | None:
@@ -177,10 +183,10 @@ def _with_base64_read(text: str, settings: IntakeSettings, depth: int) -> Iterat
     at = 0
     for run in _BASE64_LINES.finditer(text):
         try:
-            data = from_base64(run[1])
-        except PermanentError:
+            data = bytes.fromhex(run[1]) if _HEXADECIMAL.fullmatch(run[1]) else from_base64(run[1])
+        except (PermanentError, ValueError):
             continue
-        if begins_document(data) or data.startswith(_MARKS) or _PROSE.fullmatch(data):
+        if begins_document(data) or data.startswith(_MARKS) or _is_prose(data):
             yield Text(text[at : run.start()].rstrip())
             yield text_or_cause(Content(data, ""), settings, depth + 1)
             at = run.end()
@@ -188,3 +194,9 @@ def _with_base64_read(text: str, settings: IntakeSettings, depth: int) -> Iterat
             yield Text(text[at : run.start()].rstrip(), UNREADABLE)
             at = run.end()
     yield Text(text[at:])
+
+
+def _is_prose(data: bytes) -> bool:
+    """A long word is valid base64 too, but decodes to noise."""
+    others = data.translate(None, _PRINTABLE)
+    return b" " in data and len(others) <= len(data) // 16 and min(others, default=128) > 127

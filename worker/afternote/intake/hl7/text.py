@@ -66,6 +66,8 @@ def _parts(
 ) -> Iterator[Text]:
     if kind == "text":
         yield from _narrative(observations, settings)
+    elif kind in ("CE", "CWE"):
+        yield from (Text(line) for obx in observations if (line := _coded_line(obx)))
     elif kind == "RP" and any(map(carries_content, observations)):
         yield Text("", "an RP pointer is never followed")
     elif kind == "ED":
@@ -77,6 +79,12 @@ def _parts(
                 yield Text("", str(error))
             else:
                 yield text_or_cause(content, settings) if content.data else Text("")
+
+
+def _coded_line(obx: Segment) -> str:
+    """A coded value under a section's name, such as a final diagnosis. Other coded values are measurements."""
+    label, values = obx.components(3, 2)[1], (obx.split(each, obx.syntax.component, 2)[1] for each in obx.repeats(5))
+    return f"{label}: {words}" if label.lower() in _SECTIONS and (words := "; ".join(filter(None, values))) else ""
 
 
 def _kind(obx: Segment) -> str:
