@@ -93,7 +93,7 @@ def features(folder):
     evidence = linker.model.evidence
     for text in _texts(2).values():
         note = linker.parser.parse(text)
-        eligible = PageFinder(linker.library, linker.lexicon).eligible(gather(note), note.patient)
+        eligible = PageFinder(linker.library, linker.lexicon).eligible(gather(note), note)
         matrix = FeatureExtractor(evidence).describe([note], [eligible], [Frequencies(evidence.frequencies)])
         for candidate, row in zip(eligible, matrix.tolist(), strict=True):
             named = {name: round(value, 2) for name, value in sorted(zip(FEATURES, row, strict=True)) if value}

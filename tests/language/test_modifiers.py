@@ -141,7 +141,8 @@ def test_layout_bounds_a_cues_reach(check, text):
         "Condition Yes No\nAsthma X\nGout x 3 days\n",  # the columns are lost, so no tick is taken for a yes
         html_text(
             "<table><tr><th></th><th>Yes</th><th>No</th></tr><tr><td>Asthma</td><td></td><td>X</td></tr>"
-            "<tr><td>Gout</td><td>X</td><td></td></tr></table>"
+            "<tr><td>Gout</td><td>X</td><td></td></tr></table>",
+            1000,
         ),
     ],
 )

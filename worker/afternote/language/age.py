@@ -1,4 +1,7 @@
-"""The patient's age and sex, as a note's text gives them. An age in doubt is unknown, which holds the links."""
+"""Reads the patient's age and sex from a note's text, for `Parser`.
+
+An age in doubt is unknown, which holds the links.
+"""
 
 import re
 from bisect import bisect
@@ -7,13 +10,22 @@ from itertools import compress, count
 from operator import attrgetter
 
 from afternote.language.sections import Sentence
-from afternote.language.tokens import LINE, STOP, Token
+from afternote.language.tokens import LINE, STOP, Token, render
 from afternote.language.words import NUMBERS, PEOPLE, RELATIVES
 from afternote.notes import ADOLESCENCE, Sex
 
 OPENING = 120  # tokens; later on, "16F" is more often the size of a tube
 _YEARS = {"year": 1.0, "y": 1.0, "month": 1 / 12, "m": 1 / 12, "week": 7 / 365, "day": 1 / 365, "hour": 0.0}
-_AGE_WORDS = frozenset(("old", "yo", "y/o", "yom", "yof", "age", "aged", "m/o"))
+_AGE_WORDS = frozenset(("old", "yo", "y/o", "yom", "yof", "age", "aged"))
+# "18 m.o.", "6 wk.o.", "3 d/o" and "4mo F". With no sex after it, "w/o" is "without".
+_BABY_AGE = re.compile(
+    r"(\d{1,2})[ -]?(?=(?P<unit>[mwd]))(?:(?:mos?|m|wks?|w|days?|d)\. ?o\b|(?:mo|m|wk|d)/o\b"
+    r"|(?:mos?|wks?|w/?o|d\.?o)\.?,? ?(?:[mf]|male|female|boy|girl|infant|baby)\b)",
+    re.IGNORECASE,
+)
+_BABY_UNITS = {"m": 1 / 12, "w": 7 / 365, "d": 1 / 365}
+_AFTER_BABY_NUMBER = frozenset(("month", "week", "day", "m", "w", "d", "wo", "do", "d/o", "without"))
+_SPANS = frozenset(("age", "aged", "for", "x", "past", "last", "over", "after", "in", "every"))
 _SHORT_AGE = re.compile(r"(\d{1,2})(?:yo[mf]?|y[mf]|yrs?|(?P<bare>[mf]))")
 _NOT_AGES = frozenset("apt room bed suite unit foley catheter sheath drain tube tegaderm".split())  # noqa: SIM905
 _BEFORE_AGE = frozenset((LINE, STOP, ",", "(", "|", ":", "/", "patient", "current", "chronological"))
@@ -40,9 +52,13 @@ def age_and_sex(tokens: list[Token], keys: list[str], sentences: list[Sentence])
 def _ages(tokens: list[Token], keys: list[str], sentences: list[Sentence]) -> Iterator[tuple[float, int, bool]]:
     """Each age that may be the patient's present one: where it stands, and whether it plainly is."""
     worded = compress(count(), map(_AGE_WORDS.__contains__, keys))
-    short = [index for index, key in enumerate(keys[:OPENING]) if "0" < key < ":" and key[-1] > "9"]
+    numbers = (index for index, key in enumerate(keys[:OPENING]) if "0" < key < ":")
+    short = [index for index in numbers if keys[index][-1] > "9" or keys[index + 1] in _AFTER_BABY_NUMBER]
+    known = False
     for index in sorted((*worded, *short)):
-        age = _age_at(keys, tokens[index].text, index)
+        if known and keys[index] in ("age", "aged") and keys[index + 1] not in (":", "/"):
+            continue  # once the age is given, "appendectomy, age 16" is of the past
+        age = _age_at(tokens, keys, index)
         number = bisect(sentences, index, key=_START) - 1
         if age is None or age > 115 or number < 0 or sentences[number].section.name == "family":
             continue
@@ -52,12 +68,18 @@ def _ages(tokens: list[Token], keys: list[str], sentences: list[Sentence]) -> It
             beside_another = not RELATIVES.isdisjoint((*before, *after)) or "baby" in before[:-3]
             owned = not {"his", "her", "their", "has", "with"}.isdisjoint(before[-4:])
             aside = bool(sentence.section.implies) or sentence.section.name == "social" or index > 5 * OPENING
-            yield age, index, not (beside_another or owned or aside)
+            sure = not (beside_another or owned or aside)
+            known = known or sure
+            yield age, index, sure
 
 
-def _age_at(keys: list[str], text: str, index: int) -> float | None:
-    key = keys[index]
+def _age_at(tokens: list[Token], keys: list[str], index: int) -> float | None:
+    key, text = keys[index], tokens[index].text
     if key[0].isdigit():
+        if baby := _BABY_AGE.match(render(tokens[index : index + 6])):
+            return int(baby[1]) * _BABY_UNITS[baby["unit"].lower()]
+        if keys[index - 1] in _SPANS or keys[index + 1] in ("ago", "history"):
+            return None
         short = _SHORT_AGE.fullmatch(key)
         other = short and short["bare"] and (text[-1].islower() or _NOT_AGES & {keys[index - 1], keys[index + 1]})
         return float(short[1]) if short and not other else None
@@ -71,8 +93,7 @@ def _age_at(keys: list[str], text: str, index: int) -> float | None:
         )
     if key == "old":
         return _age_before_old(keys, index)
-    number = _number_before(keys, index)
-    return number / 12 if number is not None and key == "m/o" else number
+    return _number_before(keys, index)
 
 
 def _is_field(keys: list[str], index: int) -> bool:
@@ -89,7 +110,7 @@ def _is_field(keys: list[str], index: int) -> bool:
 def _age_after(following: list[str]) -> float | None:
     """In "Age: 15", "age 3 months" or "Age/Sex: 15/F"."""
     value, unit = [*(key for key in following if key not in (":", "/", "sex", "gender")), "", ""][:2]
-    number = re.fullmatch(r"(\d{1,3})y?", value)
+    number = re.fullmatch(r"(\d{1,3})(?:y|yrs?)?", value)
     return float(number[1]) * _YEARS.get(unit if len(unit) > 1 else "y", 1) if number else None
 
 

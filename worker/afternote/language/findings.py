@@ -14,6 +14,7 @@ EXCLUDING = frozenset(("denied", "hypothetical", "screened", "family", "allergy"
 # These leave open whether the patient has it, or will.
 OPEN_QUESTION = frozenset(("possible", "conditional"))
 PROBLEMS = (SemanticType.CONDITION, SemanticType.SYMPTOM)
+LISTED = "listed"  # the value of a modifier that a medicine list's heading or status cell set
 
 
 class Modifier(Struct, frozen=True, gc=False):
@@ -41,6 +42,15 @@ class Finding(Struct, frozen=True, gc=False):
         return not EXCLUDING.isdisjoint(self.modifiers)
 
 
+class Statement(Struct, frozen=True, gc=False):
+    """A wording of `data/statements.toml`, under the name that it has there."""
+
+    name: str
+    start: int
+    end: int
+    sentence: Sentence
+
+
 class StatedPatient(Struct, frozen=True):
     age: float | None = None
     sex: Sex | None = None
@@ -55,10 +65,14 @@ class ParsedNote(Struct, frozen=True):
     patient: StatedPatient
     psychotherapy: bool
     lines: Lines
+    statements: list[Statement]
 
     @property
     def text(self) -> str:
         return self.lines.text
+
+    def states(self, *names: str) -> bool:
+        return any(statement.name in names for statement in self.statements)
 
     def span(self, part: Finding | Modifier | Sentence) -> tuple[int, int]:
         """Its offsets in the text as sent. A modifier that a section set has none, and gets (0, 0)."""

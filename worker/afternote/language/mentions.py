@@ -1,4 +1,4 @@
-"""Finds the lexicon's terms in a note: the longest at each place, with abbreviations read in context."""
+"""Finds the lexicon's terms in a note, for `Parser`: the longest at each place, with abbreviations read in context."""
 
 from msgspec import Struct
 
@@ -8,6 +8,8 @@ from afternote.language.trie import VALUE, Trie, longest
 from afternote.language.words import BODY, INSIDE, ORDINARY
 
 NEARBY = 12  # words on each side that show an abbreviation's sense
+NUMBER, BRACKETS = "#", "("  # among a sense's words: it is meant before a number, or alone in brackets
+_BEFORE_VALUE = frozenset((":", "=", "<", ">", "~", "|", "of", "in", "the", "to", "was", "is"))
 _PASSABLE = INSIDE | {","}
 _SIDES = frozenset(("left", "right", "bilateral", "l", "r"))
 _ITEM_ENDS = frozenset((LINE, STOP, ";", ")"))
@@ -127,6 +129,12 @@ def _read(readings: list[Reading], tokens: list[Token], keys: list[str], at: int
         return None
     if len(fitting) == 1 and fitting[0].default and not doubtful:
         return fitting[0].meaning
+    if no_concept := next((reading for reading in fitting if reading.meaning is None), None):
+        if _is_measured(keys, at) and NUMBER in no_concept.context:
+            return None
+        if keys[at - 1] == "(" and keys[at + 1] == ")" and BRACKETS in no_concept.context:
+            meanings = (reading.meaning for reading in fitting if reading.meaning is not None)
+            return next((meaning for meaning in meanings if unpack(meaning)[0] in spelled_out), None)
     near, next_to = set(keys[max(at - NEARBY, 0) : at + NEARBY]), set(keys[max(at - 2, 0) : at + 3])
     scores = sorted(
         (
@@ -143,6 +151,11 @@ def _read(readings: list[Reading], tokens: list[Token], keys: list[str], at: int
     )
     best, runner_up = scores[0][0], scores[1][0] if len(scores) > 1 else 0
     return fitting[scores[0][1]].meaning if best > max(runner_up, 2 * doubtful) else None
+
+
+def _is_measured(keys: list[str], at: int) -> bool:
+    following = (key for key in keys[at + 1 : at + 4] if key not in _BEFORE_VALUE)
+    return next(following, " ")[0].isdigit()
 
 
 def _forms(reading: Reading) -> tuple[str, ...]:

@@ -1,4 +1,7 @@
-"""Gives the findings of one sentence their modifiers, by the reach of each cue."""
+"""Gives the findings of one sentence their modifiers, by the reach of each cue of `data/cues.toml`.
+
+`Parser` calls it for each sentence with a finding. It takes linear time, however long the sentence.
+"""
 
 from itertools import compress, groupby, pairwise
 
@@ -17,6 +20,7 @@ _BEFORE_ANSWER = frozenset(("?", ":", "|", "-", "—", "=", "(", "…"))
 _AFTER_ANSWER = frozenset((LINE, STOP, ";", ",", "|", ")"))
 _TOWARDS = frozenset(("to", "->", "→"))
 _SWITCHES = frozenset(("change", "changed", "changing", "switch", "switched", "switching", "transition", "convert"))
+_DIAGNOSES = frozenset(("assessment", "diagnosis", "problems", "history"))
 MOST_SCOPES = 8  # past this, only the latest of each cue stays, so that an endless sentence takes linear time
 LONGEST_BARE_LIST = 40  # tokens
 _NOTHING: frozenset[str] = frozenset()
@@ -121,6 +125,8 @@ class SentenceReader(Struct, gc=False):
             # "No rash, amoxicillin sent": a treatment after a comma starts a new thought.
             listed = scope.kind is finding.concept.type and not keys[finding.end][0].isdigit()
             return not listed and not self._list_closes(finding.start - 1)
+        if cue.sets == "denied" and scope.items and self._is_one_item(scope) and not self._list_closes(finding.start):
+            return True
         if cue.sets == "denied" and keys[finding.end : finding.end + 2] in (
             ["this", "bad"],
             ["like", "this"],
@@ -142,6 +148,15 @@ class SentenceReader(Struct, gc=False):
             return granted and not scope.kind
         return False
 
+    def _is_one_item(self, scope: Scope) -> bool:
+        """In a list of diagnoses, as in "hypertension, no diabetes, gout", a denial is only of its own item."""
+        first, start = self.findings[0], scope.modifier.start
+        if first.sentence.section.name not in _DIAGNOSES or self.keys[start - 1] != "," or self.keys[start] != "no":
+            return False
+        denied = next((one for one in self.findings if one.start > start), first)
+        both = first.concept.type is denied.concept.type is SemanticType.CONDITION
+        return both and first.end < start and not first.excluded and denied.start == start + 1
+
     def _cue(self, phrase: Phrase, start: int, end: int) -> None:
         cues = (phrase.answer,) if phrase.answer and self._is_answer(start, end) else phrase.cues
         if self.scopes:
@@ -150,13 +165,18 @@ class SentenceReader(Struct, gc=False):
             self.barrier = end
         for cue in cues:
             modifier = Modifier(start, end, cue.value)
-            looked_back = cue.behind >= 0 and self.seen > 0 and self._look_back(cue, modifier)
+            # In "oral prednisolone, IV ceftriaxone" the route after the comma is the next medicine's.
+            leads = cue.sets == "route" and self.keys[start - 1] in (",", "and") and self._finding_starts_at(end)
+            looked_back = cue.behind >= 0 and self.seen > 0 and not leads and self._look_back(cue, modifier)
             # "Flu negative, COVID positive": a cue that has found its finding behind it does not reach ahead too.
             spent = looked_back and (cue.sets == "denied" or (cue.sets == "stopped" and self.keys[end] in _MARKS))
             if cue.ahead >= 0 and not spent and not (cue.ahead == 0 and self.keys[end] == ","):
                 self.scopes.append(Scope(cue, modifier, self.depth, end))
         if len(self.scopes) > MOST_SCOPES:
             self.scopes = list({id(scope.cue): scope for scope in self.scopes}.values())
+
+    def _finding_starts_at(self, index: int) -> bool:
+        return self.seen < len(self.findings) and self.findings[self.seen].start == index
 
     def _is_answer(self, start: int, end: int) -> bool:
         keys = self.keys

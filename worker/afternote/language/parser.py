@@ -7,15 +7,19 @@ from msgspec.structs import replace
 
 from afternote.language.age import age_and_sex
 from afternote.language.bars import has_died, is_psychotherapy
+from afternote.language.codes import mark_codes
 from afternote.language.cues import FARTHEST_BEHIND
 from afternote.language.findings import Finding, Modifier, ParsedNote, StatedPatient
 from afternote.language.lexicon import Lexicon, unpack
 from afternote.language.line_kinds import LineTagger, LineWeights
 from afternote.language.lines import LineKind, Lines
+from afternote.language.medicine_lists import mark_lists
 from afternote.language.mentions import Mention, find_mentions
 from afternote.language.modifiers import Scope, SentenceReader
+from afternote.language.people import mark_other_people
 from afternote.language.sections import Sentence, sentences
 from afternote.language.spelling import respell
+from afternote.language.statements import find_statements
 from afternote.language.templates import Counts, TaggedNote, TemplateFinder
 from afternote.language.ticks import with_answers
 from afternote.language.tokens import LINE, REMEMBERED, Token, Tokenizer
@@ -53,9 +57,14 @@ class Parser:
         found = list(map(sentences, tokens, keys, map(_inside_terms, mentions), map(_block_starts, notes, lines)))
         patients = [StatedPatient(*age_and_sex(*one), has_died(*one)) for one in zip(tokens, keys, found, strict=True)]
         findings = list(map(self._findings, keys, found, mentions, lines))
-        return list(
-            map(ParsedNote, tokens, keys, found, findings, patients, map(is_psychotherapy, tokens, keys), lines)
-        )
+        statements = list(map(find_statements, tokens, keys, found, lines))
+        psychotherapy = map(is_psychotherapy, tokens, keys)
+        parsed = list(map(ParsedNote, tokens, keys, found, findings, patients, psychotherapy, lines, statements))
+        for note in parsed:
+            mark_lists(note.keys, note.findings, note.statements)
+            mark_codes(note.text, note.keys, note.findings)
+            mark_other_people(note)
+        return parsed
 
     def mentions(self, tokens: list[Token], keys: list[str]) -> list[Mention]:
         return find_mentions(tokens, keys, self.lexicon)
@@ -65,7 +74,7 @@ class Parser:
         if line.rstrip().endswith(":") or with_answers(line) != line:
             return True
         [note] = self._read([TaggedNote.plain(line)])
-        if not note.sentences or any(sentence.heading for sentence in note.sentences):
+        if not note.sentences or note.statements or any(sentence.heading for sentence in note.sentences):
             return True
         return note.psychotherapy or note.patient != StatedPatient() or any(map(_may_rule_out, note.findings))
 

@@ -1,4 +1,4 @@
-"""Reads forms whose answers are ticks in a Yes or a No column."""
+"""Spells out the answers of forms that have ticks in a Yes or a No column, before the text is tokenised."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _UNKNOWN = "n/a"  # for a row whose columns were lost, as in a PDF's text
 
 def with_answers(text: str) -> str:
     """The text with each ticked row spelled out: "Asthma: no"."""
-    if not ("Yes" in text or "YES" in text) or not _HEADER.search(text):
+    if not ("Yes" in text or "YES" in text or "yes" in text) or not _HEADER.search(text):
         return text
     return "\n".join(_answered(text.splitlines()))
 

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
+from functools import cache
 
 from afternote.language.words import DATA
 from afternote.links import SemanticType
@@ -28,6 +29,12 @@ def type_of_trees(trees: Sequence[str]) -> SemanticType:
 
 def patient_of(title: str) -> str:
     return _first_match("patient", title)[0]
+
+
+@cache
+def time_of(title: str) -> str:
+    """Whether a page is for "before" or "after" a stay or procedure. Empty if it is for any time."""
+    return _first_match("time", title)[0]
 
 
 def split_route(title: str) -> tuple[str, str]:

@@ -1,4 +1,7 @@
-"""Gathers a note's findings by concept, and rules out the concepts that must never be linked."""
+"""Gathers a note's findings by concept, for the linker and the trainer.
+
+A concept that is only denied, stopped, feared, someone else's or in template text is marked so that it is never linked.
+"""
 
 from msgspec import Struct
 
@@ -7,7 +10,7 @@ from afternote.language.lexicon import Concept
 from afternote.links import SemanticType
 from afternote.salience.attributes import is_clinical
 
-_REASONS = {
+REASONS = {
     "allergy": "the patient must not take it",
     "stopped": "it was stopped",
     "family": "it is someone else's",
@@ -15,8 +18,9 @@ _REASONS = {
     "hypothetical": "it is only a risk or a warning",
     "screened": "it is only screened for or prevented",
 }
+CORRECTED = "a later part of the note corrects it"
 _EXCLUDED_LATER = "it was considered, then ruled out"
-_WITHDRAWING = frozenset((_REASONS["allergy"], _REASONS["stopped"], _REASONS["denied"], _EXCLUDED_LATER))
+_WITHDRAWING = frozenset((REASONS["allergy"], REASONS["stopped"], REASONS["denied"], _EXCLUDED_LATER, CORRECTED))
 _TAKEN = frozenset(("started", "continued", "changed"))
 
 
@@ -62,9 +66,9 @@ def ruled_out(candidates: list[Candidate]) -> tuple[str, ...]:
 
 def why_excluded(finding: Finding) -> str:
     """Why this one mention is not the patient's own, or nothing if it is."""
-    reason = next((reason for name, reason in _REASONS.items() if name in finding.modifiers), "")
-    if reason == _REASONS["allergy"] and finding.concept.type in PROBLEMS:
-        return _REASONS["denied"] if "denied" in finding.modifiers else "it is named as a reaction, in an allergy entry"
+    reason = next((reason for name, reason in REASONS.items() if name in finding.modifiers), "")
+    if reason == REASONS["allergy"] and finding.concept.type in PROBLEMS:
+        return REASONS["denied"] if "denied" in finding.modifiers else "it is named as a reaction, in an allergy entry"
     return reason
 
 
@@ -79,9 +83,9 @@ def _why_dropped(candidate: Candidate) -> str:
     if candidate.concept.type is SemanticType.MEDICINE:
         for finding in reversed(candidate.findings):
             if "allergy" in finding.modifiers and "denied" not in finding.modifiers:
-                return _REASONS["allergy"]
+                return REASONS["allergy"]
             if "stopped" in finding.modifiers and "conditional" not in finding.modifiers:
-                return _REASONS["stopped"]
+                return REASONS["stopped"]
             taken = not _TAKEN.isdisjoint(finding.modifiers) or finding.sentence.section.name == "prescriptions"
             if taken and not finding.template:
                 break

@@ -16,15 +16,19 @@ from afternote.language.findings import ParsedNote
 from afternote.language.parser import Parser
 from afternote.library.store import Library, open_library
 from afternote.linking.candidates import Candidate, gather, ruled_out
+from afternote.linking.coded import CodeReader, Confirmed
+from afternote.linking.corrections import overrule
+from afternote.linking.discharge import choose_set, is_discharge_summary
 from afternote.linking.features.extractor import FeatureExtractor
 from afternote.linking.lookup import link_to
 from afternote.linking.model import FILE_NAME, SHIPPED, Model, line_weights, load_model
 from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
-from afternote.linking.reasons import LinkBuilder
+from afternote.linking.reasons import link_for
 from afternote.linking.strategies import queries_for, retrieve
 from afternote.links import Analysis, Link, Versions
-from afternote.notes import NoteEvent, Sex
+from afternote.notes import CodedFacts, NoteEvent, Sex
+from afternote.policy.context import NoteContext, is_withheld
 from afternote.salience.attributes import term_frequencies
 from afternote.salience.frequencies import Frequencies, Snapshot
 from afternote.settings import Settings
@@ -40,17 +44,13 @@ class Case(Struct, frozen=True):
     sex: Sex | None = None
     discharge: bool = False  # choose a discharge set, and not the five best links
     note_type: str = ""
+    coded: CodedFacts = CodedFacts()
 
     @classmethod
     def of(cls, note: NoteEvent) -> "Case":
         day = (note.written or note.version or datetime.now(UTC)).date()
-        return cls(
-            note.text,
-            note.demographics.age_on(day),
-            note.demographics.sex,
-            note.discharge_summary,
-            note_type=note.note_type,
-        )
+        age, sex = note.demographics.age_on(day), note.demographics.sex
+        return cls(note.text, age, sex, note.discharge_summary, note.note_type, note.coded)
 
 
 class Explanation(Struct, frozen=True):
@@ -73,7 +73,7 @@ class Linker:
         self.lexicon = load_lexicon(library)
         self.parser = Parser(self.lexicon, line_weights(model), frozenset(model.real_words))
         self._pages = PageFinder(library, self.lexicon)
-        self._builder = LinkBuilder(self.lexicon, self.parser.tokenizer)
+        self._codes = CodeReader(self.parser)
         self._features = FeatureExtractor(model.evidence)
         self._ranker = Ranker(model.networks, model.evidence.vectors)
 
@@ -105,7 +105,7 @@ class Linker:
         notes = list(map(_with_demographics, stated, cases))
         candidates = list(map(gather, notes))
         if self.settings.strategy == "per-concept":
-            links = self._links_by_concept(notes, candidates, self._frequencies(cases, snapshot))
+            links = self._links_by_concept(cases, notes, candidates, snapshot)
             queries = [[candidate.query for candidate in some if candidate.query] for some in candidates]
         else:
             queries = [queries_for(self.settings.strategy, n, self._features.tagger.key_words(n)) for n in notes]
@@ -119,13 +119,28 @@ class Linker:
         return [by_type[case.note_type] for case in cases]
 
     def _links_by_concept(
-        self, notes: list[ParsedNote], candidates: list[list[Candidate]], frequencies: list[Frequencies]
+        self, cases: Sequence[Case], notes: list[ParsedNote], candidates: list[list[Candidate]], site: Snapshot | None
     ) -> list[list[Link]]:
-        eligible = [self._pages.eligible(some, note.patient) for note, some in zip(notes, candidates, strict=True)]
-        self._ranker.score(eligible, self._features.describe(notes, eligible, frequencies))
-        return [
-            [self._builder.link(one, note) for one in choose(some)] for note, some in zip(notes, eligible, strict=True)
-        ]
+        confirmed = list(map(self._codes.apply, [case.coded for case in cases], candidates, notes))
+        for some, note in zip(candidates, notes, strict=True):
+            overrule(some, note)
+        standing = [[candidate for candidate in some if not candidate.dropped] for some in candidates]
+        eligible = list(map(self._pages.eligible, standing, notes))
+        self._ranker.score(eligible, self._features.describe(notes, eligible, self._frequencies(cases, site)))
+        return list(map(self._chosen_links, cases, notes, standing, confirmed))
+
+    def _chosen_links(self, case: Case, note: ParsedNote, standing: list[Candidate], coded: Confirmed) -> list[Link]:
+        context, pages = (
+            NoteContext(note, standing, self.settings.held_terms, coded.names, coded.codes),
+            self.lexicon.pages,
+        )
+        for candidate in standing if context.rules_out_pages else ():
+            candidate.dropped = candidate.dropped or context.unsuitable(candidate.concept, pages[candidate.url].title)
+        eligible = [candidate for candidate in standing if not candidate.dropped]
+        discharge = case.discharge or is_discharge_summary(note)
+        chosen = choose_set(eligible, note) if discharge else choose(eligible)
+        self._pages.fit_time(chosen, note, discharge=discharge)
+        return [link_for(candidate, pages[candidate.url], note, context) for candidate in chosen]
 
     def _links_by_search(self, queries: list[str]) -> list[Link]:
         urls = enumerate(retrieve(self.library, queries, MOST_LINKS), 1)
@@ -149,5 +164,6 @@ def _analysis(note: ParsedNote, candidates: list[Candidate], links: list[Link], 
         sex=note.patient.sex,
         deceased=note.patient.deceased,
         psychotherapy=note.psychotherapy,
+        withheld=is_withheld(note),
         ruled_out=ruled_out(candidates),
     )

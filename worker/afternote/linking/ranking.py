@@ -13,6 +13,7 @@ from afternote.linking.candidates import Candidate
 from afternote.linking.features.extractor import FEATURES, Matrix
 from afternote.linking.features.relative import RELATIVE_FEATURES, RelativeFeatures
 from afternote.linking.model import Network, Vectors
+from afternote.linking.needs import need_of
 from afternote.linking.network import Predictor
 
 MOST_LINKS = 5
@@ -53,7 +54,7 @@ def choose(candidates: Sequence[Candidate]) -> list[Candidate]:
             candidate.dropped = "the note may not mean that the patient has it"
         elif candidate.relevance + candidate.central - 2 * candidate.risk < LEAST_WORTH[len(chosen)]:
             candidate.dropped = "it is probably not something to read about now"
-        elif rival := _rival(candidate, chosen):
+        elif rival := rival_of(candidate, chosen):
             candidate.dropped = f"the link for {rival.concept.name} serves the same need"
         elif len(chosen) == MOST_LINKS:
             candidate.dropped = "five others matter more"
@@ -69,13 +70,14 @@ def _narrowest(candidate: Candidate, candidates: Sequence[Candidate], chosen: li
     """A note that says "fracture" five times and "skull fracture" once is about the skull fracture."""
     name = candidate.concept.name
     kinds = [other for other in candidates if name in other.concept.broader and other.relevance > NARROWER]
-    safe = [kind for kind in kinds if kind.risk <= MOST_RISK[-1] and not _rival(kind, chosen)]
+    safe = [kind for kind in kinds if kind.risk <= MOST_RISK[-1] and not rival_of(kind, chosen)]
     return max(safe, key=attrgetter("score")) if safe else candidate
 
 
-def _rival(candidate: Candidate, chosen: list[Candidate]) -> Candidate | None:
+def rival_of(candidate: Candidate, chosen: list[Candidate]) -> Candidate | None:
     concept = candidate.concept
     for other in chosen:
-        if candidate.url == other.url or concept.name in other.concept.broader or other.concept.name in concept.broader:
+        same = candidate.url == other.url or need_of(concept) == need_of(other.concept)
+        if same or concept.name in other.concept.broader or other.concept.name in concept.broader:
             return other
     return None

@@ -68,11 +68,8 @@ def note_holds(
 def link_holds(link: Link, site_terms: tuple[str, ...] = ()) -> tuple[Hold, ...]:
     """The holds that a link's subject and its context call for. `site_terms` is the `held_terms` setting."""
     found = topics(site_terms).matching(link.page, (link.concept, link.mention, *link.broader), link.trees)
-    own = (
-        Hold(topic.reason, Coding(SENSITIVITY, topic.label) if topic.label else None)
-        for topic in found
-        if not (topic.grave and link.long_known)
-    )
+    # The site's own topic has no name, and nothing excuses it.
+    own = (one.hold for one in found if not (one.grave and link.long_known) and not (one.name and link.everyday_use))
     return tuple(dict.fromkeys((*own, *link.holds)))
 
 

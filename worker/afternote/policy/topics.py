@@ -1,4 +1,7 @@
-"""The sensitive topics and grave diagnoses of the files in `data/`, and the search for them in a link."""
+"""Finds the sensitive topics and grave diagnoses of the files in `data/` in a link or a concept.
+
+`policy.holds` and `policy.context` call it. It looks at names, page addresses and MeSH trees, and never at a note.
+"""
 
 import re
 import tomllib
@@ -10,7 +13,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from afternote.links import Page
+from afternote.links import Hold, Page
+from afternote.notes import SENSITIVITY, Coding
 
 Words = tuple[str, ...]
 
@@ -21,6 +25,11 @@ class Topic(Struct, frozen=True):
     reason: str
     label: str
     grave: bool
+    name: str = ""
+
+    @property
+    def hold(self) -> Hold:
+        return Hold(self.reason, Coding(SENSITIVITY, self.label) if self.label else None)
 
 
 class _Phrases:
@@ -47,15 +56,24 @@ class _Phrases:
             yield range(text.count(" ", 0, match.start()), text.count(" ", 0, match.end()) + 1)
 
 
-class _Rule:
-    def __init__(self, topic: Topic, table: dict[str, Any]) -> None:
-        self.topic = topic
+class Matcher:
+    """One table of terms, exceptions, pages and trees, in the form that `data/sensitive.toml` explains."""
+
+    def __init__(self, table: dict[str, Any]) -> None:
+        self.matches = lru_cache(CACHED_NAMES)(self._matches)
         self._terms = _Phrases(term for name in ("terms", "medicines") for term in _listed(table, name))
         self._exceptions = _Phrases(_listed(table, "except"))
         self._whole = {_words(name) for name in _listed(table, "whole")}
         self._pages = tuple(_listed(table, "pages"))
         self._trees = tuple(f"{tree}." for tree in _listed(table, "mesh"))
         self._spared_trees = tuple(f"{tree}." for tree in _listed(table, "except_mesh"))
+
+    def _matches(self, names: Words, trees: Words = ()) -> bool:
+        """`names` are a concept's, nearest first. An exception for the first also spares what it is a kind of."""
+        if self.has_name(_words(names[0])) or self.has_tree(tuple(f"{tree}." for tree in trees)):
+            return True
+        spared = any(self._exceptions.spans(_words(names[0])))
+        return not spared and any(self.has_name(_words(name)) for name in names[1:])
 
     def has_page(self, url: str) -> bool:
         return any(page in url for page in self._pages)
@@ -70,21 +88,30 @@ class _Rule:
         return words in self._whole or any(not excepted.issuperset(span) for span in found)
 
 
+class _Rule(Matcher):
+    def __init__(self, topic: Topic, table: dict[str, Any]) -> None:
+        super().__init__(table)
+        self.topic = topic
+
+
 class Topics:
     def __init__(self, site_terms: Words) -> None:
         self._rules = [
-            _Rule(Topic(f"{kind}: {table['name']}", table.get("label", ""), file == "grave"), table)
+            _Rule(Topic(f"{kind}: {table['name']}", table.get("label", ""), file == "grave", table["name"]), table)
             for file, kind in (("sensitive", "a sensitive topic"), ("grave", "a grave diagnosis"))
-            for table in _read(file)["topic"]
+            for table in read_data(file)["topic"]
         ]
         self._rules.append(_Rule(Topic("a topic that this site holds", "", False), {"terms": "\n".join(site_terms)}))
-        self._everyday = _Phrases(_listed(_read("everyday"), "terms"))
+        self._everyday = _Phrases(_listed(read_data("everyday"), "terms"))
         self._named = lru_cache(CACHED_NAMES)(self._rules_for_name)
         self._filed = lru_cache(CACHED_NAMES)(self._rules_for_page)
 
     def matching(self, page: Page, names: Iterable[str], trees: Words) -> list[Topic]:
         found = self._filed(page, trees).union(self._named(page.title), *map(self._named, names))
         return [rule.topic for rule in self._rules if rule in found]
+
+    def named(self, name: str) -> Topic:
+        return next(rule.topic for rule in self._rules if rule.topic.name == name)
 
     def _rules_for_name(self, name: str) -> frozenset[_Rule]:
         words = _words(name)
@@ -103,10 +130,10 @@ def topics(site_terms: Words) -> Topics:
 
 @cache
 def held_labels() -> frozenset[str]:
-    return frozenset(code.upper() for code in _read("labels")["codes"])
+    return frozenset(code.upper() for code in read_data("labels")["codes"])
 
 
-def _read(name: str) -> dict[str, Any]:
+def read_data(name: str) -> dict[str, Any]:
     return tomllib.loads(files(__package__).joinpath("data", f"{name}.toml").read_text(encoding="utf-8"))
 
 
@@ -115,6 +142,7 @@ def _listed(table: dict[str, Any], name: str) -> list[str]:
     return [entry.strip() for entry in re.split(r"#.*|[,\n]", table.get(name, "")) if entry.strip()]
 
 
+@lru_cache(CACHED_NAMES)
 def _words(text: str, keep: str = "") -> Words:
     """Without case, accents, punctuation, possessives, plurals or British digraphs."""
     plain = unicodedata.normalize("NFKD", re.sub(r"['’]s\b", "", text.lower()))

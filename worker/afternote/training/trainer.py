@@ -89,7 +89,7 @@ class Trainer:
 
     def example(self, labels: LabelledNote, parsed: ParsedNote | None = None) -> TrainingExample:
         note = parsed or self.parser.parse(labels.text)
-        candidates = self._pages.eligible(gather(note), note.patient)
+        candidates = self._pages.eligible(gather(note), note)
         return TrainingExample(labels, note, candidates, [_grade(candidate, labels) for candidate in candidates])
 
     def instances(self, example: TrainingExample) -> list[Instance]:

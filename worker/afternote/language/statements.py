@@ -1,0 +1,148 @@
+"""Finds the wordings of `data/statements.toml`: what a note says of itself, its speaker or the patient's situation.
+
+`Parser` calls it, in one pass over a note's words. It only finds them; linking and policy decide what follows.
+"""
+
+import tomllib
+from bisect import bisect
+from collections.abc import Iterator
+from itertools import compress, count
+from operator import attrgetter
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from afternote.language.cues import FARTHEST_BEHIND, phrase_keys
+from afternote.language.findings import EXCLUDING, OPEN_QUESTION, Finding, Statement
+from afternote.language.lexicon import Concept
+from afternote.language.lines import LineKind, Lines
+from afternote.language.modifiers import SentenceReader
+from afternote.language.sections import BULLETS, NO_SECTION, Sentence
+from afternote.language.tokens import LINE, STOP, Token
+from afternote.language.trie import VALUE, Trie, node_for
+from afternote.language.words import DATA
+from afternote.links import SemanticType
+
+NUMBER = "#"  # in a phrase, any number
+REACH = 40  # tokens of its sentence on each side that are read for a statement
+_NOT_NOW = EXCLUDING | OPEN_QUESTION | {"history"}
+_BOILERPLATE = frozenset((LineKind.LEGEND, LineKind.QUESTIONNAIRE, LineKind.INSTRUCTIONS))
+_BEFORE_HEADING = BULLETS | {LINE, STOP, "|"}
+_AFTER_HEADING = frozenset((LINE, ":", "(", "-", "—", "=", "#"))
+_OF_THE_VISIT = frozenset(
+    ("during", "at", "on", "this", "encounter", "visit", "admission", "stay", "discharge", "hospitalization", "today")
+)
+_CELL_EDGES = frozenset((LINE, STOP, "|", "[", "]", "(", ")", "-", "—", ",", ":", ";", "*", "•"))
+_START = attrgetter("start")
+
+
+class _Wording(Struct, frozen=True, forbid_unknown_fields=True, rename={"company": "with"}):
+    phrases: str
+    company: str = ""
+    unless: str = ""
+    read_as: SemanticType | None = None
+    place: Literal["", "heading", "cell"] = ""
+    template: bool = False
+
+
+class _Rule(Struct, frozen=True):
+    name: str
+    wording: _Wording
+    company: Trie
+    unless: Trie
+
+
+def _trie(phrases: str) -> Trie:
+    trie: Trie = {}
+    for keys in phrase_keys(phrases):
+        node_for(trie, keys)[VALUE] = True
+    return trie
+
+
+def _load() -> Trie:
+    trie: Trie = {}
+    data = tomllib.loads((DATA / "statements.toml").read_text(encoding="utf-8"))
+    for name, wordings in msgspec.convert(data, dict[str, list[_Wording]]).items():
+        for wording in wordings:
+            rule = _Rule(name, wording, _trie(wording.company), _trie(wording.unless))
+            for keys in set(phrase_keys(wording.phrases)):
+                node_for(trie, keys).setdefault(VALUE, []).append(rule)
+    return trie
+
+
+_PHRASES = _load()
+
+
+def find_statements(tokens: list[Token], keys: list[str], sentences: list[Sentence], lines: Lines) -> list[Statement]:
+    found: list[Statement] = []
+    for start in compress(count(), map(_PHRASES.__contains__, keys)):
+        node = _PHRASES[keys[start]]
+        if VALUE not in node and keys[start + 1] not in node and NUMBER not in node:
+            continue
+        for end, rules in _matches(_PHRASES, keys, start):
+            for rule in rules:
+                if _is_placed(rule.wording.place, tokens, keys, start, end):
+                    statement = Statement(rule.name, start, end, _sentence_at(sentences, start, end))
+                    if _counts(rule, statement, keys, lines):
+                        found.append(statement)
+    return found
+
+
+def _matches(trie: Trie, keys: list[str], start: int) -> Iterator[tuple[int, Any]]:
+    node: Trie | None = trie
+    for end in range(start, len(keys)):
+        assert node
+        node = node.get(keys[end]) or (node.get(NUMBER) if keys[end][0].isdigit() else None)
+        if node is None:
+            return
+        if VALUE in node:
+            yield end + 1, node[VALUE]
+
+
+def _is_placed(place: str, tokens: list[Token], keys: list[str], start: int, end: int) -> bool:
+    if not place:
+        return True
+    while place == "heading" and keys[end] in _OF_THE_VISIT:
+        end += 1
+    before, after = keys[start - 1], keys[end]
+    if place == "heading":
+        return after == ":" if before == STOP else before in _BEFORE_HEADING and after in _AFTER_HEADING
+    in_capitals = tokens[start].text.isupper()
+    opens = before in _CELL_EDGES or (after == LINE and (in_capitals or tokens[start].text.istitle()))
+    return opens and (after in _CELL_EDGES or after[0].isdigit() or before == LINE)
+
+
+def _sentence_at(sentences: list[Sentence], start: int, end: int) -> Sentence:
+    """A heading lies outside all sentences, and so gets one of its own."""
+    place = bisect(sentences, start, key=_START) - 1
+    if place >= 0 and start < sentences[place].end:
+        return sentences[place]
+    return Sentence(start, end, NO_SECTION, "", opens_line=True, item=False, position=0, first=False)
+
+
+def _counts(rule: _Rule, statement: Statement, keys: list[str], lines: Lines) -> bool:
+    wording, sentence = rule.wording, statement.sentence
+    if wording.place and wording.template:
+        return True
+    line = lines.line_of(statement.start)
+    if lines.template[line] and (not wording.template or lines.kinds[line] in _BOILERPLATE):
+        return False
+    start, end = max(sentence.start, statement.start - REACH), min(sentence.end, statement.end + REACH)
+    words = keys[start:end]
+    if (rule.company and not _has(rule.company, words)) or _has(rule.unless, words):
+        return False
+    if wording.read_as is None:
+        return True
+    if sentence.section.implies or lines.kinds[line] in _BOILERPLATE:
+        return False
+    if keys[statement.end] in (":", "?") and sentence.section.name not in ("assessment", "diagnosis", "plan"):
+        return keys[statement.end + 1] in ("yes", "positive")  # a form's question
+    finding = Finding(Concept(rule.name, wording.read_as), statement.start, statement.end, sentence, {}, 0, False)
+    SentenceReader(keys, start, end, [finding]).read(min(end, statement.end + FARTHEST_BEHIND + 1))
+    return _NOT_NOW.isdisjoint(finding.modifiers)
+
+
+def _has(trie: Trie, words: list[str]) -> bool:
+    starts = compress(count(), map(trie.__contains__, words))
+    return any(next(_matches(trie, words, start), None) for start in starts)

@@ -1,0 +1,186 @@
+"""Lets a note's last word overrule what came before it: an addendum, a reply, an overread or the final diagnosis.
+
+The linker calls it. It only drops candidates, each with its reason.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from afternote.language.findings import OPEN_QUESTION, PROBLEMS, Finding, ParsedNote, Statement
+from afternote.language.lexicon import Concept
+from afternote.language.lines import KINDS, LineKind
+from afternote.linking.candidates import CORRECTED, Candidate
+from afternote.links import SemanticType
+from afternote.policy.evidence import is_concluded
+
+MACHINE_LINES = 3  # above an overread, that hold the reading which it corrects
+SURELY_A_REPORT = 0.9
+_REPORT = KINDS.index(LineKind.REPORT)
+_RULING_OUT = frozenset(("ruled", "excluded", "error", "misdiagnosis", "wrong", "incorrect", "disproven"))
+_FINAL = frozenset(("diagnosis", "assessment"))
+
+
+def overrule(candidates: Sequence[Candidate], note: ParsedNote) -> None:
+    standing = [candidate for candidate in candidates if not candidate.dropped]
+    for find, reason in _RULES:
+        for candidate in find(standing, note):
+            candidate.dropped = candidate.dropped or reason
+
+
+def _first(note: ParsedNote, *names: str) -> Statement | None:
+    return next((statement for statement in note.statements if statement.name in names), None)
+
+
+def _is_withdrawn(finding: Finding) -> bool:
+    modifiers = finding.modifiers
+    return ("denied" in modifiers or "stopped" in modifiers) and "conditional" not in modifiers and not finding.template
+
+
+def _withdrawn_later(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """An addendum denies it or its class, or the assessment says outright that it was ruled out."""
+    addenda = [statement.start for statement in note.statements if statement.name in ("addendum", "disagreement")]
+    withdrawals = {one.concept.name: one for one in note.findings if one.modifiers and _is_withdrawn(one)}
+    for candidate in standing if withdrawals else ():
+        last, concept = candidate.live[-1], candidate.concept
+        for name in (concept.name, *concept.broader):
+            later = withdrawals.get(name)
+            if later is None or later.start < last.start or "family" in later.modifiers:
+                continue
+            in_addendum = any(last.start < start < later.start for start in addenda)
+            outright = _is_ruled_out(later, note.keys) if name == concept.name else _stops_class(last, later)
+            if outright or (in_addendum and not _is_qualified(later, note.keys)):
+                yield candidate
+
+
+def _is_qualified(denial: Finding, keys: list[str]) -> bool:
+    """A denial of more, or of another, leaves the first one standing."""
+    return keys[denial.start - 1] in ("further", "new", "other", "additional", "recurrent", "more", "worsening")
+
+
+def _is_ruled_out(denial: Finding, keys: list[str]) -> bool:
+    cue = denial.modifiers.get("denied")
+    return (
+        cue is not None and not _RULING_OUT.isdisjoint(keys[cue.start : cue.end]) and "region" not in denial.modifiers
+    )
+
+
+def _stops_class(member: Finding, stop: Finding) -> bool:
+    """A stop of a class beside a new member means the others, so the two must be in different parts of the note."""
+    apart = "started" not in member.modifiers and member.sentence.heading != stop.sentence.heading
+    return apart and "stopped" in stop.modifiers and is_concluded(stop) and not is_concluded(member)
+
+
+def _revised(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """After "I disagree" comes another diagnosis, so the first one goes, with its treatments."""
+    turn = _first(note, "disagreement")
+    if turn is None and (addendum := _first(note, "addendum")):
+        thoughts = (one for one in note.statements if one.name == "second_thought" and one.start > addendum.start)
+        turn = addendum if any(thoughts) else None
+    if turn is None:
+        return
+    problems = [one for one in standing if one.concept.type in PROBLEMS]
+    start = max(
+        (one.start for one in note.statements if one.name == "addendum" and one.start <= turn.start), default=turn.start
+    )
+    after = [one.concept for one in problems if one.live[-1].start > start]
+    before = [(finding, one) for one in problems for finding in one.live if finding.start < start]
+    concluded = [pair for pair in before if pair[0].sentence.section.name in _FINAL] or before
+    conditions = [pair for pair in concluded if pair[1].concept.type is SemanticType.CONDITION]
+    if not conditions or all(concept.type is SemanticType.SYMPTOM for concept in after):
+        return
+    first, main = min(conditions, key=lambda pair: pair[0].start)
+    if any(_is_akin(main.concept, concept) for concept in after):
+        return
+    yield main
+    later_problems = (one.start for one, _ in conditions if one.sentence.start > first.start and one.sentence.item)
+    end = min(later_problems, default=start)
+    for candidate in standing:
+        last = candidate.live[-1]
+        is_treatment = candidate.concept.type in (SemanticType.MEDICINE, SemanticType.PROCEDURE)
+        if is_treatment and first.start < last.start < end and "continued" not in last.modifiers:
+            yield candidate
+
+
+def _is_akin(one: Concept, other: Concept) -> bool:
+    return one is other or one.name in other.broader or other.name in one.broader
+
+
+def _misread(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """It is only in a machine's or a preliminary reading, which the clinician calls wrong."""
+    turn = _first(note, "machine_wrong")
+    if turn is None:
+        return
+    line = note.lines.line_of(turn.start)
+    rest = turn.sentence.end
+    verdict = max((one.start for one in note.statements if one.name == "machine_wrong" and one.start < rest), default=0)
+    for candidate in standing:
+        if candidate.concept.type is SemanticType.CONDITION and all(
+            line - MACHINE_LINES <= one.line
+            and (one.start < verdict or _is_the_reading(one, turn, note.keys))
+            and "history" not in one.modifiers
+            for one in candidate.live
+        ):
+            yield candidate
+
+
+def _is_the_reading(finding: Finding, turn: Statement, keys: list[str]) -> bool:
+    """As in "the computer's call of atrial fibrillation is wrong"."""
+    return (
+        finding.sentence is turn.sentence
+        and finding.start - turn.end <= 4
+        and "," not in keys[turn.end : finding.start]
+    )
+
+
+def _only_the_patients_idea(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """A disease or medicine that the patient's message names, and the reply does not take up."""
+    message, reply = _first(note, "patient_message"), _first(note, "reply")
+    if message is None or reply is None or not any(one.live[-1].start > reply.start for one in standing):
+        return
+    end = reply.start if reply.start > message.start else len(note.keys)
+    for candidate in standing:
+        if all(message.start < one.start < end for one in candidate.live) and _is_an_idea(candidate, note.keys):
+            yield candidate
+
+
+def _is_an_idea(candidate: Candidate, keys: list[str]) -> bool:
+    """What the patient calls "my asthma" is a fact that the reply may take for granted."""
+    owned = any("my" in keys[max(one.start - 2, 0) : one.start] for one in candidate.live)
+    return candidate.concept.type is not SemanticType.SYMPTOM and not owned
+
+
+def _incidental(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """A condition that is only in an imported report, when the clinician's own diagnoses leave it out."""
+    reported = [
+        one
+        for one in standing
+        if one.live[0].line_kind is LineKind.REPORT
+        and one.concept.type in PROBLEMS
+        and all(note.lines.probabilities[finding.line, _REPORT] > SURELY_A_REPORT for finding in one.live)
+    ]
+    if not reported:
+        return
+    final = [
+        one.concept
+        for one in standing
+        if one.concept.type in PROBLEMS and any(_is_final(finding) for finding in one.live)
+    ]
+    yield from (one for one in reported if final and not any(_is_akin(one.concept, other) for other in final))
+
+
+def _is_final(finding: Finding) -> bool:
+    return finding.line_kind is LineKind.ASSESSMENT and OPEN_QUESTION.isdisjoint(finding.modifiers)
+
+
+def _overdosed(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    poisons = {one.concept.name.removesuffix(" overdose") for one in standing if "overdose" in one.concept.broader}
+    return (one for one in standing if poisons and one.concept.name in poisons)
+
+
+_RULES = (
+    (_withdrawn_later, CORRECTED),
+    (_revised, CORRECTED),
+    (_misread, CORRECTED),
+    (_only_the_patients_idea, "only the patient's message names it"),
+    (_incidental, "it is only in a report, and not among the diagnoses"),
+    (_overdosed, "the patient took too much of it"),
+)

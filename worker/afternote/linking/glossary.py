@@ -1,0 +1,69 @@
+"""Tells how a note's term relates to its concept's name, for the sentence that explains it to the patient.
+
+The vocabulary files a term under the concept whose page serves it, which is often not a synonym. So a relation is
+claimed only for a term of `data/glossary.txt`, an abbreviation of one, or a medicine's brand.
+"""
+
+from functools import cache
+from pathlib import Path
+
+from afternote.language.lexicon import Concept
+from afternote.language.tokens import Tokenizer
+from afternote.language.words import INSIDE, key
+from afternote.library import vocabulary
+from afternote.linking import rules
+from afternote.links import Relation, SemanticType
+
+_tokenizer = Tokenizer()
+
+
+def is_named(concept: Concept, keys: list[str]) -> bool:
+    """Whether the term has all the words of the concept's name."""
+    return _words(concept.name) <= set(keys)
+
+
+def relation_of(concept: Concept, keys: list[str]) -> Relation:
+    if is_named(concept, keys):
+        return Relation.NONE
+    if found := _relations(concept.name, concept.type).get(frozenset(keys) - INSIDE):
+        return found
+    spelled_out = (concept.name.split(), *(term.split() for term in _terms(concept.name, 0)))
+    initials = {key("".join(word[0] for word in words if word not in INSIDE)) for words in spelled_out}
+    return Relation.SYNONYM if len(keys) == 1 and keys[0] in initials else Relation.NONE
+
+
+@cache
+def _words(term: str) -> frozenset[str]:
+    return frozenset(_tokenizer.phrase(term)) - INSIDE
+
+
+@cache
+def _relations(name: str, kind: SemanticType) -> dict[frozenset[str], Relation]:
+    brands = _brands(name) if kind is SemanticType.MEDICINE else []
+    listed = ((Relation.BRAND, brands), (Relation.SYNONYM, _terms(name, 0)), (Relation.KIND, _terms(name, 1)))
+    return {_words(term): relation for relation, terms in listed for term in terms}
+
+
+def _terms(name: str, column: int) -> list[str]:
+    cells = _rows(rules.DATA / "glossary.txt").get(name, "").split("|")[column : column + 1]
+    return [term for cell in cells for pattern in rules.names(cell) for term in vocabulary.expand(pattern)]
+
+
+def _brands(name: str) -> list[str]:
+    """The vocabulary writes a brand, and no other term, with one capital."""
+    cells = _medicines().get(name, "").split("|")
+    if len(cells) < 3 or "druginfo/" not in cells[2]:
+        return []
+    terms = (term for pattern in rules.names(cells[1]) for term in vocabulary.expand(pattern.partition("[")[0]))
+    return [term for term in terms if term.split()[0].istitle() and term[0].isalpha()]
+
+
+@cache
+def _medicines() -> dict[str, str]:
+    return {name: row for file in vocabulary.FOLDER.glob("medicines-*.txt") for name, row in _rows(file).items()}
+
+
+@cache
+def _rows(file: Path) -> dict[str, str]:
+    lines = file.read_text(encoding="utf-8").splitlines()
+    return {name: rest for name, _, rest in (line.partition(" |") for line in lines if not line.startswith("#"))}
