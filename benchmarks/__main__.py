@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, features, hl7_output, listener, memory, pipeline, refresh
+from benchmarks import commands, features, hl7_output, listener, memory, pipeline, refresh, review
 from benchmarks.bench import Bench
 from benchmarks.figures import hardware, keep_to_two_cores, table
 
@@ -22,6 +22,8 @@ ROWS = {
     "library": commands.library,
     "refresh": refresh.refresh,
     "memory": memory.memory,
+    "review-page": review.review_page,
+    "report": review.report,
 }
 FEATURES = {
     "formats": features.formats,

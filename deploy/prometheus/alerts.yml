@@ -53,6 +53,11 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $value }} resources in patients' charts must be removed or reviewed by hand."
+      - alert: AfternoteReviewExpiring
+        expr: max(afternote_review_expiring) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Held links will soon expire unsent."
       - alert: AfternoteSilentFeed
         expr: |
           max by (source) (afternote_feed_silence_seconds)

@@ -1,13 +1,16 @@
 import pytest
 
 from tests.review.support import Ward
-from tests.runtime.site import Site, until
+from tests.runtime.site import until
+from tests.server.served import PASSWORD, Served
 
 
 @pytest.fixture(scope="module")
 def site(fhir_server, tmp_path_factory):
     fhir_server.reset()
-    with Site(tmp_path_factory.mktemp("site"), fhir_url=fhir_server.url, fhir_settle_seconds=1) as site:
+    reviewers = {"ana": {"password": PASSWORD, "signer_ids": ["4021"]}, "ben": {"password": PASSWORD}}
+    settings = {"fhir_url": fhir_server.url, "fhir_settle_seconds": 1, "review_undo_seconds": 1, "reviewers": reviewers}
+    with Served(tmp_path_factory.mktemp("site"), **settings) as site:
         site.start_worker(1)
         until(lambda: site.status().workers)
         yield site

@@ -1,6 +1,7 @@
 """A ward's notes, its waiting links and its charts."""
 
 import itertools
+import re
 
 from afternote.operations.reviewing import Reviewer
 from afternote.store.reviews.queue import all_waiting
@@ -24,9 +25,10 @@ class Ward:
         self.reviewer = Reviewer(site.redis, site.settings, "dr-test")
         self._minutes = itertools.count()
 
-    def message(self, text, document="1", parent="", **fields):
+    def message(self, text, document="1", parent="", signer="", **fields):
         fields = {"patient": self.a, "time": f"2026030112{next(self._minutes):02}00"} | fields
-        return mdm(text, document=f"{self.a}-{document}", parent=parent and f"{self.a}-{parent}", **fields)
+        message = mdm(text, document=f"{self.a}-{document}", parent=parent and f"{self.a}-{parent}", **fields)
+        return re.sub(rb"(\rTXA(?:\|[^|]*){8}\|)", rb"\g<1>" + signer.encode(), message)
 
     def send(self, text, **fields):
         self.site.send(self.message(text, **fields))

@@ -10,12 +10,14 @@ from afternote.operations.reviewing import Reviewer
 from afternote.policy.review import Verdict
 from afternote.store import keys
 from afternote.store.erasure import erase
+from afternote.store.ledger.documents import patient_key
 from afternote.store.reviews.audit import read_audit
 from afternote.store.reviews.deciding import settle_due
 from afternote.store.status import pause, resume
-from tests.messages import mdm
+from tests.delivery.support import ANEMIA, DEPRESSION
+from tests.messages import adt, mdm
 from tests.review.support import HIV, all_stored
-from tests.runtime.site import ASTHMA, Site, until
+from tests.runtime.site import ASTHMA, GOUT, Site, until
 
 
 def test_a_held_link_reaches_the_chart_only_on_release(ward):
@@ -117,29 +119,89 @@ def test_of_reviewers_at_once_exactly_one_decides(ward):
     assert [entry.action for _, entry in read_audit(ward.site.redis) if entry.key == link.key] == [winner]
 
 
-def test_a_decision_can_be_undone_until_it_takes_effect(ward):
+def test_a_decision_can_be_undone_before_and_after_it_takes_effect(ward):
     ward.send(HIV)
     [link] = ward.waiting()
     slow = Reviewer(ward.site.redis, ward.site.settings, "ana", undo_seconds=600)
     slow.decide(link.id, Verdict.RELEASED)
-    with pytest.raises(PermanentError, match="no decision"):
-        ward.reviewer.undo(link.id)
-    slow.undo(link.id)
+    assert not slow.undo(link.id)
     assert (ward.chart(), ward.waiting()) == ([], [link])
 
     Reviewer(ward.site.redis, ward.site.settings, "ana", undo_seconds=0.01).decide(link.id, Verdict.RELEASED)
     until(lambda: ward.chart() == ["hiv"])
-    with pytest.raises(PermanentError, match="has taken effect"):
+    assert slow.undo(link.id)
+    ward.site.settle()
+    assert (ward.chart(), ward.titles()) == ([], ["HIV"])
+    with pytest.raises(PermanentError, match="no decision"):
         slow.undo(link.id)
 
 
-def test_the_name_is_kept_only_while_a_link_waits(ward):
+def test_a_release_that_is_on_its_way_does_not_cover_a_restriction_that_overtakes_it(ward):
+    ward.send(HIV)
+    [link] = ward.waiting()
+    Reviewer(ward.site.redis, ward.site.settings, "ana", undo_seconds=600).decide(link.id, Verdict.RELEASED)
+    ward.send(None, event="T03", confidentiality="R")
+    assert ward.titles() == ["HIV"]
+    with pytest.raises(PermanentError, match="look at it again"):
+        ward.reviewer.decide(link.id, Verdict.RELEASED, version=link.question.version)
+
+
+def test_a_withdrawn_link_does_not_come_back_from_another_note(ward):
+    ward.send(ASTHMA)
+    ward.send(ASTHMA, document="2")
+    [giver] = [each for each in ward.reviewer.patient(patient_key(ward.a)) if each.sent]
+    ward.reviewer.withdraw(giver.key, giver.sent[0].page.url, Verdict.UNTRUE)
+    ward.site.settle()
+    ward.send(ASTHMA, document="3")
+    assert ward.chart() == []
+
+
+def test_a_link_that_came_from_a_later_note_of_the_visit_can_be_withdrawn(ward):
+    ward.send(ASTHMA, visit="V1")
+    ward.send(GOUT, visit="V1", document="2")
+    [carrier] = [each for each in ward.reviewer.patient(patient_key(ward.a)) if each.sent]
+    ward.reviewer.withdraw(carrier.key, "https://medlineplus.gov/gout.html", Verdict.NOT_NEEDED)
+    ward.site.settle()
+    assert ward.chart() == ["asthma"]
+
+
+def test_a_death_in_any_message_ends_the_waiting_links(ward):
+    ward.send(HIV)
+    ward.site.send(adt("A08", patient=ward.a, pid_fields={30: "Y"}))
+    assert ward.waiting() == []
+
+
+def test_a_decision_is_carried_over_a_merge(ward):
+    ward.send(HIV)
+    ward.decide(Verdict.NOT_BY_PORTAL)
+    ward.site.send(adt("A40", patient=ward.b, prior=ward.a))
+    ward.send(HIV, patient=ward.b, document="2")
+    assert (ward.waiting(ward.b), ward.chart(ward.b)) == ([], [])
+
+
+def test_swapped_and_added_pages_follow_their_note(ward):
+    ward.send(HIV + " Asthma, poorly controlled.")
+    [waiting] = ward.waiting()
+    ward.reviewer.decide(waiting.id, Verdict.SWAPPED, instead=ANEMIA)
+    ward.reviewer.add(next(iter(waiting.question.requests)), DEPRESSION)
+    ward.site.settle()
+    assert ward.chart() == ["anemia", "asthma", "depression"]
+    ward.send(ASTHMA, event="T08")
+    assert ward.chart() == ["asthma", "depression"]
+    ward.send(None, event="T03", confidentiality="R")
+    assert (ward.chart(), sorted(ward.titles())) == ([], ["Asthma", "Depression"])
+    ward.send(ASTHMA, event="T08", patient=ward.b)
+    assert (ward.waiting(), ward.chart(), ward.chart(ward.b)) == ([], [], ["asthma"])
+
+
+def test_the_name_and_sentence_are_kept_only_while_a_link_waits(ward):
     ward.send(ASTHMA, name="QUILLFEATHER^ODA")
     assert b"QUILLFEATHER" not in all_stored(ward.site.redis).upper()
-    ward.send(HIV, document="2", name="QUILLFEATHER^ODA", status="IP")
+    ward.send(HIV.replace(".", " by Quillfeather."), document="2", name="QUILLFEATHER^ODA", status="IP")
     ward.send(None, document="2", event="T03", name="")
     [link] = ward.waiting()
     assert link.question.latest.name.family.upper() == "QUILLFEATHER"
+    assert "newly diagnosed" in link.question.latest.excerpt.text
     pause(ward.site.redis)
     try:
         ward.reviewer.decide(link.id, Verdict.UNTRUE)

@@ -116,6 +116,7 @@ class Analysis(Struct, frozen=True, omit_defaults=True, kw_only=True):
     withheld: bool = False  # the text says that the patient has not been told, or that nothing may be released
     ruled_out: tuple[str, ...] = ()  # the concepts that the text denies or stops; stored if it may correct a note
     assessment: bool = False  # the text has a clinician's assessment; set by the ledger, for a note of a stay
+    unmet: tuple[str, ...] = ()  # the concepts that it assesses, and that have no page; counted, and never stored
 
     def withdraws(self, link: Link) -> bool:
         """Whether this text, as an addendum, denies or stops the subject of its parent's link."""

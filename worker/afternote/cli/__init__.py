@@ -27,6 +27,7 @@ COMMANDS = {
     "resume": ("operate", "Let workers take notes again."),
     "removals": ("operate", "List the resources that a person must remove from the chart."),
     "review": ("review", "List, release or decline the links that wait for a clinician."),
+    "report": ("report", "Show what was sent, held, declined and lacked a page."),
     "erase": ("operate", "Erase all that is stored about a patient."),
     "check": ("check", "Test the settings and connections, or say how a message will be read."),
     "stats": ("stats", "Show or refresh the document frequencies."),

@@ -18,7 +18,9 @@ from afternote.programs import cache_folder
 
 
 @click.command()
-@click.option("--serve", is_flag=True, help="Then keep the console running, with live traffic, until Ctrl-C.")
+@click.option(
+    "--serve", is_flag=True, help="Then keep the console and review page running, with live traffic, until Ctrl-C."
+)
 @click.option("--port", type=click.IntRange(1, 65535), help="The console's port. [default: any free one]")
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="A file for the FHIR; the handout goes beside it."
@@ -79,6 +81,15 @@ def _print(result: Result) -> None:
 
 def _serve(site: Site, port: int | None) -> None:
     login = site.serve(port)
-    click.echo(columns([("Console", login.url), ("Name", login.name), ("Password", login.password)]))
+    click.echo(
+        columns(
+            [
+                ("Review", f"{login.url}review"),
+                ("Console", login.url),
+                ("Name", login.name),
+                ("Password", login.password),
+            ]
+        )
+    )
     click.echo("\nSending made-up notes. Press Ctrl-C to stop.")
     send_forever(site)

@@ -1,18 +1,29 @@
 """`afternote review`."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import chain
+from pathlib import Path
 
 import click
 
 from afternote.cli.operate import json_option, print_json, shell_user
+from afternote.cli.private_files import create_private
 from afternote.cli.tables import columns
 from afternote.cli.terminal import printable
+from afternote.evaluation.sheet import decisions_sheet
 from afternote.operations.reviewing import Reviewer
-from afternote.operations.words import ago
+from afternote.operations.words import ago, count
 from afternote.policy.review import DECLINES, Verdict
 from afternote.settings import load_settings
+from afternote.spreadsheets import write_rows
 from afternote.store.connection import connect
+from afternote.store.reviews.audit import AuditEntry, read_audit
 from afternote.store.reviews.queue import WaitingLink, all_waiting
+
+_AUDIT_HEADER = ("time", "who", "action", "patient", "issuer", "source", "document", "page", "url", "held", "detail")
+
+_new_file = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+_days = click.option("--days", type=click.IntRange(1, 36_500), help="Only the last so many days. [default: all]")
 
 
 @click.group()
@@ -61,6 +72,69 @@ def release(ids: tuple[str, ...]) -> None:
 def decline(ids: tuple[str, ...], reason: str) -> None:
     """Keep waiting links from their patients. Later notes will not ask again."""
     _decide(ids, Verdict(reason), "Declined")
+
+
+@review.command()
+@click.argument("link_id", metavar="ID")
+def undo(link_id: str) -> None:
+    """Take back a decision. The link waits again, and leaves the chart if it was released."""
+    _reviewer().undo(link_id.strip().lower())
+    click.echo("Undone.")
+
+
+@review.command()
+@_new_file
+@_days
+def audit(file: Path, days: int | None) -> None:
+    """Write the record of who saw and decided what to a new CSV FILE. It holds patient data."""
+    reviewer = _reviewer()
+    reviewer.exported("the audit record")
+    rows = (_audited(at, entry) for at, entry in read_audit(reviewer.redis, _since(days)))
+    create_private(file, write_rows(chain([_AUDIT_HEADER], rows)))
+    click.echo(f"Wrote {file}. It names patients and their pages: guard it.")
+
+
+@review.command()
+@_new_file
+@_days
+@click.option("--sampled", is_flag=True, help="Only the random sample, which stands for the links that are not held.")
+def export(file: Path, days: int | None, sampled: bool) -> None:
+    """Write the decisions to a new CSV FILE, as a marked sheet for `afternote evaluate`. It holds patient data."""
+    reviewer = _reviewer()
+    sheet, decisions = decisions_sheet(read_audit(reviewer.redis, _since(days)), only_sampled=sampled)
+    if not decisions:
+        raise click.ClickException(f"no {'sampled ' * sampled}link has been decided{' in that time' * bool(days)}")
+    reviewer.exported("the decisions")
+    create_private(file, sheet)
+    click.echo(f"Wrote {count(decisions, 'decision')} to {file}. It names patients and their pages: guard it.")
+    click.echo(f"To score it, run: afternote evaluate {file}")
+
+
+@review.command()
+@click.argument("url")
+def unhold(url: str) -> None:
+    """Stop holding a page that the nightly refresh began to hold. `afternote report` lists those."""
+    click.echo(printable(f"{_reviewer().lift_hold(url).title} is no longer held for being often declined."))
+
+
+def _since(days: int | None) -> float:
+    return (datetime.now(UTC) - timedelta(days=days)).timestamp() if days else 0
+
+
+def _audited(at: datetime, entry: AuditEntry) -> tuple[str, ...]:
+    """Ids follow a word, or Excel would drop their leading zeros."""
+    patient, document = entry.patient, entry.document
+    return (
+        at.isoformat(timespec="milliseconds"),
+        entry.who,
+        entry.action,
+        *((f"id {patient.as_sent}", patient.system or patient.authority or "") if patient else ("", "")),
+        *((document.source, f"id {document.value}") if document else ("", "")),
+        entry.title,
+        entry.url,
+        "; ".join(entry.held),
+        entry.detail,
+    )
 
 
 def _decide(ids: tuple[str, ...], verdict: Verdict, done: str) -> None:

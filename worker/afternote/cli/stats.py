@@ -7,6 +7,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+from afternote.cli.terminal import printable
 from afternote.errors import PermanentError
 from afternote.salience.frequencies import ALL_NOTES
 from afternote.salience.lines import FEWEST_COUNTED
@@ -15,6 +16,7 @@ from afternote.settings import load_settings
 from afternote.store.connection import check_redis, connect
 from afternote.store.frequencies.counters import running_counts
 from afternote.store.frequencies.refresh import Refresh, last_refresh, refresh
+from afternote.store.reviews.doubted import hold_doubted_pages
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -60,6 +62,9 @@ def refresh_command(as_json: bool) -> None:
         task = bar.add_task("Recounting", total=1)
         report = refresh(redis, settings, lambda share: bar.update(task, completed=share))
     click.echo(msgspec.json.encode(report) if as_json else _described(report))
+    for doubt in hold_doubted_pages(redis):
+        why = f"clinicians found it untrue in {doubt.untrue:,} of {doubt.decided:,} decisions"
+        click.echo(printable(f"Now holding {doubt.title}: {why}."), err=as_json)
 
 
 def _described(report: Refresh) -> str:

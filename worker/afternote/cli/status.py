@@ -115,6 +115,7 @@ def _facts(now: Status) -> Iterator[tuple[str, object]]:
     for source, latest in now.patient_matches.items():
         yield "Patients matched", f"{latest.rate:.0%} of the last {count(latest.notes, 'note')} from {source}"
     yield "To replay", now.failed
+    yield "To review", count(now.review_waiting, "link")
     if now.outbox:
         yield "Outbox", count(now.outbox, "Bundle")
     yield "Counted", count(now.documents_counted, "note")

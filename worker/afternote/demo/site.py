@@ -1,5 +1,6 @@
 """Runs Redis, a worker and, if asked, the server for `afternote demo`, in a temporary folder. All stop with it."""
 
+import json
 import os
 import secrets
 import signal
@@ -15,6 +16,7 @@ from msgspec import Struct
 from pydantic import SecretStr
 
 from afternote.demo.private_redis import PrivateRedis
+from afternote.demo.queue import OWN_SIGNER, held_notes
 from afternote.errors import PermanentError
 from afternote.programs import free_port
 from afternote.settings import Settings
@@ -59,7 +61,9 @@ class Site:
     def serve(self, port: int | None) -> ConsoleLogin:
         port = port or free_port()
         login = ConsoleLogin(f"http://127.0.0.1:{port}/", "demo", secrets.token_hex(8))
-        self.start("serve", http_port=port, mllp_port=0, console_users__demo=login.password)
+        reviewers = json.dumps({login.name: {"password": login.password, "signer_ids": [OWN_SIGNER]}})
+        self.inbox.put_many(held_notes())
+        self.start("serve", http_port=port, mllp_port=0, console_users__demo=login.password, reviewers=reviewers)
         self.wait_until(lambda: b"server started" in self._log("serve").read_bytes())
         return login
 

@@ -15,7 +15,7 @@ _SEQUENCES: dict[tuple[Example, ...], int] = {  # with how often each is sent
     (DISCHARGE,): 25,
     (DIABETES,): 30,
     (MISFILED,): 20,
-    (DEPRESSION,): 8,
+    (DEPRESSION,): 1,
     (DRAFT,): 12,
     (MISFILED, CANCELLATION): 5,
 }

@@ -1,19 +1,25 @@
-"""The sheet on which clinicians mark a sample of shadow results: a row a link."""
+"""The sheet of clinicians' verdicts, a row a link, which `afternote evaluate` scores.
+
+A shadow sheet is marked in a spreadsheet. Decisions from the review page come out as the same sheet, already marked.
+"""
 
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct
 
 from afternote.errors import PermanentError
 from afternote.links import Analysis
-from afternote.notes import NoteEvent
+from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.policy.plan import plan_links
+from afternote.policy.review import SAMPLED, Verdict
 from afternote.settings import Settings
 from afternote.spreadsheets import read_rows, write_rows
+from afternote.store.reviews.audit import AuditEntry
 
 GRADES = {"central": 2, "useful": 1, "unneeded": 0, "misleading": -1}
 HEADER = (
@@ -25,6 +31,14 @@ HEADER = (
 
 _READ = ("note", "rank", "verdict", "missed")
 _VERDICTS = {form: grade for word, grade in GRADES.items() for form in (word, str(grade))}
+# A review says that a link is right, but not whether it is central. A page that is not for the portal is still right.
+_DECISIONS = {
+    Verdict.RELEASED.value: GRADES["useful"],
+    Verdict.NOT_BY_PORTAL.value: GRADES["useful"],
+    Verdict.NOT_NEEDED.value: GRADES["unneeded"],
+    Verdict.SWAPPED.value: GRADES["unneeded"],
+    Verdict.UNTRUE.value: GRADES["misleading"],
+}
 _NOTHING = {"", "-", "–", "—", "0", "no", "none", "nothing", "n/a", "na"}
 
 
@@ -34,6 +48,7 @@ class Mark(Struct, frozen=True):
     rank: int | None
     grade: int | None
     missed: str
+    from_review: bool = False
 
 
 def make_sheet(results: Sequence[tuple[NoteEvent, Analysis]], settings: Settings) -> bytes:
@@ -43,6 +58,43 @@ def make_sheet(results: Sequence[tuple[NoteEvent, Analysis]], settings: Settings
         for link in _links(note, analysis, settings)
     )
     return write_rows([HEADER, *rows])
+
+
+def decisions_sheet(entries: Iterable[tuple[datetime, AuditEntry]], *, only_sampled: bool = False) -> tuple[bytes, int]:
+    """The last decision on each patient's page that was not undone, and how many there are."""
+    last: dict[tuple[str, str], AuditEntry] = {}
+    for _, entry in entries:
+        if entry.action == "undid":
+            last.pop((entry.key, entry.url), None)
+        elif entry.action in (*_DECISIONS, "withdrew", "added"):
+            last[entry.key, entry.url] = entry
+    notes: dict[DocumentId | None, list[AuditEntry]] = defaultdict(list)
+    for entry in last.values():
+        if not only_sampled or entry.held == (SAMPLED.reason,):
+            notes[entry.document].append(entry)
+    rows = [row for number, decided in enumerate(notes.values(), 1) for row in _decided(number, decided)]
+    return write_rows([HEADER, *rows]), sum(map(len, notes.values()))
+
+
+def _decided(number: int, entries: list[AuditEntry]) -> Iterator[tuple[object, ...]]:
+    note = NoteEvent(outcome=Outcome.PROCESSED, document=entries[0].document, patient=entries[0].patient)
+    links = sorted((entry for entry in entries if entry.action != "added"), key=lambda entry: entry.rank)
+    for rank, entry in enumerate(links, 1):
+        verdict = entry.detail if entry.action == "withdrew" else entry.action
+        yield (
+            number,
+            *_whereabouts(note),
+            rank,
+            entry.title,
+            entry.url,
+            "",
+            ", ".join(entry.held),
+            verdict,
+            "",
+            entry.who,
+        )
+    if added := [entry.title for entry in entries if entry.action == "added"]:
+        yield number, *_whereabouts(note), "", "(added)", "", "", "", "", ", ".join(added), ""
 
 
 def _whereabouts(note: NoteEvent) -> tuple[str, ...]:
@@ -75,10 +127,11 @@ def score_sheet(path: Path) -> dict[str, float]:
     if not grades:
         raise PermanentError(f"{path}: no link has a verdict yet; write {_choices()} in that column")
     reviewed = [marks for marks in notes if any(mark.grade is not None or mark.missed for mark in marks)]
+    firsts = [mark for mark in links if mark.rank == 1 and not mark.from_review]
     shares = {
         "precision": [grade > 0 for grade in grades],
         "misleading": [grade < 0 for grade in grades],
-        "first": [mark.grade == GRADES["central"] for mark in links if mark.rank == 1 and mark.grade is not None],
+        "first": [mark.grade == GRADES["central"] for mark in firsts if mark.grade is not None],
         "clean": [all(mark.grade != GRADES["misleading"] for mark in marks) for marks in reviewed],
         "missed": [any(mark.missed not in _NOTHING for mark in marks) for marks in reviewed],
     }
@@ -111,13 +164,13 @@ def _column(heading: str) -> str:
 
 def _row(line: int, row: dict[str, str]) -> tuple[int, Mark]:
     number, rank, verdict, missed = (_plain(row.get(name, "")) for name in _READ)
-    if not re.fullmatch(r"[0-9]{1,9}", number) or not re.fullmatch(r"[1-9]?", rank):
+    if not re.fullmatch(r"[0-9]{1,9}", number) or not re.fullmatch(r"([1-9][0-9]?)?", rank):
         raise PermanentError(f"line {line}: `note` and `rank` must be the numbers that were exported")
-    if rank and verdict and verdict not in _VERDICTS:
+    if rank and verdict and verdict not in _VERDICTS | _DECISIONS:
         raise PermanentError(f"line {line}: the verdict must be {_choices()}, or empty")
     if not rank:  # any verdict on having no links shows that the note was read
         return int(number), Mark(None, None, missed or ("none" if verdict else ""))
-    return int(number), Mark(int(rank), _VERDICTS.get(verdict), missed)
+    return int(number), Mark(int(rank), (_VERDICTS | _DECISIONS).get(verdict), missed, verdict in _DECISIONS)
 
 
 def _plain(cell: str) -> str:

@@ -26,6 +26,7 @@ from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
 from afternote.linking.reasons import link_for
 from afternote.linking.strategies import queries_for, retrieve
+from afternote.linking.unmet import unmet_needs
 from afternote.links import Analysis, Link, Versions
 from afternote.notes import CodedFacts, NoteEvent, Sex
 from afternote.policy.context import NoteContext, is_withheld
@@ -166,4 +167,5 @@ def _analysis(note: ParsedNote, candidates: list[Candidate], links: list[Link], 
         psychotherapy=note.psychotherapy,
         withheld=is_withheld(note),
         ruled_out=ruled_out(candidates),
+        unmet=unmet_needs(candidates),
     )

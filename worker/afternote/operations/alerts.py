@@ -10,7 +10,9 @@ from afternote.operations.words import ago, count, duration, sentence
 from afternote.settings import Settings
 from afternote.settings.intake import DEFAULT_SOURCE
 from afternote.store.connection import NO_DISK
+from afternote.store.reviews.queue import expiring_after
 from afternote.store.status import Status
+from afternote.store.transaction import DAY
 from afternote.store.workers import Heartbeat
 
 ALL_FEEDS = "*"
@@ -46,6 +48,7 @@ def alerts(status: Status, settings: Settings, refusal: str = "", *, listening: 
         *_of_results(status),
         *_of_manual_tasks(status),
         *_of_unlisted_senders(status, settings),
+        *_of_review(status, settings),
         *_of_upkeep(status, settings),
     ]
     return sorted(found, key=lambda alert: -alert.level)
@@ -145,6 +148,13 @@ def _of_unlisted_senders(status: Status, settings: Settings) -> Iterator[Alert]:
         what = f"Notes from an unlisted sender are not written: {', '.join(unlisted[:3])}"
         advice = "Add it to a source's `senders`, or add a `[sources.default]` table. Then replay its failures."
         yield Alert("unlisted-sender", Level.WARNING, what, advice)
+
+
+def _of_review(status: Status, settings: Settings) -> Iterator[Alert]:
+    if status.review_oldest_seconds > expiring_after(settings):
+        left = duration(max(0, settings.review_days * DAY - status.review_oldest_seconds))
+        advice = f"Ask the reviewers to open `/review`. Waiting now: {count(status.review_waiting, 'link')}."
+        yield Alert("review-expiring", Level.WARNING, f"A held link expires unsent in {left}", advice)
 
 
 def _of_upkeep(status: Status, settings: Settings) -> Iterator[Alert]:

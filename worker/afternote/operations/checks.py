@@ -17,6 +17,7 @@ from afternote.http import HttpTransport
 from afternote.linking.linker import Linker
 from afternote.logs import cause_of
 from afternote.operations.words import count, size
+from afternote.runtime.reminders import mail_server
 from afternote.settings import Settings, load_settings
 from afternote.settings.hl7_output import host_and_port
 from afternote.settings.intake import DEFAULT_SOURCE
@@ -186,6 +187,18 @@ def _console(settings: Settings) -> Results:
         yield "off", "it has no users: set AFTERNOTE_CONSOLE_USERS__NAME to a password"
 
 
+def _review(settings: Settings) -> Results:
+    if settings.writes_drafts:
+        yield "off", "fhir_drafts is on, so held links are released in the record system"
+    elif settings.oidc_issuer or any(each.password for each in settings.reviewers.values()):
+        yield "ok", f"held links wait at /review for {settings.review_days:g} days"
+    else:
+        yield "off", "no reviewer can log in, so held links need `afternote review`: set oidc_issuer or reviewers"
+    if settings.smtp_url:
+        with mail_server(settings):
+            yield "ok", "the mail server answers"
+
+
 def _hook(settings: Settings) -> Results:
     yield ("ok", "at /hook, behind hook_token") if settings.hook_token else ("off", "hook_token is not set")
 
@@ -226,5 +239,6 @@ _CHECKS: dict[str, Callable[[Settings], Results]] = {
     "MLLP": _mllp,
     "HTTP": _http,
     "console": _console,
+    "review": _review,
     "hook": _hook,
 }

@@ -1,16 +1,24 @@
 """What a reviewer can do, from the review page or the shell. Whatever they see or decide goes on the audit record."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import TypeVar
 
+from afternote.delivery.handout.model import Handout, compose
+from afternote.errors import PermanentError
 from afternote.links import Link
 from afternote.policy.review import Verdict
 from afternote.settings import Settings
+from afternote.store.clock import redis_now
 from afternote.store.connection import Redis
-from afternote.store.ledger.documents import change_ledger
-from afternote.store.reviews import audit, deciding
-from afternote.store.reviews.patients import Question
-from afternote.store.reviews.queue import WaitingLink
-from afternote.store.transaction import writing
+from afternote.store.ledger.documents import Ledger, change_ledger
+from afternote.store.reviews import audit, deciding, sent
+from afternote.store.reviews.doubted import Doubt, lift_doubt
+from afternote.store.reviews.patients import Answer, Question, patient_of
+from afternote.store.reviews.queue import WaitingLink, waiting_ids, waiting_links
+from afternote.store.transaction import chunks
+
+T = TypeVar("T")
 
 
 class Reviewer:
@@ -22,19 +30,78 @@ class Reviewer:
         self.who = who
         self._undo_seconds = undo_seconds
 
-    def saw(self, links: Iterable[WaitingLink]) -> None:
+    def queue(self, signers: Collection[str], most: int, first: Iterable[str] = ()) -> list[WaitingLink]:
+        """The oldest links of these signers and then of anyone, with the others that their patients have."""
+        ids = dict.fromkeys([*first, *waiting_ids(self.redis, most, signers), *waiting_ids(self.redis, most)])
+        links = list(waiting_links(self.redis, self.settings, map(patient_of, list(ids)[:most])))
+        self.saw(links)
+        return links
+
+    def saw(self, links: Sequence[WaitingLink]) -> None:
         """Call it before showing them, so that nothing is shown unrecorded."""
-        with writing(self.redis) as transaction:
-            for link in links:
-                request, title = link.question.latest, link.question.page.title
-                entry = audit.AuditEntry(self.who, "saw", link.key, request.patient, request.document, title, link.url)
-                audit.record(transaction, entry)
+        for some in chunks(links, 100):
+            self._change(partial(deciding.record_seen, link_ids=[link.id for link in some], who=self.who))
 
     def decide(
         self, link_id: str, verdict: Verdict, *, version: str | None = None, instead: Link | None = None
     ) -> Question:
-        given = deciding.answer_after(self._undo_seconds, verdict, self.who, instead)
-        return change_ledger(self.redis, self.settings, lambda ledger: deciding.answer(ledger, link_id, given, version))
+        given = Answer(verdict, self.who, self._undo_seconds and redis_now(self.redis) + self._undo_seconds, instead)
+        return self._change(lambda ledger: deciding.answer(ledger, link_id, given, version))
 
-    def undo(self, link_id: str) -> Question:
-        return change_ledger(self.redis, self.settings, lambda ledger: deciding.undo(ledger, link_id, self.who))
+    def undo(self, link_id: str) -> bool:
+        """Says whether the decision had already taken effect."""
+        return self._change(lambda ledger: deciding.undo(ledger, link_id, self.who))
+
+    def withdraw(self, note: str, url: str, verdict: Verdict) -> Link:
+        return self._change(lambda ledger: sent.withdraw(ledger, note, url, verdict, self.who))
+
+    def add(self, note: str, link: Link) -> str:
+        return self._change(lambda ledger: sent.add(ledger, note, link, self.who))
+
+    def patient(self, index: str) -> list[sent.NoteLinks]:
+        return self._change(lambda ledger: self._seeing(ledger, sent.patient_notes(ledger, index)))
+
+    def note(self, key: str) -> sent.NoteLinks:
+        found = self._change(lambda ledger: self._seeing(ledger, filter(None, [sent.note_links(ledger, key)])))
+        if not found:
+            raise PermanentError(sent.GONE)
+        return found[0]
+
+    def preview(self, key: str, link_id: str = "") -> Handout:
+        """The note's handout as it will be once this link, and those just released, are in it."""
+        found = self.note(key)
+        reviews, note = found.reviews, found.note
+        asked = {url: question for url, question in reviews.questions.items() if key in question.requests}
+        shown: list[Link] = []
+        withheld: list[Link] = []
+        for link in found.links:
+            question = asked.get(link.page.url)
+            answer = question.answer if question else None
+            if answer and answer.instead:
+                shown.append(answer.instead)
+            chosen = answer.verdict is Verdict.RELEASED if answer else reviews.id_of(link.page.url) == link_id
+            (shown if link in found.sent or (question and chosen) else withheld).append(link)
+        language = next((each.requests[key].language for each in asked.values()), note.demographics.language)
+        held = [link for link in withheld if link.page.url in asked or link.page.url in reviews.decisions]
+        return compose(shown, language, note.visit_date, self.settings, held)
+
+    def lift_hold(self, url: str) -> Doubt:
+        def lift(ledger: Ledger) -> Doubt:
+            doubt = lift_doubt(ledger.transaction, url)
+            audit.record(ledger.transaction, audit.AuditEntry(self.who, "lifted hold", title=doubt.title, url=url))
+            return doubt
+
+        return self._change(lift)
+
+    def exported(self, what: str) -> None:
+        entry = audit.AuditEntry(self.who, "exported", detail=what)
+        self._change(lambda ledger: audit.record(ledger.transaction, entry))
+
+    def _seeing(self, ledger: Ledger, notes: Iterable[sent.NoteLinks]) -> list[sent.NoteLinks]:
+        found = list(notes)
+        for key, each in {each.reviews.patient: each for each in found}.items():
+            audit.record(ledger.transaction, audit.AuditEntry(self.who, "saw", key, each.note.patient))
+        return found
+
+    def _change(self, change: Callable[[Ledger], T]) -> T:
+        return change_ledger(self.redis, self.settings, change)

@@ -40,6 +40,7 @@ class Decision(Struct, frozen=True, array_like=True, omit_defaults=True):
     knew_embargo: bool = False  # the clinician saw that the note was restricted, or not to be released
     link: Link | None = None  # the page that takes a swapped one's place, or one that was added
     added_to: str = ""  # the key of the note that it was added to
+    counted: tuple[str, ...] = ()  # the report's counts that it raised, so that an undo can lower them
 
 
 class Reviewed(Struct, frozen=True):

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from afternote.links import Analysis, Hold, Link, SemanticType, Status
 from afternote.notes import Demographics, NoteEvent, Visit
 from afternote.policy.holds import exclusion, link_holds, note_holds, source_of
+from afternote.policy.review import is_sampled
 from afternote.settings import Settings
 
 ELSEWHERE = "another note gives this visit's links"
@@ -110,7 +111,14 @@ def _may_join(each: VisitNote, own: VisitNote, settings: Settings, patient: Demo
     note, ours = each.note, own.note.demographics
     same = (note.demographics.birth_date, note.demographics.sex) == (ours.birth_date, ours.sex)
     barred = exclusion(note, each.analysis, settings, patient) or note_holds(note, each.analysis, settings, patient)
-    return same and not barred and not waits_for_discharge(note, settings) and source_of(note, settings).mode == "live"
+    alone = note.document and is_sampled(note.document, settings.review_sample)  # its reviewer needs its sentences
+    return (
+        same
+        and not alone
+        and not barred
+        and not waits_for_discharge(note, settings)
+        and source_of(note, settings).mode == "live"
+    )
 
 
 def _is_free(link: Link, among: VisitNote, settings: Settings) -> bool:

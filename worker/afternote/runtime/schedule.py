@@ -7,6 +7,7 @@ from pathlib import Path
 
 from afternote.errors import AfternoteError
 from afternote.logs import log
+from afternote.runtime.reminders import send_reminders
 from afternote.settings import Settings
 from afternote.store.clock import expiry_now, redis_now
 from afternote.store.connection import Redis, compact_disk
@@ -15,6 +16,7 @@ from afternote.store.frequencies.refresh import AlreadyRunning, last_refresh, re
 from afternote.store.history import trim_history
 from afternote.store.queues.outbox import trim_outbox
 from afternote.store.reviews.deciding import settle_due
+from afternote.store.reviews.doubted import hold_doubted_pages
 from afternote.store.transaction import DAY
 from afternote.store.visits.members import settle_discharges
 from afternote.store.workers import first_start
@@ -28,7 +30,8 @@ def keep_schedule(redis: Redis, settings: Settings) -> None:
     settle_discharges(redis, settings)
     if expired := settle_due(redis, settings):
         log.warning("links expired unreviewed", count=expired, days=settings.review_days)
-    if refresh_is_due(redis, settings, now := datetime.fromtimestamp(redis_now(redis), UTC)):
+    send_reminders(redis, settings, now := datetime.fromtimestamp(redis_now(redis), UTC))
+    if refresh_is_due(redis, settings, now):
         _nightly(redis, settings, now)
     if settings.library_sync_days:
         _sync_library(settings, settings.library_sync_days)
@@ -53,6 +56,8 @@ def _nightly(redis: Redis, settings: Settings, now: datetime) -> None:
     # Failures hold note text, so they expire first, whether or not the recount works.
     if expired := expire_failures(redis, settings):
         log.warning("dropped failures that nobody replayed", count=expired, days=settings.failure_days)
+    for doubt in hold_doubted_pages(redis):
+        log.warning("a page that clinicians keep declining as untrue is now held", page=doubt.title)
     try:
         report = refresh(redis, settings, unless_since=latest_night(settings, now))
     except AlreadyRunning:

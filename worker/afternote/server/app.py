@@ -12,9 +12,11 @@ from afternote.errors import PermanentError
 from afternote.logs import log
 from afternote.operations.health import HealthMonitor
 from afternote.server.console.pages import OFF, mount_console
+from afternote.server.console.report import mount_report
 from afternote.server.login.pages import Login
 from afternote.server.mllp.listener import mllp_listener
 from afternote.server.monitoring import mount_monitoring
+from afternote.server.review.pages import mount_review
 from afternote.server.subscription.hook import mount_hook
 from afternote.settings import Settings
 from afternote.store.queues.inbox import AsyncInbox
@@ -23,7 +25,7 @@ from afternote.tls import server_context
 _LARGEST_FORM = 2**16  # the hook reads its own bodies, to its own limit
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -64,6 +66,8 @@ async def serving(settings: Settings) -> AsyncIterator[Addresses]:
         mount_console(app, settings, watch, login)
         if settings.has_logins:
             login.mount(app)
+            mount_report(app, watch.redis, login)
+            mount_review(app, settings, watch.redis, login)
         url = await stack.enter_async_context(_web_server(app, settings))
         yield Addresses(url, await stack.enter_async_context(mllp_listener(settings, inbox)))
 
@@ -86,4 +90,5 @@ async def _web_server(app: web.Application, settings: Settings) -> AsyncIterator
 
 
 async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+    own = response.headers.get("Content-Security-Policy")  # only a handout, whose styles are inline, has one
+    response.headers.update(_HEADERS | {"Content-Security-Policy": own} if own else _HEADERS)

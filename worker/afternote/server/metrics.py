@@ -10,6 +10,7 @@ from prometheus_client.utils import floatToGoString
 
 from afternote.operations.alerts import feed_silences, is_stalled, refresh_age
 from afternote.settings import Settings
+from afternote.store.reviews.queue import expiring_after
 from afternote.store.status import Activity, Status
 from afternote.store.tally import LATENCY_BOUNDS
 from afternote.store.workers import STAGES
@@ -91,6 +92,9 @@ def _workers(status: Status, settings: Settings) -> Iterator[Metric]:
 def _upkeep(status: Status, settings: Settings) -> Iterator[Metric]:
     silences = ("source", feed_silences(status, settings))
     yield _gauge("feed_silence_seconds", "Time since a named source's last message, or any source's (*).", silences)
+    yield _gauge("review_waiting", "Held links that wait for a clinician.", status.review_waiting)
+    expiring = status.review_oldest_seconds > expiring_after(settings)
+    yield _gauge("review_expiring", "Whether one of them is in the last quarter of review_days.", expiring)
     yield _gauge("documents_counted", "Notes in the document frequencies.", status.documents_counted)
     yield _gauge("refresh_age_seconds", "Time since the last refresh, or else the first start.", refresh_age(status))
     if refresh := status.last_refresh:

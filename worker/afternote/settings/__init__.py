@@ -3,9 +3,9 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from afternote.errors import PermanentError
@@ -43,6 +43,12 @@ class Settings(
     @property
     def writes_drafts(self) -> bool:
         return self.fhir_drafts and self.destination != "hl7"
+
+    @model_validator(mode="after")
+    def _whole_email(self) -> Self:
+        if self.smtp_url and not (self.review_email_from and self.public_url):
+            raise ValueError("smtp_url needs review_email_from and public_url")
+        return self
 
     @classmethod
     def settings_customise_sources(

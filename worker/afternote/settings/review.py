@@ -1,6 +1,11 @@
 """The review of held links."""
 
-from pydantic import BaseModel, Field
+from datetime import time
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, Field, SecretStr, field_validator
+
+from afternote.settings.login import EmailAddress
 
 
 class ReviewSettings(BaseModel):
@@ -19,3 +24,21 @@ class ReviewSettings(BaseModel):
         le=1,
         description="The share of all notes, such as 0.02, whose links wait for review to measure the misleading rate.",
     )
+    smtp_url: SecretStr | None = Field(
+        default=None,
+        description="The mail server for reviewers' daily emails, as `smtp://host:25`, `smtp://user:password@host:587` "
+        "(STARTTLS) or `smtps://`. Unset, none is sent.",
+    )
+    review_email_from: EmailAddress | None = Field(default=None, description="The address that those emails come from.")
+    review_email_at: time = Field(default=time(12), description="When, in UTC, they are sent.")
+
+    @field_validator("smtp_url")
+    @classmethod
+    def _is_an_smtp_url(cls, url: SecretStr | None) -> SecretStr | None:
+        parts = urlsplit(url.get_secret_value()) if url else None
+        try:
+            if parts is None or (parts.scheme in ("smtp", "smtps") and parts.hostname and parts.port != 0):
+                return url
+        except ValueError:  # its text quotes the port, which may be part of a password
+            pass
+        raise ValueError("must be smtp://host:port or smtps://host:port, with any / ? # or @ in a password encoded")

@@ -67,6 +67,8 @@ class Status(Struct, frozen=True, kw_only=True):
     results: dict[str, dict[str, Results]] = {}  # of the other steps, by step and source
     outbox: int
     remove_by_hand: int
+    review_waiting: int = 0  # held links
+    review_oldest_seconds: float = 0
     totals: Activity
     recent: Activity  # the last five minutes
     rate: float  # messages a second, over the last minute or two
@@ -88,6 +90,7 @@ def read_status(redis: Redis) -> Status:
     pipeline.mget([keys.OBSTACLE + stage for stage in STAGES])
     failed, paused, outbox, by_hand, totals, sources, first_start, memory, obstacles = pipeline.execute()
     minutes, results = _minutes(redis, int(now) // 60, 5), latest_results(redis)
+    held, oldest = pipeline.zcard(keys.REVIEW_WAITING).zrange(keys.REVIEW_WAITING, 0, 0, withscores=True).execute()
     return Status(
         at=_moment(now),
         waiting=sum(lane.waiting for lane in lanes.values()),
@@ -103,6 +106,8 @@ def read_status(redis: Redis) -> Status:
         results=results,
         outbox=outbox,
         remove_by_hand=by_hand,
+        review_waiting=held,
+        review_oldest_seconds=max(0, now - oldest[0][1]) if oldest else 0,
         totals=_activity(totals),
         recent=_activity(*minutes),
         rate=_activity(*minutes[-2:]).messages / (60 + now % 60),

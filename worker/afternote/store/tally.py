@@ -9,6 +9,8 @@ from afternote.digests import digest
 from afternote.links import Page
 from afternote.notes import NoteEvent, Outcome
 from afternote.store import keys
+from afternote.store.clock import today
+from afternote.store.connection import Redis, redis_errors
 from afternote.store.results import ALL_SOURCES, Step, add_results
 from afternote.store.transaction import DAY, Transaction
 
@@ -31,7 +33,7 @@ class Tally:
         self._daily[name] += 1
 
     def page(self, what: str, page: Page) -> None:
-        self.daily(f"{what}:{page_name(page.url)}")
+        self.daily(page_count(what, page.url))
 
     def result(self, step: Step, cause: str, source: str = ALL_SOURCES) -> None:
         """How one note fared at a step. An empty cause is a success."""
@@ -52,7 +54,7 @@ class Tally:
 
     def store(self, transaction: Transaction) -> None:
         if self._daily:
-            day = f"{keys.REPORT}{int(time.time()) // DAY}"
+            day = f"{keys.REPORT}{today(transaction.redis)}"
             for name, amount in self._daily.items():
                 transaction.run("HINCRBY", day, name, amount)
             transaction.run("EXPIRE", day, REPORT_DAYS * DAY)
@@ -65,6 +67,23 @@ class Tally:
             transaction.run("HINCRBY", keys.TOTALS, name, amount)
             transaction.run("HINCRBY", minute, name, amount)
         transaction.run("EXPIRE", minute, DAY + 60)
+
+
+@redis_errors()
+def read_days(redis: Redis, days: int) -> dict[int, dict[str, int]]:
+    """The daily counts of today and the days before it, by the day's number since 1970."""
+    last = today(redis)
+    numbers, pipeline = range(last - days + 1, last + 1), redis.pipeline(transaction=False)
+    for day in numbers:
+        pipeline.hgetall(f"{keys.REPORT}{day}")
+    return {
+        day: {name.decode(): int(amount) for name, amount in counts.items()}
+        for day, counts in zip(numbers, pipeline.execute(), strict=True)
+    }
+
+
+def page_count(what: str, url: str) -> str:
+    return f"{what}:{page_name(url)}"
 
 
 @lru_cache(50_000)

@@ -1,10 +1,10 @@
-"""The console's templates. Everything that they are given is escaped."""
+"""The templates of the console, the login and the review page. Everything that they are given is escaped."""
 
 import re
 from functools import cache
 
 from aiohttp import web
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from afternote import __version__
@@ -19,7 +19,9 @@ def render(template: str, code: int = 200, **values: object) -> web.Response:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader(
+            [PackageLoader(__package__), PrefixLoader({"review": PackageLoader("afternote.server.review")})]
+        ),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -76,7 +76,7 @@ class DeliveryAttempt:
         text = replace(desired_state, note=visit.note, analysis=visit.analysis)
         self._note_patient(ledger, subject, visit.share.carrier)
         reviews = NoteReviews(ledger, self.key, whose, self.record.written)
-        reviewed = reviews.reviewed(text, subject.patient) if subject else NOT_REVIEWED
+        reviewed = reviews.reviewed(text, subject.patient, visit.page_lists) if subject else NOT_REVIEWED
         analysis, day, days = reviewed.amend(visit.analysis), _day_of(text), ledger.settings.repeat_days
         names = dict.fromkeys((whose, *visit.page_lists)) if whose and days else ()
         lists, own = [ActivePages(ledger.transaction, name, days) for name in names], (self.key, *visit.share.carries)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from afternote.digests import digest
 from afternote.lifecycle import Event, Record
-from afternote.links import Hold, Link, Relation, Status
+from afternote.links import Hold, Link, Page, Relation, Status
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.transaction import Transaction
@@ -84,11 +84,22 @@ def pack(transaction: Transaction, events: tuple[Event, ...]) -> bytes:
         links = event.analysis.links if event.analysis else ()
         mentions = []
         for link in links:
-            name, packed = _shared_part(replace(link, **_NO_MENTION))
-            transaction.run_once("HSETNX", keys.LINKS, name, packed)
-            mentions.append(_Mention(name, **_per_note(link)))
+            mentions.append(_Mention(keep_link(transaction, link), **_per_note(link)))
         rows.append((_with_links(event, ()), mentions))
     return _deflate(rows, _EVENT_DICTIONARY)
+
+
+def keep_link(transaction: Transaction, link: Link) -> str:
+    """Store what the library says of a link, and return the name under which it is kept."""
+    name, packed = _shared_part(replace(link, **_NO_MENTION))
+    transaction.run_once("HSETNX", keys.LINKS, name, packed)
+    return name
+
+
+@redis_errors()
+def kept_pages(redis: Redis) -> list[Page]:
+    """Every English page that a note has been linked to."""
+    return [msgspec.msgpack.decode(packed, type=Link).page for _, packed in redis.hscan_iter(keys.LINKS, count=2000)]
 
 
 def unpack(redis: Redis, packed: bytes) -> tuple[Event, ...]:

@@ -140,6 +140,8 @@ class Recording:
             corrects = bool(parents) or follows_another(self._ledger, key, note)
             kept = stored_analysis(note, analysis, shadow=mode == "shadow", corrects=corrects)
             event = replace(event, analysis=kept, counted=self._counted(entry, note, analysis))
+            for need in () if before.record.document else analysis.unmet:
+                self._tally.daily(f"unmet:{need}")
         after, reason = advance(before, event, reach)
         after = changes.store(document, before, after, parents)
         self._keep_evidence(entry, key, after, event, note, analysis)

@@ -39,6 +39,7 @@ def stored_analysis(event: NoteEvent, analysis: Analysis, *, shadow: bool, corre
         analysis,
         links=links,
         attributes=(),
+        unmet=(),
         ruled_out=analysis.ruled_out if corrects else (),
         assessment=may_be_stay and has_assessment(event.text),
     )

@@ -4,34 +4,46 @@ A decision is stored with its audit entry, and queues the notes that it concerns
 decisions at once, the second finds the link decided and is refused.
 """
 
-import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
-from afternote.links import Link, Page
-from afternote.policy.review import SAMPLED, Decision, Verdict
+from afternote.policy.review import DECLINES, SAMPLED, Decision, Verdict
 from afternote.settings import Settings
 from afternote.store import keys
+from afternote.store.clock import expiry_now, redis_now
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.ledger.documents import Ledger, change_ledger
+from afternote.store.ledger.packing import keep_link
 from afternote.store.reviews import audit
 from afternote.store.reviews.patients import Answer, PatientReviews, Question, patient_of
+from afternote.store.tally import page_count
 from afternote.store.transaction import DAY, chunks
 
 NOT_WAITING = "that link is no longer waiting: it was decided or has expired, or its note has changed"
 CHANGED = "that link's note has changed, so look at it again"
-TOO_LATE = "that decision has taken effect, and can be changed on the patient's page"
 
 _AT_ONCE = 2000
 _EXPIRY = Answer(Verdict.EXPIRED, "")
 
 
+def record_seen(ledger: Ledger, link_ids: Iterable[str], who: str) -> None:
+    """Once a day for a reviewer and link, or again if the link changes, so that reloading cannot fill Redis."""
+    for link_id in link_ids:
+        with suppress(PermanentError):
+            reviews, url, question = find_question(ledger, link_id)
+            if question.seen.get(who) != (mark := f"{reviews.today} {question.version}"):
+                reviews.questions[url] = replace(question, seen=question.seen | {who: mark})
+                _audit(reviews, url, question, who, "saw")
+                reviews.save()
+
+
 def answer(ledger: Ledger, link_id: str, given: Answer, version: str | None = None) -> Question:
     """Decide a waiting link, now or at `given.due`. `version` is that of the question which the clinician saw."""
-    reviews, url, question = _find(ledger, link_id, NOT_WAITING)
+    reviews, url, question = find_question(ledger, link_id)
     if question.answer:
         raise PermanentError(f"{question.answer.who} has just decided that link")
     if version not in (None, question.version):
@@ -47,28 +59,50 @@ def answer(ledger: Ledger, link_id: str, given: Answer, version: str | None = No
     return question
 
 
-def undo(ledger: Ledger, link_id: str, who: str) -> Question:
-    """Take back one's own decision before it takes effect."""
-    reviews, url, question = _find(ledger, link_id, TOO_LATE)
-    if not question.answer or question.answer.who != who:
-        raise PermanentError("you have no decision on that link to undo")
-    reviews.questions[url] = replace(question, answer=None)
-    _audit(reviews, url, question, who, "undid")
+def undo(ledger: Ledger, link_id: str, who: str) -> bool:
+    """Take a decision back, and say whether it had taken effect. If so, its notes are planned as if it never was."""
+    reviews = PatientReviews(ledger.transaction, ledger.settings, patient_of(link_id))
+    url = reviews.url_of(link_id) or ""
+    question, decision = reviews.questions.get(url), reviews.decisions.get(url)
+    if question and question.answer:
+        reviews.questions[url] = replace(question, answer=None)
+        _audit(reviews, url, question, who, "undid")
+    elif decision and not question:
+        _forget(reviews, url)
+        if decision.verdict is Verdict.SWAPPED and decision.link and is_released(reviews, decision.link.page.url):
+            _forget(reviews, decision.link.page.url)
+        note = next((text.note for key in decision.notes if (text := ledger.text(key))), None)
+        patient, document = (note.patient, note.document) if note else (None, None)
+        audit.record(ledger.transaction, audit.AuditEntry(who, "undid", reviews.patient, patient, document, url=url))
+    else:
+        raise PermanentError("that link has no decision to undo")
     reviews.save()
-    return question
+    return not question
+
+
+def _forget(reviews: PatientReviews, url: str) -> None:
+    decision = reviews.decisions.pop(url)
+    for key in decision.notes:
+        reviews.transaction.schedule_delivery(key)
+    for name in decision.counted:
+        reviews.transaction.run("HINCRBY", f"{keys.REPORT}{decision.day}", name, -1)
+
+
+def is_released(reviews: PatientReviews, url: str) -> bool:
+    return url in reviews.decisions and reviews.decisions[url].verdict is Verdict.RELEASED
 
 
 @redis_errors()
 def settle_due(redis: Redis, settings: Settings) -> int:
     """Put into effect the decisions that can no longer be undone, and expire old links. Returns how many expired."""
-    now = redis.time()[0]
-    oldest = now - settings.review_days * DAY
+    now, expiring = redis_now(redis), expiry_now(redis)
+    oldest = expiring - settings.review_days * DAY
     due = [
         link_id.decode()
         for index, until in ((keys.REVIEW_ANSWERED, now), (keys.REVIEW_WAITING, oldest))
         for link_id in redis.zrangebyscore(index, "-inf", until, 0, _AT_ONCE)
     ]
-    redis.xtrim(keys.REVIEW_AUDIT, minid=max(0, now - settings.ledger_days * DAY) * 1000)
+    redis.xtrim(keys.REVIEW_AUDIT, minid=max(0, int(expiring) - settings.ledger_days * DAY) * 1000)
     return sum(change_ledger(redis, settings, partial(_settle, some, now, oldest)) for some in chunks(due, 100))
 
 
@@ -76,7 +110,7 @@ def _settle(link_ids: Iterable[str], now: float, oldest: float, ledger: Ledger) 
     expired = 0
     for link_id in link_ids:
         try:
-            reviews, url, question = _find(ledger, link_id, NOT_WAITING)
+            reviews, url, question = find_question(ledger, link_id)
         except PermanentError:
             for index in (keys.REVIEW_ANSWERED, keys.REVIEW_WAITING):
                 ledger.transaction.run("ZREM", index, link_id)
@@ -92,38 +126,35 @@ def _decide(ledger: Ledger, reviews: PatientReviews, url: str, given: Answer) ->
     question = reviews.questions.pop(url)
     embargoed = any(request.embargoed for request in question.requests.values())
     decision = Decision(given.verdict, reviews.today, tuple(question.requests), embargoed)
+    sampled = (f"sample:{given.verdict}",) if question.reasons == (SAMPLED.reason,) else ()
+    counted = (page_count(given.verdict, url), *sampled)
+    store_decision(ledger, reviews, url, replace(decision, link=given.instead, counted=counted))
     if given.instead:
-        store_decision(reviews, url, replace(decision, link=given.instead))
-        store_decision(reviews, given.instead.page.url, replace(decision, verdict=Verdict.RELEASED))
-    else:
-        store_decision(reviews, url, decision)
-    ledger.tally.page(given.verdict, Page(url, question.page.title))
-    if question.reasons == (SAMPLED.reason,):
-        ledger.tally.daily(f"sample:{given.verdict}")
+        store_decision(ledger, reviews, given.instead.page.url, replace(decision, verdict=Verdict.RELEASED))
 
 
-def store_decision(reviews: PatientReviews, url: str, decision: Decision) -> None:
-    """Remember it, and queue every note that may be planned otherwise now."""
+def store_decision(ledger: Ledger, reviews: PatientReviews, url: str, decision: Decision) -> None:
+    """Remember and count it, and queue every note that may be planned otherwise now."""
+    for name in decision.counted:
+        ledger.tally.daily(name)
+    if decision.link:
+        keep_link(ledger.transaction, decision.link)
     old, asking = reviews.decisions.get(url), reviews.questions.pop(url, None)
     notes = dict.fromkeys((*(old.notes if old else ()), *(asking.requests if asking else ()), *decision.notes))
-    if old and old.added_to and not decision.link:
-        decision = replace(decision, link=old.link, added_to=old.added_to)
-    if old and old.verdict is decision.verdict:
+    if old and old.added_to and not decision.added_to:
+        decision = replace(decision, link=decision.link or old.link, added_to=old.added_to)
+    if old and (old.verdict is decision.verdict or decision.verdict in DECLINES):
         decision = replace(decision, notes=tuple(notes))
     reviews.decisions[url] = decision
     for key in notes:
         reviews.transaction.schedule_delivery(key)
 
 
-def answer_after(seconds: float, verdict: Verdict, who: str, instead: Link | None = None) -> Answer:
-    return Answer(verdict, who, time.time() + seconds if seconds else 0, instead)
-
-
-def _find(ledger: Ledger, link_id: str, refusal: str) -> tuple[PatientReviews, str, Question]:
+def find_question(ledger: Ledger, link_id: str) -> tuple[PatientReviews, str, Question]:
     reviews = PatientReviews(ledger.transaction, ledger.settings, patient_of(link_id))
     url = reviews.url_of(link_id)
     if url is None or url not in reviews.questions:
-        raise PermanentError(refusal)
+        raise PermanentError(NOT_WAITING)
     return reviews, url, reviews.questions[url]
 
 

@@ -4,7 +4,6 @@ The queue holds whatever the note's latest plan holds, so it follows edits, move
 chart does.
 """
 
-import time
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -14,7 +13,8 @@ from afternote.lifecycle import Event
 from afternote.links import Link, Page
 from afternote.notes import Identity
 from afternote.policy.plan import DeliveryPlan, LinkStatus
-from afternote.policy.review import Reviewed, Verdict, is_embargoed, is_sampled
+from afternote.policy.review import DECLINES, Reviewed, Verdict, is_embargoed, is_sampled
+from afternote.store.clock import redis_now
 from afternote.store.ledger.documents import Ledger
 from afternote.store.reviews.doubted import doubted_pages
 from afternote.store.reviews.evidence import take_evidence
@@ -26,14 +26,20 @@ class NoteReviews:
         self._ledger, self._key, self._written = ledger, key, written
         self._patient = PatientReviews(ledger.transaction, ledger.settings, patient)
 
-    def reviewed(self, text: Event, patient: Identity) -> Reviewed:
+    def reviewed(self, text: Event, patient: Identity, merged: Iterable[str]) -> Reviewed:
+        """`merged` has the keys of the patient's other records, whose decisions count too."""
         assert text.note.document
         assert text.analysis
         drafts = [copy for copy in self._written.copies if copy.held and copy.patient == patient]
         sampled = is_sampled(text.note.document, self._ledger.settings.review_sample)
         doubted = doubted_pages(self._ledger.transaction)
         drafted = links_among(text.analysis.links, drafts)
-        return Reviewed(self._key, self._patient.decisions, doubted, sampled, {link.page.url for link in drafted})
+        decisions = dict(self._patient.decisions)
+        for other in merged:
+            for url, theirs in PatientReviews(self._ledger.transaction, self._ledger.settings, other).decisions.items():
+                if url not in decisions or (theirs.verdict in DECLINES and theirs.day >= decisions[url].day):
+                    decisions[url] = theirs
+        return Reviewed(self._key, decisions, doubted, sampled, {link.page.url for link in drafted})
 
     def follow(self, text: Event, plan: DeliveryPlan) -> bool:
         """Ask for the plan's held links and no others. Says whether the note has a part in any question or decision."""
@@ -44,7 +50,7 @@ class NoteReviews:
         for rank, each in enumerate(plan.waiting, 1):
             url = each.link.page.url
             if url not in questions:
-                questions[url] = Question(each.page, int(time.time()), {})
+                questions[url] = Question(each.page, int(redis_now(ledger.transaction.redis)), {})
                 ledger.tally.page("held", each.link.page)
             old = questions[url].requests.get(self._key)
             request = Request(
@@ -55,12 +61,14 @@ class NoteReviews:
                 embargoed=is_embargoed(note, text.analysis),
                 mention=each.link.mention,
                 rank=rank,
-                written=note.written or note.version,
+                day=note.visit_date,
                 visit=note.encounter.as_sent if note.encounter else "",
                 signer=note.signer,
                 name=evidence.name or (old.name if old else None),
                 excerpt=evidence.excerpts.get(url)
                 or (old.excerpt if old and old.fingerprint == text.fingerprint else None),
+                born=((plan.subject and plan.subject.demographics) or note.demographics).birth_date,
+                language=plan.language,
             )
             self._ask(url, request)
         self._note_use(newly_sent(plan, self._written))

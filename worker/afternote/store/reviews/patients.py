@@ -5,10 +5,9 @@ step within the same transaction. Values are stored by position, so a new field 
 """
 
 import math
-import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date
 
 import msgspec
 from msgspec import Struct
@@ -19,7 +18,8 @@ from afternote.notes import DocumentId, Identity, PersonName, Signer
 from afternote.policy.review import Decision, Verdict
 from afternote.settings import Settings
 from afternote.store import keys
-from afternote.store.transaction import DAY, Transaction
+from afternote.store.clock import today
+from afternote.store.transaction import Transaction
 
 _PATIENT_DIGITS = 18
 
@@ -34,11 +34,13 @@ class Request(Struct, frozen=True, array_like=True, omit_defaults=True):
     embargoed: bool
     mention: str
     rank: int
-    written: datetime | None
+    day: date | None
     visit: str
     signer: Signer | None
     name: PersonName | None = None
     excerpt: Excerpt | None = None
+    born: date | None = None
+    language: str | None = None
 
 
 class Answer(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -55,6 +57,7 @@ class Question(Struct, frozen=True, array_like=True, omit_defaults=True):
     asked: int
     requests: dict[str, Request]  # by the note's key
     answer: Answer | None = None
+    seen: dict[str, str] = {}  # for each reviewer, the day and version that the audit record has them seeing
 
     @property
     def latest(self) -> Request:
@@ -87,7 +90,7 @@ class PatientReviews:
 
     def __init__(self, transaction: Transaction, settings: Settings, patient: str) -> None:
         self.transaction, self.settings, self.patient = transaction, settings, patient
-        self.today = int(time.time()) // DAY
+        self.today = today(transaction.redis)
         packed = transaction.read(keys.REVIEWS + patient)
         self._stored = _decoder.decode(packed) if packed else _Stored()
         self.questions = dict(self._stored.questions)

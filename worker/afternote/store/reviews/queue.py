@@ -8,7 +8,7 @@ from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.reviews.patients import PatientReviews, Question, patient_of, signer_index
-from afternote.store.transaction import Transaction, chunks
+from afternote.store.transaction import DAY, Transaction, chunks
 
 
 class WaitingLink(Struct, frozen=True):
@@ -46,3 +46,8 @@ def waiting_links(redis: Redis, settings: Settings, patients: Iterable[str]) -> 
 def all_waiting(redis: Redis, settings: Settings) -> Iterator[WaitingLink]:
     links = waiting_links(redis, settings, map(patient_of, waiting_ids(redis)))
     return (each for each in links if not each.question.answer)
+
+
+def expiring_after(settings: Settings) -> float:
+    """The seconds of waiting after which people are warned that a link will expire: the last quarter of its time."""
+    return settings.review_days * DAY * 0.75
