@@ -77,6 +77,12 @@ def test_only_a_term_that_is_true_and_safe_to_explain_is_explained(mention, rela
     assert item.reason == f"Your care team noted this health problem.{sentence}"
 
 
+def test_a_page_on_a_wider_subject_says_what_is_meant():
+    one = link("Steroids", concept="dexamethasone", semantic_type=SemanticType.MEDICINE, status=Status.STARTED)
+    assert only_item(one).reason == "You started this medicine at this visit."
+    assert only_item(replace(one, mention="Dexamethasone")).reason.endswith("at this visit: dexamethasone.")
+
+
 @pytest.mark.parametrize("language", ["en", "es"])
 def test_every_status_and_type_has_a_sentence_of_its_own(language):
     links = [link("A", status=status) for status in Status if status] + [

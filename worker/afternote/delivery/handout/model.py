@@ -147,6 +147,8 @@ def _item(link: Link, page: Page, language: str, withheld: Sequence[Link], setti
     sentences = [words.sentences[_sentence_name(link)]]
     if (term := _term(link)) and safe(term) and safe(link.concept):
         sentences.append(words.terms[link.relation].format(term=term, concept=_one_line(link.concept)))
+    elif language == "en" and _needs_naming(link) and safe(link.concept):
+        sentences[0] = f"{sentences[0].removesuffix('.')}: {_one_line(link.concept)}."
     if page.language == "en" != language:
         sentences.append(words.in_english)
     # The held topics are listed in English, so a translation is judged by its original too.
@@ -160,6 +162,14 @@ def _sentence_name(link: Link) -> str:
     if link.aftercare and link.status is not Status.POSSIBLE and link.semantic_type is not SemanticType.MEDICINE:
         return "aftercare"
     return link.status or link.semantic_type
+
+
+def _needs_naming(link: Link) -> bool:
+    """Whether the sentence says something of "this", while the page's title names a wider or another subject."""
+    about_the_page = _sentence_name(link) in ("aftercare", "procedure", "test", "self-care", "other")
+    stems = [word[:5] for word in re.findall(r"\w+", link.concept.casefold())]
+    in_title, in_note = (all(stem in text.casefold() for stem in stems) for text in (link.page.title, link.mention))
+    return in_note and not in_title and not about_the_page  # a name that the note does not use may claim more than it
 
 
 def _term(link: Link) -> str:
