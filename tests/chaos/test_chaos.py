@@ -1,6 +1,8 @@
+import pytest
+
 from tests.chaos.faults import FAULTS
-from tests.chaos.hl7_output import run_hl7
 from tests.chaos.run import run
+from tests.chaos.scenarios import NAMES, run_scenario
 
 
 def test_no_note_is_lost_doubled_miscounted_or_shown_whatever_breaks(tmp_path, fhir, opensearch):
@@ -9,5 +11,6 @@ def test_no_note_is_lost_doubled_miscounted_or_shown_whatever_breaks(tmp_path, f
     assert len(verdict.recoveries) == len(FAULTS) + 1
 
 
-def test_an_hl7_receiver_ends_with_the_right_chart_whatever_breaks(tmp_path):
-    assert run_hl7(tmp_path / "hl7", documents=100, seed=1) == []
+@pytest.mark.parametrize("name", NAMES)
+def test_a_scenario_ends_with_the_right_chart(tmp_path, fhir, name):
+    assert run_scenario(name, tmp_path, fhir, seed=1, short=True) == []

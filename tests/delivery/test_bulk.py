@@ -17,6 +17,9 @@ def export(tmp_path, monkeypatch, *, needs_token, files_elsewhere, errors=()):
 
     def answer(request):
         asked[unquote(request.path)] = request.headers
+        if request.command == "DELETE":
+            asked["deleted"] = request.path
+            return 202, {}, b""
         if "$export" in request.path:
             return 202, {"Content-Location": f"{ehr}/jobs/1"}, b""
         if request.path == "/jobs/1":
@@ -38,6 +41,7 @@ def test_notes_are_downloaded_and_the_token_goes_only_where_needed(tmp_path, mon
     assert (result.exit_code, result.stdout, file.read_bytes()) == (0, f"{file}\n", NOTES)
     assert file.stat().st_mode & 0o077 == 0
     start = "/fhir/Patient/$export?_type=DocumentReference,DiagnosticReport&_since=2026-01-01T00:00:00+00:00"
+    assert asked["deleted"] == "/jobs/1"
     assert asked[start]["Prefer"] == "respond-async"
     assert ("Authorization" in asked["/files/1"], "Authorization" in asked["/blob"]) == (needs_token, False)
 
@@ -45,6 +49,7 @@ def test_notes_are_downloaded_and_the_token_goes_only_where_needed(tmp_path, mon
 def test_the_token_goes_to_no_other_host(tmp_path, monkeypatch):
     result, asked = export(tmp_path, monkeypatch, needs_token=True, files_elsewhere=True)
     assert "another host" in result.stderr
+    assert asked["deleted"] == "/jobs/1"
     assert ("/files/1" in asked, list((tmp_path / "out").iterdir())) == (False, [])
 
 

@@ -1,4 +1,6 @@
 import gzip
+import itertools
+import json
 import socket
 import ssl
 import subprocess
@@ -6,6 +8,7 @@ import time
 import traceback
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from email.utils import formatdate
 
 import pytest
@@ -235,3 +238,33 @@ def test_a_connection_is_kept_between_requests(ward, courier, monkeypatch):
     courier.send(ASTHMA)
     courier.withdraw()
     assert len(opened) == 1
+
+
+@pytest.mark.parametrize(
+    "start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1;"]
+)
+def test_a_trickled_header_meets_the_time_limit(start):
+    def trickle():
+        with listener.accept()[0] as connection, suppress(OSError):
+            connection.sendall(start)
+            while True:
+                connection.sendall(b"x")
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        pool.submit(trickle)
+        server = client(f"http://127.0.0.1:{listener.getsockname()[1]}", fhir_timeout_seconds=0.2)
+        with pytest.raises(TransientError, match="did not answer"):
+            server.create({"resourceType": "Provenance"})
+
+
+@pytest.mark.parametrize(("long", "new_matches"), [(False, True), (False, False), (True, False)])
+def test_endless_pages_end(long, new_matches):
+    def answer(_request):
+        match = {"resourceType": "Patient", "id": str(next(pages) * new_matches)}
+        link = {"relation": "next", "url": f"{url}/Patient?page={next(pages)}"}
+        return 200, {}, json.dumps({"resourceType": "Bundle", "entry": [{"resource": match}], "link": [link]}).encode()
+
+    pages = itertools.count()
+    with serve(answer) as url, pytest.raises(TransientError, match="do not end"):
+        list(client(url).search("Patient", {"name": "x"}, long=long))

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from datetime import UTC, date, datetime
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from afternote.errors import PermanentError
 from afternote.fhir.errors import PatientNotFound
 from afternote.intake.reader import read_message
+from afternote.names import name_keys
 from afternote.notes import Demographics, Identity
 from tests.delivery.support import ASTHMA, Courier, note, summary
 from tests.messages import MRN_SYSTEM, mdm
@@ -175,3 +177,26 @@ def test_the_patient_resource_decides_death_and_age(ward, courier, fields, statu
     ward.add_patient(**fields)
     courier.send(ASTHMA)
     assert [status for _, status, _ in summary(ward)] == statuses
+
+
+@pytest.mark.parametrize(
+    ("sent", "known", "matches"),
+    [
+        ("DOE", ["Okafor"], False),
+        ("DOE", ["Roe"], False),
+        ("DE LA CRUZ", ["de la Torre"], False),
+        ("SMYTH", ["Smith"], True),
+        ("GARCIA LOPEZ", ["García"], True),
+        ("OBRIEN", ["O'Brien"], True),
+        ("VANDERBERG", ["van der Berg"], True),
+        ("MACDONALD", ["McDonald"], True),
+        ("DOE", ["Okafor", "Doe"], True),
+        ("DOE", [], True),
+        ("王", ["Wang"], True),
+    ],
+)
+def test_a_plainly_different_family_name_refuses_a_number_with_no_system(ward, courier, sent, known, matches):
+    ward.add_patient(name=[{"family": family} for family in known] or None)
+    fields = {"demographics": Demographics(birth_date=BORN), "name_keys": name_keys(sent)}
+    with nullcontext() if matches else pytest.raises(PermanentError, match="family name"):
+        assert find(courier, Identity(value="1001"), **fields).patient.reference == "Patient/p1"

@@ -1,14 +1,17 @@
-"""The `afternote` command with a fault planted in the linker: words in a note make it crash, hang or raise."""
+"""The `afternote` command with faults planted: words in a note make the linker crash, hang or raise."""
 
 import os
 import re
 import signal
 import sys
+from contextlib import suppress
 
 CRASH, HANG, RAISE = "xyzzycrash", "xyzzyhang", "xyzzyraise"
+FREEZE_FILE = "freeze"  # if it exists, the next process to create a resource adds its id to the name, and stops first
 
 
 def sabotage():
+    from afternote.fhir.client import FhirClient
     from afternote.linking.linker import Linker
 
     explain_all = Linker.explain_all
@@ -23,7 +26,15 @@ def sabotage():
             raise ValueError(text)
         return explain_all(self, cases, *arguments)
 
-    Linker.explain_all = faulty
+    create = FhirClient.create
+
+    def freezing(self, resource):
+        with suppress(FileNotFoundError):
+            os.rename(FREEZE_FILE, f"{FREEZE_FILE}.{os.getpid()}")
+            signal.raise_signal(signal.SIGSTOP)
+        return create(self, resource)
+
+    Linker.explain_all, FhirClient.create = faulty, freezing
 
 
 if __name__ == "__main__":

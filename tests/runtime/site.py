@@ -2,10 +2,12 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections import defaultdict
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -43,6 +45,23 @@ def descendants(pid):
         found |= children
         parents = set(children)
     return found
+
+
+@contextmanager
+def frozen(pid):
+    """Stop a process of ours and all under it, as a paused virtual machine would be."""
+
+    def signal_all(number):
+        for each in pids:
+            with suppress(ProcessLookupError):
+                os.kill(each, number)
+
+    pids = [*descendants(pid), pid]
+    signal_all(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        signal_all(signal.SIGCONT)
 
 
 def is_alive(pid):

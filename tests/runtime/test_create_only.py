@@ -13,4 +13,4 @@ def test_a_lost_answer_makes_no_duplicate_and_a_withdrawal_is_left_to_a_person(t
         [handout], [removal] = fhir.all("DocumentReference"), list_removals(site.redis)
         assert (removal.resource, removal.document) == (f"DocumentReference/{handout['id']}", "D1")
         assert site.status().remove_by_hand == 1
-        assert (clear_removals(site.redis, [removal.resource, "other"]), list_removals(site.redis)) == (1, [])
+        assert (clear_removals(site.redis, [removal.resource, "other"]), list_removals(site.redis)) == ([removal], [])

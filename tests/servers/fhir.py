@@ -83,6 +83,10 @@ class FhirServer:
         assert reply["status"] < 300, reply["body"]
         return reply["body"]
 
+    def through_proxy(self, method, path):
+        """The status of a request that meets the faults and the vendor's rules."""
+        return self._http.request(method, f"{self.url}/{path}").status
+
     def put(self, resource):
         return self.request("PUT", f"{resource['resourceType']}/{resource['id']}", resource)
 
@@ -117,6 +121,7 @@ class FhirServer:
         """`latency` in seconds; `page_size`; `searches` (false refuses those for our output); `writes`.
 
         `writes` is a value of `fhir_writes`, or "batch" for a server that answers 200 though an entry failed.
+        `vendor` is a value of `ehr`, and adds that system's published rules.
         """
         self._command("set", limits)
 

@@ -1,6 +1,7 @@
 // What stands between a client and the store: HTTP manners, logins, limits and faults.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Login } from './login.mjs';
+import { VENDORS } from './vendors.mjs';
 
 const KEPT_REQUESTS = 1000;
 const outcome = (status, code) => ({
@@ -13,6 +14,7 @@ export class Proxy {
   page_size = 0;
   writes = 'transaction';
   searches = true;
+  vendor = null;
   faults = [];
   requests = [];
   login = new Login();
@@ -50,7 +52,7 @@ export class Proxy {
     if (!this.login.admits(headers.authorization)) return outcome(401, 'login');
     if (path === 'metadata') return { status: 200, body: this.#capabilities() };
     if (this.#unsupported(request)) return outcome(405, 'not-supported');
-    const reply = await this.store.answer(request, this.writes !== 'batch');
+    const reply = await (this.#vendor?.answer(request) ?? this.store.answer(request, this.writes !== 'batch'));
     const { resourceType, id, meta, type } = reply.body;
     if (type === 'searchset' && this.page_size) return { ...reply, body: this.#page(reply.body, path) };
     if (method === 'GET' && resourceType === 'Binary' && !/fhir\+json/.test(headers.accept ?? '')) {
@@ -63,7 +65,12 @@ export class Proxy {
       if (resourceType !== 'Bundle') reply.body = '';
       for (const entry of reply.body.entry ?? []) delete entry.resource;
     }
+    this.#vendor?.tidy?.(reply);
     return reply;
+  }
+
+  get #vendor() {
+    return this.vendor ? new VENDORS[this.vendor](this.store, this.base) : null;
   }
 
   #unsupported({ method, path, headers }) {
@@ -82,8 +89,9 @@ export class Proxy {
 
   #capabilities() {
     const interaction = [{ code: 'create' }, { code: 'read' }, { code: 'search-type' }];
-    const resource = ['CommunicationRequest', 'DocumentReference', 'Provenance'].map((type) => ({ type, interaction }));
-    const rest = { mode: 'server', resource, interaction: this.writes === 'transaction' ? [{ code: 'transaction' }] : [] };
+    const offered = this.#vendor?.offered;
+    const resource = (offered ?? ['CommunicationRequest', 'DocumentReference', 'Provenance']).map((type) => ({ type, interaction }));
+    const rest = { mode: 'server', resource, interaction: this.writes === 'transaction' && !offered ? [{ code: 'transaction' }] : [] };
     return { resourceType: 'CapabilityStatement', status: 'active', fhirVersion: '4.0.1', rest: [rest] };
   }
 }

@@ -21,7 +21,7 @@ from afternote.notes import HANDOUT_HEADING, OUTPUT_TAG, Coding, DocumentId, Ide
 from afternote.policy.holds import RESTRICTED
 from afternote.policy.plan import DeliveryPlan
 from afternote.settings import Settings
-from afternote.settings.delivery import EDUCATION_NOTE, LOINC
+from afternote.settings.delivery import EDUCATION_NOTE, LOINC, DeliverySettings
 
 VERSION_SYSTEM = "urn:afternote:version"
 SOURCE_SYSTEM = "urn:afternote:source"  # a note on this server, as Type/id
@@ -105,7 +105,7 @@ def skeleton(kind: str, key: str, document: DocumentId, patient: Identity, setti
     return resource | {"description": HANDOUT_HEADING} | ({"author": [author]} if author else {})
 
 
-def document_type(settings: Settings) -> Resource:
+def document_type(settings: DeliverySettings) -> Resource:
     system, _, code = settings.fhir_document_type.rpartition("|")
     coding = {"system": system or LOINC, "code": code}
     return coding | {"display": "Education note"} if coding == {"system": LOINC, "code": EDUCATION_NOTE} else coding

@@ -7,7 +7,7 @@ from typing import Literal
 
 from afternote.delivery.fhir import marks
 from afternote.delivery.fhir.marks import links_key, mark
-from afternote.delivery.fhir.resources import PlannedResource, attachment
+from afternote.delivery.fhir.resources import PlannedResource, attachment, document_type
 from afternote.delivery.journal import ResourceRecord, digest, page_marks
 from afternote.fhir.client import Resource
 from afternote.notes import CONFIDENTIALITY
@@ -99,6 +99,11 @@ def withdrawn(resource: Resource, why: Ending, settings: DeliverySettings) -> Re
         notice = attachment(WITHDRAWN.encode(), "text/plain")
     else:  # a server that needs a richer handout may refuse plain text here too
         notice = attachment(_NOTICE_PAGE.encode(), "text/html")
+    # Oracle Health gives a type back with its local code added, and refuses an update that has both.
+    ours = [
+        each for each in kept.get("type", {}).get("coding", ()) if each.get("code") == document_type(settings)["code"]
+    ]
+    kept |= {"type": {"coding": ours}} if ours else {}
     status = "entered-in-error" if why == "cancelled" else settings.fhir_replaced_status
     return kept | {"status": status, "content": [{"attachment": notice | ({"title": WITHDRAWN} if is_ours else {})}]}
 

@@ -1,26 +1,25 @@
 """Edits, moves and cancellations go to an HL7 receiver while it, the workers and Redis fail in turn."""
 
-import os
 import random
-import signal
 import time
-from contextlib import suppress
 
 from afternote.store.removals import list_removals
 from tests.chaos.notes import NAME
 from tests.messages import mdm
-from tests.runtime.site import Site, descendants, until
+from tests.runtime.site import Site, frozen, until
 from tests.servers.hl7 import HANG_UP, SILENCE, Hl7Server
+
+SIZES = (100, 2000)  # notes
 
 _PAGES = {"Asthma": "asthma.html", "Gout": "gout.html", "Migraine": "migraine.html", "Psoriasis": "psoriasis.html"}
 _SETTINGS = {"lease_seconds": 2, "hl7_timeout_seconds": 1, "hl7_connections": 4, "log_level": "debug"}
 _LOSSES = 12  # in each round
 
 
-def run_hl7(folder, documents, seed, *, say=print):
+def run(trial):
     """What is wrong at the end. The right chart is worked out from the messages alone."""
-    chance, expected = random.Random(seed), {}
-    folder.mkdir()
+    folder, documents, say = trial.folder, trial.size, trial.say
+    chance, expected = random.Random(trial.seed), {}
     with Hl7Server() as receiver, Site(folder, hl7_destination=receiver.address, **_SETTINGS) as site:
         workers = [site.start_worker(1), site.start_worker(1)]
         until(lambda: len(site.status().workers) == 2, 120)
@@ -76,12 +75,8 @@ def _kill_worker(site, _receiver, workers):
 
 
 def _freeze_worker(site, _receiver, workers):
-    frozen = [*descendants(workers[0].pid), workers[0].pid]
-    for number, seconds in ((signal.SIGSTOP, 2 * site.settings.lease_seconds), (signal.SIGCONT, 0)):
-        for pid in frozen:
-            with suppress(ProcessLookupError):
-                os.kill(pid, number)
-        time.sleep(seconds)
+    with frozen(workers[0].pid):
+        time.sleep(2 * site.settings.lease_seconds)
 
 
 def _kill_redis(site, _receiver, _workers):

@@ -7,16 +7,19 @@ from contextlib import closing, suppress
 
 from afternote.errors import TransientError
 from afternote.programs import free_port
+from tests.chaos.run import SHORT
 from tests.chaos.sender import Sender
 from tests.messages import mdm
 from tests.runtime.site import ASTHMA, Site, charts, until
 from tests.servers.fhir import patient
 from tests.servers.sentinel import Sentinels
 
+SIZES = (400, 5000)  # notes
 
-def run_failover(folder, fhir, notes, **settings):
-    """What went wrong, and the seconds from the kill until a message was acknowledged again."""
-    fhir.reset()
+
+def run(trial):
+    folder, fhir, notes = trial.folder, trial.fhir, trial.size
+    settings = SHORT if notes == SIZES[0] else {}
     fhir.validate_writes(False)
     names = [f"F{number}" for number in range(notes)]
     fhir.put_all([patient(name, name) for name in names])
@@ -46,7 +49,8 @@ def run_failover(folder, fhir, notes, **settings):
         ]
         if (counted := site.status().documents_counted) != notes:
             faults.append(f"after a failover, {counted} notes are counted, not {notes}")
-    return faults, seconds
+    trial.say(f"Failover: messages were acknowledged again after {seconds:.1f} s")
+    return faults
 
 
 def _is_idle(site):
