@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 CRASH, HANG, RAISE = "xyzzycrash", "xyzzyhang", "xyzzyraise"
 FREEZE_FILE = "freeze"  # if it exists, the next process to create a resource adds its id to the name, and stops first
@@ -30,7 +31,7 @@ def sabotage():
 
     def freezing(self, resource):
         with suppress(FileNotFoundError):
-            os.rename(FREEZE_FILE, f"{FREEZE_FILE}.{os.getpid()}")
+            Path(FREEZE_FILE).rename(f"{FREEZE_FILE}.{os.getpid()}")
             signal.raise_signal(signal.SIGSTOP)
         return create(self, resource)
 

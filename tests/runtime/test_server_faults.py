@@ -39,7 +39,7 @@ def register(fhir, *names, **fields):
     fhir.put_all([patient(name, name, **fields) for name in names])
 
 
-def note(name, text=ASTHMA, **fields):
+def note(name, text=ASTHMA, /, **fields):
     return mdm(text, **{"document": name, "patient": name} | fields)
 
 
@@ -167,7 +167,7 @@ def test_fhir_with_no_source_is_trusted_only_if_our_server_has_that_note_for_tha
     assert sorted(causes(site).values()) == [1, 2]
 
 
-def test_a_family_name_refuses_a_match_on_a_bare_number_and_is_not_stored(site, fhir):
+def test_a_family_name_refuses_a_match_on_a_bare_number(site, fhir):
     register(fhir, "m1", "m2", name=[{"family": "Quackenbush"}])
     site.send(note("m1", authority="", name="QUACKENBUSH-ROE^ZELDA"), note("m2", authority="", name="OKAFOR^ZELDA"))
     assert list(charts(fhir)) == ["m1"]

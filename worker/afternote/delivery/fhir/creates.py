@@ -30,7 +30,8 @@ class CreateWriter(Writer):
         records = self._journal.records
         for record in [record for record in records.values() if record.sent and not record.id]:
             self._settle(record)
-        self._recover(planned)
+        if self._settings.fhir_resend_unanswered:  # if not, a search does not show what we wrote
+            self._recover(planned)
         made = [next((record for record in records.values() if record.says(one.record)), None) for one in planned]
         stale = [record for record in records.values() if record not in made]
         theirs = [record for record in stale if not self._withdraw(record)]
