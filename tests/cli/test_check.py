@@ -68,7 +68,7 @@ def test_bad_settings_and_a_busy_port_are_named(check):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         assert any(line.startswith("warn MLLP") for line in check(mllp_port=busy.getsockname()[1]))
     [fault] = to_fix(check(console_users__alice="short"))
-    assert "the password of alice must have 12 characters" in fault
+    assert "console_users.alice: Value error, a password must have 12 characters" in fault
 
 
 def test_the_exit_code_says_whether_a_site_or_a_message_is_sound(tmp_path):

@@ -160,7 +160,7 @@ def test_only_reviewers_get_in_and_the_record_says_who_saw_and_decided_what(ward
     site.run("review", "audit", "audit.csv")
     with (site.folder / "audit.csv").open(encoding="utf-8-sig") as file:
         rows = [row for row in csv.DictReader(file) if row["patient"] == f"id {ward.a}"]
-    assert [(row["who"], row["action"], row["page"]) for row in rows] == [
+    assert [(row["who"], row["action"], row["pages"]) for row in rows] == [
         ("ben", "saw", "HIV"),
         ("ben", "untrue", "HIV"),
     ]

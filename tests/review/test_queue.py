@@ -16,7 +16,7 @@ from afternote.store.reviews.deciding import settle_due
 from afternote.store.status import pause, resume
 from tests.delivery.support import ANEMIA, DEPRESSION
 from tests.messages import adt, mdm
-from tests.review.support import HIV, all_stored
+from tests.review.support import HIV, Ward, all_stored
 from tests.runtime.site import ASTHMA, GOUT, Site, until
 
 
@@ -116,7 +116,7 @@ def test_of_reviewers_at_once_exactly_one_decides(ward):
         [winner] = filter(None, pool.map(decide, [Verdict.UNTRUE, Verdict.RELEASED] * 2))
     ward.site.settle()
     assert ward.chart() == (["hiv"] if winner is Verdict.RELEASED else [])
-    assert [entry.action for _, entry in read_audit(ward.site.redis) if entry.key == link.key] == [winner]
+    assert [entry.action for entry in read_audit(ward.site.redis) if entry.key == link.key] == [winner]
 
 
 def test_a_decision_can_be_undone_before_and_after_it_takes_effect(ward):
@@ -231,6 +231,18 @@ def test_a_link_expires_unsent_and_only_a_new_note_asks_again(ward):
     assert (ward.chart(), ward.waiting()) == ([], [])
     ward.send(HIV, document="2")
     assert ward.titles() == ["HIV"]
+
+
+def test_a_release_leaves_nothing_to_remove_by_hand_where_handouts_cannot_be_changed(tmp_path, ward):
+    settings = {"fhir_resource": "DocumentReference", "fhir_writes": "create-only"}
+    with Site(tmp_path, fhir_url=ward.server.url, **settings) as site:
+        ward = Ward(site, ward.server)
+        site.start_worker(1)
+        ward.send(HIV + " Asthma, poorly controlled.")
+        ward.decide(Verdict.RELEASED)
+        assert (len(ward.server.all("DocumentReference")), site.status().remove_by_hand) == (2, 0)
+        ward.send(None, event="T11")
+        assert site.status().remove_by_hand == 2
 
 
 def test_the_outbox_gets_nothing_before_release_and_an_old_draft_follows_its_note(tmp_path):

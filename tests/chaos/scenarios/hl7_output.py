@@ -23,7 +23,7 @@ def run(trial):
     with Hl7Server() as receiver, Site(folder, hl7_destination=receiver.address, **_SETTINGS) as site:
         workers = [site.start_worker(1), site.start_worker(1)]
         until(lambda: len(site.status().workers) == 2, 120)
-        for turn, fault in enumerate((_lose_replies, _stop_receiver, _kill_worker, _freeze_worker, _kill_redis)):
+        for turn, fault in enumerate((_lose_replies, _stop_receiver, kill_worker, freeze_worker, kill_redis)):
             answers = [chance.choice((HANG_UP, HANG_UP, SILENCE, "AR 207")) for _ in range(_LOSSES)]
             receiver.answer_next(*(each for answer in answers for each in (answer, *[None] * (documents // 20))))
             seen = len(receiver.received)
@@ -69,16 +69,16 @@ def _stop_receiver(_site, receiver, _workers):
     receiver.start()
 
 
-def _kill_worker(site, _receiver, workers):
+def kill_worker(site, _receiver, workers):
     workers.pop().kill()
     workers.append(site.start_worker(1))
 
 
-def _freeze_worker(site, _receiver, workers):
+def freeze_worker(site, _receiver, workers):
     with frozen(workers[0].pid):
         time.sleep(2 * site.settings.lease_seconds)
 
 
-def _kill_redis(site, _receiver, _workers):
+def kill_redis(site, _receiver, _workers):
     site.server.kill()
     site.server.start()

@@ -20,7 +20,7 @@ from afternote.store.connection import connect
 from afternote.store.reviews.audit import AuditEntry, read_audit
 from afternote.store.reviews.queue import WaitingLink, all_waiting
 
-_AUDIT_HEADER = ("time", "who", "action", "patient", "issuer", "source", "document", "page", "url", "held", "detail")
+_AUDIT_HEADER = ("time", "who", "action", "patient", "issuer", "source", "document", "pages", "urls", "detail")
 
 _new_file = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 _days = click.option("--days", type=click.IntRange(1, 36_500), help="Only the last so many days. [default: all]")
@@ -89,7 +89,7 @@ def audit(file: Path, days: int | None) -> None:
     """Write the record of who saw and decided what to a new CSV FILE. It holds patient data."""
     reviewer = _reviewer()
     reviewer.exported("the audit record")
-    rows = (_audited(at, entry) for at, entry in read_audit(reviewer.redis, _since(days)))
+    rows = map(_audited, read_audit(reviewer.redis, _since(days)))
     create_private(file, write_rows(chain([_AUDIT_HEADER], rows)))
     click.echo(f"Wrote {file}. It names patients and their pages: guard it.")
 
@@ -121,18 +121,17 @@ def _since(days: int | None) -> float:
     return (datetime.now(UTC) - timedelta(days=days)).timestamp() if days else 0
 
 
-def _audited(at: datetime, entry: AuditEntry) -> tuple[str, ...]:
+def _audited(entry: AuditEntry) -> tuple[str, ...]:
     """Ids follow a word, or Excel would drop their leading zeros."""
     patient, document = entry.patient, entry.document
     return (
-        at.isoformat(timespec="milliseconds"),
+        entry.at.isoformat(timespec="milliseconds"),
         entry.who,
         entry.action,
-        *((f"id {patient.as_sent}", patient.system or patient.authority or "") if patient else ("", "")),
+        *((f"id {patient.as_sent}", patient.authority or "") if patient else ("", "")),
         *((document.source, f"id {document.value}") if document else ("", "")),
-        entry.title,
-        entry.url,
-        "; ".join(entry.held),
+        " | ".join(page.title for page in entry.pages),
+        " | ".join(page.url for page in entry.pages),
         entry.detail,
     )
 

@@ -7,7 +7,6 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,10 +15,10 @@ from afternote.errors import PermanentError
 from afternote.links import Analysis
 from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.policy.plan import plan_links
-from afternote.policy.review import SAMPLED, Verdict
+from afternote.policy.review import Verdict
 from afternote.settings import Settings
 from afternote.spreadsheets import read_rows, write_rows
-from afternote.store.reviews.audit import AuditEntry
+from afternote.store.reviews.audit import SAMPLE, AuditEntry
 
 GRADES = {"central": 2, "useful": 1, "unneeded": 0, "misleading": -1}
 HEADER = (
@@ -60,41 +59,30 @@ def make_sheet(results: Sequence[tuple[NoteEvent, Analysis]], settings: Settings
     return write_rows([HEADER, *rows])
 
 
-def decisions_sheet(entries: Iterable[tuple[datetime, AuditEntry]], *, only_sampled: bool = False) -> tuple[bytes, int]:
+def decisions_sheet(entries: Iterable[AuditEntry], *, only_sampled: bool = False) -> tuple[bytes, int]:
     """The last decision on each patient's page that was not undone, and how many there are."""
     last: dict[tuple[str, str], AuditEntry] = {}
-    for _, entry in entries:
+    for entry in entries:
         if entry.action == "undid":
-            last.pop((entry.key, entry.url), None)
+            last.pop((entry.key, entry.pages[0].url), None)
         elif entry.action in (*_DECISIONS, "withdrew", "added"):
-            last[entry.key, entry.url] = entry
+            last[entry.key, entry.pages[0].url] = entry
     notes: dict[DocumentId | None, list[AuditEntry]] = defaultdict(list)
     for entry in last.values():
-        if not only_sampled or entry.held == (SAMPLED.reason,):
+        if not only_sampled or entry.detail == SAMPLE:
             notes[entry.document].append(entry)
     rows = [row for number, decided in enumerate(notes.values(), 1) for row in _decided(number, decided)]
     return write_rows([HEADER, *rows]), sum(map(len, notes.values()))
 
 
 def _decided(number: int, entries: list[AuditEntry]) -> Iterator[tuple[object, ...]]:
-    note = NoteEvent(outcome=Outcome.PROCESSED, document=entries[0].document, patient=entries[0].patient)
-    links = sorted((entry for entry in entries if entry.action != "added"), key=lambda entry: entry.rank)
-    for rank, entry in enumerate(links, 1):
-        verdict = entry.detail if entry.action == "withdrew" else entry.action
-        yield (
-            number,
-            *_whereabouts(note),
-            rank,
-            entry.title,
-            entry.url,
-            "",
-            ", ".join(entry.held),
-            verdict,
-            "",
-            entry.who,
-        )
-    if added := [entry.title for entry in entries if entry.action == "added"]:
-        yield number, *_whereabouts(note), "", "(added)", "", "", "", "", ", ".join(added), ""
+    """A page that a clinician added is one that was missed."""
+    note = _whereabouts(NoteEvent(outcome=Outcome.PROCESSED, document=entries[0].document, patient=entries[0].patient))
+    for rank, entry in enumerate((entry for entry in entries if entry.action != "added"), 1):
+        verdict, page = entry.detail if entry.action == "withdrew" else entry.action, entry.pages[0]
+        yield number, *note, rank, page.title, page.url, "", "", verdict, "", entry.who
+    if added := [entry.pages[0].title for entry in entries if entry.action == "added"]:
+        yield number, *note, "", "(added)", "", "", "", "", ", ".join(added), ""
 
 
 def _whereabouts(note: NoteEvent) -> tuple[str, ...]:

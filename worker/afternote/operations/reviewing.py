@@ -40,7 +40,10 @@ class Reviewer:
     def saw(self, links: Sequence[WaitingLink]) -> None:
         """Call it before showing them, so that nothing is shown unrecorded."""
         for some in chunks(links, 100):
-            self._change(partial(deciding.record_seen, link_ids=[link.id for link in some], who=self.who))
+            seen: dict[str, list[str]] = {}
+            for link in some:
+                seen.setdefault(link.key, []).append(link.url)
+            self._change(partial(deciding.record_seen, seen=seen, who=self.who))
 
     def decide(
         self, link_id: str, verdict: Verdict, *, version: str | None = None, instead: Link | None = None
@@ -88,19 +91,19 @@ class Reviewer:
     def lift_hold(self, url: str) -> Doubt:
         def lift(ledger: Ledger) -> Doubt:
             doubt = lift_doubt(ledger.transaction, url)
-            audit.record(ledger.transaction, audit.AuditEntry(self.who, "lifted hold", title=doubt.title, url=url))
+            audit.record(ledger.transaction, self.who, "lifted hold", url)
             return doubt
 
         return self._change(lift)
 
     def exported(self, what: str) -> None:
-        entry = audit.AuditEntry(self.who, "exported", detail=what)
-        self._change(lambda ledger: audit.record(ledger.transaction, entry))
+        self._change(lambda ledger: audit.record(ledger.transaction, self.who, "exported", detail=what))
 
     def _seeing(self, ledger: Ledger, notes: Iterable[sent.NoteLinks]) -> list[sent.NoteLinks]:
         found = list(notes)
         for key, each in {each.reviews.patient: each for each in found}.items():
-            audit.record(ledger.transaction, audit.AuditEntry(self.who, "saw", key, each.note.patient))
+            urls = {link.page.url: None for one in found if one.reviews.patient == key for link in one.links}
+            audit.record(ledger.transaction, self.who, "saw", *urls, key=key, patient=each.note.patient)
         return found
 
     def _change(self, change: Callable[[Ledger], T]) -> T:

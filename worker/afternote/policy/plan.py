@@ -43,6 +43,7 @@ class PlannedLink(Struct, frozen=True):
     page: Page  # in the patient's language, where the library has it
     status: LinkStatus
     holds: tuple[Hold, ...]
+    released: bool = False  # by a clinician, so it has no holds left
 
     @property
     def reasons(self) -> tuple[str, ...]:
@@ -130,12 +131,12 @@ def plan_links(
     def planned(link: Link) -> PlannedLink:
         url = link.page.url
         own = tuple(dict.fromkeys((*holds[url], *reviewed.holds(url))))
-        if own and reviewed.releases(url, embargoed=is_embargoed(note, analysis)):
+        if released := url in reviewed.decisions and reviewed.releases(url, embargoed=is_embargoed(note, analysis)):
             own = ()
         status = LinkStatus.REPEAT if url in already_active else LinkStatus.HELD if own else LinkStatus.ACTIVE
         if reviewed.declines(url, held=bool(own)):
             status = LinkStatus.DECLINED
-        return PlannedLink(link, link.page_for(language), status, own)
+        return PlannedLink(link, link.page_for(language), status, own, released)
 
     return LinkPlan(tuple(map(planned, analysis.links)), language=language)
 

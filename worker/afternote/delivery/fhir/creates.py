@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from afternote.delivery.fhir import marks, revisions
 from afternote.delivery.fhir.resources import PlannedResource, document_type, provenance
 from afternote.delivery.fhir.writer import Writer
-from afternote.delivery.journal import TURNED_AWAY, ResourceRecord, digest
+from afternote.delivery.journal import TURNED_AWAY, ResourceRecord, digest, page_marks
 from afternote.errors import Unanswered
 from afternote.fhir.client import Resource, id_in, token
 from afternote.fhir.errors import Forbidden, Refused
@@ -33,7 +33,7 @@ class CreateWriter(Writer):
         if self._settings.fhir_resend_unanswered:  # if not, a search does not show what we wrote
             self._recover(planned)
         made = [next((record for record in records.values() if record.says(one.record)), None) for one in planned]
-        stale = [record for record in records.values() if record not in made]
+        stale = [record for record in records.values() if record not in made and not self._may_stay(record, planned)]
         theirs = [record for record in stale if not self._withdraw(record)]
         for one, existing in zip(planned, made, strict=True):
             if not existing and all(other.held != one.record.held for other in theirs):
@@ -44,6 +44,15 @@ class CreateWriter(Writer):
         for record in stale:
             if record not in theirs:
                 records.pop(record.key, None)
+
+    def _may_stay(self, record: ResourceRecord, planned: list[PlannedResource]) -> bool:
+        """A handout that only lacks what a clinician has since released is still true, so nobody need remove it."""
+        released = set(page_marks(each.page.url for each in self._plan.links if each.released))
+        return self._settings.fhir_writes == "create-only" and any(
+            (new.patient, new.held, new.confidential) == (record.patient, record.held, record.confidential)
+            and set() < set(record.pages) < set(new.pages) <= {*record.pages, *released}
+            for new in (one.record for one in planned)
+        )
 
     def _settle(self, record: ResourceRecord) -> None:
         """Learn whether a create that was not answered took effect, before it is sent again or given up."""

@@ -4,14 +4,13 @@ A decision is stored with its audit entry, and queues the notes that it concerns
 decisions at once, the second finds the link decided and is refused.
 """
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
-from afternote.policy.review import DECLINES, SAMPLED, Decision, Verdict
+from afternote.policy.review import DECLINES, Decision, Verdict
 from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.clock import expiry_now, redis_now
@@ -30,27 +29,33 @@ _AT_ONCE = 2000
 _EXPIRY = Answer(Verdict.EXPIRED, "")
 
 
-def record_seen(ledger: Ledger, link_ids: Iterable[str], who: str) -> None:
-    """Once a day for a reviewer and link, or again if the link changes, so that reloading cannot fill Redis."""
-    for link_id in link_ids:
-        with suppress(PermanentError):
-            reviews, url, question = find_question(ledger, link_id)
-            if question.seen.get(who) != (mark := f"{reviews.today} {question.version}"):
-                reviews.questions[url] = replace(question, seen=question.seen | {who: mark})
-                _audit(reviews, url, question, who, "saw")
-                reviews.save()
+def record_seen(ledger: Ledger, seen: Mapping[str, Iterable[str]], who: str) -> None:
+    """`seen` has each patient's URLs. A link is recorded once a day or on a change, so reloading cannot fill Redis."""
+    ledger.transaction.fetch([keys.REVIEWS + patient for patient in seen])
+    for patient, urls in seen.items():
+        reviews, fresh = PatientReviews(ledger.transaction, ledger.settings, patient), {}
+        for url in urls:
+            question = reviews.questions.get(url)
+            if question and question.seen.get(who) != (mark := f"{reviews.today} {question.version}"):
+                fresh[url] = reviews.questions[url] = replace(question, seen=question.seen | {who: mark})
+        if fresh:
+            named = next(iter(fresh.values())).latest.patient
+            audit.record(ledger.transaction, who, "saw", *fresh, key=patient, patient=named)
+            reviews.save()
 
 
 def answer(ledger: Ledger, link_id: str, given: Answer, version: str | None = None) -> Question:
     """Decide a waiting link, now or at `given.due`. `version` is that of the question which the clinician saw."""
-    reviews, url, question = find_question(ledger, link_id)
+    reviews, url, question = _find(ledger, link_id)
     if question.answer:
         raise PermanentError(f"{question.answer.who} has just decided that link")
     if version not in (None, question.version):
         raise PermanentError(CHANGED)
     if given.instead and given.instead.page.url == url:
         raise PermanentError("that is the same page")
-    _audit(reviews, url, question, given.who, given.verdict, given.instead.page.url if given.instead else "")
+    if given.instead:
+        keep_link(ledger.transaction, given.instead)
+    _audit(reviews, question, given.who, given.verdict, url, *([given.instead.page.url] if given.instead else ()))
     if given.due:
         reviews.questions[url] = replace(question, answer=given)
     else:
@@ -66,14 +71,13 @@ def undo(ledger: Ledger, link_id: str, who: str) -> bool:
     question, decision = reviews.questions.get(url), reviews.decisions.get(url)
     if question and question.answer:
         reviews.questions[url] = replace(question, answer=None)
-        _audit(reviews, url, question, who, "undid")
+        _audit(reviews, question, who, "undid", url)
     elif decision and not question:
         _forget(reviews, url)
-        if decision.verdict is Verdict.SWAPPED and decision.link and is_released(reviews, decision.link.page.url):
+        if decision.verdict is Verdict.SWAPPED and decision.link and _is_released(reviews, decision.link.page.url):
             _forget(reviews, decision.link.page.url)
         note = next((text.note for key in decision.notes if (text := ledger.text(key))), None)
-        patient, document = (note.patient, note.document) if note else (None, None)
-        audit.record(ledger.transaction, audit.AuditEntry(who, "undid", reviews.patient, patient, document, url=url))
+        audit.record(ledger.transaction, who, "undid", url, key=reviews.patient, patient=note.patient if note else None)
     else:
         raise PermanentError("that link has no decision to undo")
     reviews.save()
@@ -88,7 +92,7 @@ def _forget(reviews: PatientReviews, url: str) -> None:
         reviews.transaction.run("HINCRBY", f"{keys.REPORT}{decision.day}", name, -1)
 
 
-def is_released(reviews: PatientReviews, url: str) -> bool:
+def _is_released(reviews: PatientReviews, url: str) -> bool:
     return url in reviews.decisions and reviews.decisions[url].verdict is Verdict.RELEASED
 
 
@@ -110,7 +114,7 @@ def _settle(link_ids: Iterable[str], now: float, oldest: float, ledger: Ledger) 
     expired = 0
     for link_id in link_ids:
         try:
-            reviews, url, question = find_question(ledger, link_id)
+            reviews, url, question = _find(ledger, link_id)
         except PermanentError:
             for index in (keys.REVIEW_ANSWERED, keys.REVIEW_WAITING):
                 ledger.transaction.run("ZREM", index, link_id)
@@ -126,7 +130,7 @@ def _decide(ledger: Ledger, reviews: PatientReviews, url: str, given: Answer) ->
     question = reviews.questions.pop(url)
     embargoed = any(request.embargoed for request in question.requests.values())
     decision = Decision(given.verdict, reviews.today, tuple(question.requests), embargoed)
-    sampled = (f"sample:{given.verdict}",) if question.reasons == (SAMPLED.reason,) else ()
+    sampled = (f"sample:{given.verdict}",) if question.is_sample else ()
     counted = (page_count(given.verdict, url), *sampled)
     store_decision(ledger, reviews, url, replace(decision, link=given.instead, counted=counted))
     if given.instead:
@@ -137,8 +141,6 @@ def store_decision(ledger: Ledger, reviews: PatientReviews, url: str, decision: 
     """Remember and count it, and queue every note that may be planned otherwise now."""
     for name in decision.counted:
         ledger.tally.daily(name)
-    if decision.link:
-        keep_link(ledger.transaction, decision.link)
     old, asking = reviews.decisions.get(url), reviews.questions.pop(url, None)
     notes = dict.fromkeys((*(old.notes if old else ()), *(asking.requests if asking else ()), *decision.notes))
     if old and old.added_to and not decision.added_to:
@@ -150,7 +152,7 @@ def store_decision(ledger: Ledger, reviews: PatientReviews, url: str, decision: 
         reviews.transaction.schedule_delivery(key)
 
 
-def find_question(ledger: Ledger, link_id: str) -> tuple[PatientReviews, str, Question]:
+def _find(ledger: Ledger, link_id: str) -> tuple[PatientReviews, str, Question]:
     reviews = PatientReviews(ledger.transaction, ledger.settings, patient_of(link_id))
     url = reviews.url_of(link_id)
     if url is None or url not in reviews.questions:
@@ -158,9 +160,15 @@ def find_question(ledger: Ledger, link_id: str) -> tuple[PatientReviews, str, Qu
     return reviews, url, reviews.questions[url]
 
 
-def _audit(reviews: PatientReviews, url: str, question: Question, who: str, action: str, detail: str = "") -> None:
-    request, title = question.latest, question.page.title
-    entry = audit.AuditEntry(
-        who, str(action), reviews.patient, request.patient, request.document, title, url, question.reasons, request.rank
+def _audit(reviews: PatientReviews, question: Question, who: str, action: str, *urls: str) -> None:
+    request, detail = question.latest, audit.SAMPLE if question.is_sample else ""
+    audit.record(
+        reviews.transaction,
+        who,
+        action,
+        *urls,
+        key=reviews.patient,
+        patient=request.patient,
+        document=request.document,
+        detail=detail,
     )
-    audit.record(reviews.transaction, replace(entry, detail=detail))

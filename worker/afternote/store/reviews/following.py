@@ -47,7 +47,7 @@ class NoteReviews:
         ledger, note, questions = self._ledger, text.note, self._patient.questions
         evidence = take_evidence(ledger.transaction, ledger.settings, self._key, text)
         self._stop_asking(questions.keys() - {each.link.page.url for each in plan.waiting})
-        for rank, each in enumerate(plan.waiting, 1):
+        for each in plan.waiting:
             url = each.link.page.url
             if url not in questions:
                 questions[url] = Question(each.page, int(redis_now(ledger.transaction.redis)), {})
@@ -60,7 +60,6 @@ class NoteReviews:
                 reasons=each.reasons,
                 embargoed=is_embargoed(note, text.analysis),
                 mention=each.link.mention,
-                rank=rank,
                 day=note.visit_date,
                 visit=note.encounter.as_sent if note.encounter else "",
                 signer=note.signer,

@@ -15,7 +15,7 @@ from msgspec import Struct
 from afternote.digests import digest
 from afternote.links import Excerpt, Link, Page
 from afternote.notes import DocumentId, Identity, PersonName, Signer
-from afternote.policy.review import Decision, Verdict
+from afternote.policy.review import SAMPLED, Decision, Verdict
 from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.clock import today
@@ -33,7 +33,6 @@ class Request(Struct, frozen=True, array_like=True, omit_defaults=True):
     reasons: tuple[str, ...]
     embargoed: bool
     mention: str
-    rank: int
     day: date | None
     visit: str
     signer: Signer | None
@@ -66,6 +65,11 @@ class Question(Struct, frozen=True, array_like=True, omit_defaults=True):
     @property
     def reasons(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(reason for request in self.requests.values() for reason in request.reasons))
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether it would have gone out unreviewed, had its note not been picked at random."""
+        return self.reasons == (SAMPLED.reason,)
 
     @property
     def signers(self) -> set[str]:

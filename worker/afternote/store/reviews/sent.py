@@ -7,7 +7,6 @@ be seen or changed.
 from datetime import date
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.lifecycle import PublishLevel
@@ -17,6 +16,7 @@ from afternote.policy.review import Decision, Reviewed, Verdict, is_embargoed
 from afternote.store import keys
 from afternote.store.connection import redis_errors
 from afternote.store.ledger.documents import Ledger
+from afternote.store.ledger.packing import keep_link
 from afternote.store.ledger.repeats import pages_key
 from afternote.store.reviews import audit
 from afternote.store.reviews.deciding import store_decision
@@ -74,7 +74,7 @@ def withdraw(ledger: Ledger, key: str, url: str, verdict: Verdict, who: str) -> 
     notes = [each.key for each in others if each.reviews.patient == found.reviews.patient and _has(each, url)]
     counted = (page_count("withdrawn", url), page_count(verdict, url))
     decision = Decision(verdict, found.reviews.today, tuple(dict.fromkeys((key, *notes))), counted=counted)
-    _store(ledger, found, link, decision, audit.AuditEntry(who, "withdrew", detail=verdict.value))
+    _store(ledger, found, link, decision, who, "withdrew")
     return link
 
 
@@ -86,7 +86,7 @@ def add(ledger: Ledger, key: str, link: Link, who: str) -> str:
         raise PermanentError("the patient has that page already")
     embargoed, counted = is_embargoed(found.note, found.analysis), (page_count("added", link.page.url),)
     decision = Decision(Verdict.RELEASED, found.reviews.today, (key,), embargoed, link, key, counted)
-    _store(ledger, found, link, decision, audit.AuditEntry(who, "added"))
+    _store(ledger, found, link, decision, who, "added")
     return found.reviews.id_of(link.page.url)
 
 
@@ -94,8 +94,17 @@ def _has(found: NoteLinks, url: str) -> bool:
     return any(link.page.url == url for link in found.links)
 
 
-def _store(ledger: Ledger, found: NoteLinks, link: Link, decision: Decision, entry: audit.AuditEntry) -> None:
+def _store(ledger: Ledger, found: NoteLinks, link: Link, decision: Decision, who: str, action: str) -> None:
+    keep_link(ledger.transaction, link)
     store_decision(ledger, found.reviews, link.page.url, decision)
     found.reviews.save()
-    about = replace(entry, key=found.reviews.patient, patient=found.note.patient, document=found.note.document)
-    audit.record(ledger.transaction, replace(about, title=link.page.title, url=link.page.url))
+    audit.record(
+        ledger.transaction,
+        who,
+        action,
+        link.page.url,
+        key=found.reviews.patient,
+        patient=found.note.patient,
+        document=found.note.document,
+        detail=decision.verdict if action == "withdrew" else "",
+    )
