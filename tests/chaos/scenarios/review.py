@@ -13,8 +13,8 @@ from afternote.store import keys
 from afternote.store.erasure import erase
 from afternote.store.reviews.audit import read_audit
 from afternote.store.reviews.queue import all_waiting
-from tests.chaos.scenarios.hl7_output import freeze_worker, kill_redis, kill_worker
 from tests.chaos.notes import NAME
+from tests.chaos.scenarios.hl7_output import freeze_worker, kill_redis, kill_worker
 from tests.messages import adt, mdm
 from tests.review.support import all_stored
 from tests.runtime.site import Site, charts, until
