@@ -10,7 +10,7 @@ def decode(data: bytes, codec: str | None) -> str:
     if codec is None:
         from bs4.dammit import UnicodeDammit
 
-        return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     try:
         return data.decode(codec)
     except UnicodeError:

@@ -17,7 +17,7 @@ _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0
 _PLAIN = _INVISIBLE | _LIGATURES | PRIVATE_SIGNS | dict.fromkeys(map(ord, "❏❐❑❒◻"), UNTICKED)
 _UNUSUAL = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
 # UTF-8 quotes, dashes and boxes that something read as Windows-1252.
-_TWICE_ENCODED = re.compile("â€[™œ“”\u02dc¢\x9d]|â\u02dc[\x90‘’]")
+_TWICE_ENCODED = re.compile("â€[™œ“”\u02dc¢\x9d]|â\u02dc[\x90‘’]|â[\x80\x98][\x90-\xa2]")
 
 _SOFT_BREAK = re.compile("\xad\n(?=[a-z])")
 _LINE_END_HYPHEN = re.compile(r"-[ \t]*+\n[ \t]*+[a-z]")
