@@ -91,6 +91,12 @@ def test_adt_tells_what_happened_to_the_patient(trigger, segments, kinds):
     assert (event.outcome, [each.kind for each in event.patient_events]) == ("ignored", kinds)
 
 
+def test_a_note_whose_visit_ended_in_death_says_so():
+    txa = segment("TXA", {12: "D1", 17: "AU"})
+    event = one(hl7(msh("MDM^T02"), pid(), segment("PV1", {36: "20"}), txa, obx("Gout.")))
+    assert (event.demographics.deceased, event.patient_events[0].kind) == (True, "death")
+
+
 def test_a_merge_names_both_numbers_and_a_test_message_merges_nothing():
     (merge,) = adt("A40", pid(), "MRG|7").patient_events
     assert (merge.patient.value, merge.prior.value, merge.prior.system) == ("1001", "7", merge.patient.system)

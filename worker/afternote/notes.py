@@ -1,4 +1,4 @@
-"""What a message says about a note, whichever standard carried it."""
+"""The values that intake makes of any message, and that every later stage reads: `NoteEvent` and its parts."""
 
 from datetime import UTC, date, datetime
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Times as HL7 v2 and FHIR write them. One that cannot be read is None: it never costs a note."""
+"""Parses the dates and times of HL7 v2 and FHIR. One that cannot be read is None, and never an error."""
 
 import re
 from datetime import UTC, date, datetime, tzinfo

@@ -1,1 +1,1 @@
-"""Bytes to note events: HL7 v2, FHIR and their attachments."""
+"""Reads HL7 v2, FHIR and their attachments into `NoteEvent`s. Raw messages go no further than this package."""

@@ -1,4 +1,4 @@
-"""How each standard marks a note as confidential. A mark that we do not know is taken to restrict."""
+"""Reads confidentiality codes from HL7 v2, FHIR and C-CDA as labels. An unknown code restricts the note."""
 
 from collections.abc import Iterable, Iterator
 

@@ -31,11 +31,13 @@ def read_message(
     if not is_hl7(body) and not is_json(body):
         return [rejected(unknown_format(body))]
     events: list[NoteEvent] = []
+    count = 0
     room = settings.max_message_bytes  # many notes may point at one attachment, or inflate
     for event in _events(body, settings, source, fetch, allow_test):
         events.append(event)
+        count += max(len(event.patient_events), 1)
         room -= len(event.text)
-        if len(events) > settings.max_documents or room < 0:
+        if count > settings.max_documents or room < 0:
             return [rejected(TOO_MANY if room >= 0 else _TOO_MUCH_TEXT, control_id(body))]
     return events or [ignored("the batch holds no message")]
 

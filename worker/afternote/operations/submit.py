@@ -1,4 +1,4 @@
-"""Putting many messages in the inbox, no faster than Redis has room for them."""
+"""Puts many messages in the inbox for `submit` and `export`, and waits whenever Redis or the workers are behind."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator

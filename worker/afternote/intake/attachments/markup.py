@@ -16,7 +16,7 @@ from afternote.settings.intake import MAX_NESTING
 
 Element = Any  # lxml ships no types
 
-MAX_NODES = 1_000_000  # tags and attributes: a parsed one takes about 250 bytes
+MAX_NODES = 750_000  # tags and attributes: with its text, a parsed one takes about 350 bytes
 _DEEPEST_TABLE = 12  # each level copies the text within it
 
 _PARAGRAPHS = {"p", "paragraph", "table", "section", "article", "blockquote", "hr", "pre", "fieldset"}

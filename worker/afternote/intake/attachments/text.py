@@ -14,7 +14,7 @@ from afternote.intake.attachments.markup import html_text, local_name, parse_xml
 from afternote.intake.attachments.pdf import pdf_text
 from afternote.intake.attachments.rtf import rtf_text, without_binary
 from afternote.intake.attachments.unpacking import DEFLATE, GZIP, ZLIB, from_base64, inflated
-from afternote.intake.attachments.values import TOO_LARGE, Content, NoText, Text, joined
+from afternote.intake.attachments.values import TOO_LARGE, TOO_LONG, Content, NoText, Text, joined
 from afternote.intake.attachments.word import word_text, word_xml_text
 from afternote.settings.intake import IntakeSettings
 
@@ -105,6 +105,8 @@ def text_of_characters(text: str, settings: IntakeSettings, media_type: str = ""
             return _xml_text(text, settings, depth)
         return Text(html_text(text if kind == "html" else f"<pre>{text}", settings.max_text_characters))
     if "&" in text and _ENTITY.search(text) and depth < _MOST_WRAPPINGS:  # it has been through an XML interface
+        if len(text) > 2 * settings.max_text_characters:
+            raise PermanentError(TOO_LONG)
         return text_of_characters(_ENTITY.sub(lambda entity: unescape(entity[0]), text), settings, "", depth + 1)
     if _LONG_WORD.search("\n" + text) or "ase64" in text or " " not in text:
         return joined(_with_base64_read(text, settings, depth), settings)

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment
-from afternote.intake.codes import DIED
 from afternote.intake.hl7.events import Hl7Message
 from afternote.intake.hl7.patient import encounter_of, has_died, patient_of, prior_patient_of, visit_of
 from afternote.notes import PatientEvent
@@ -37,7 +36,7 @@ def _patients(segments: list[Segment]) -> list[dict[str, Segment]]:
 def _events(group: dict[str, Segment], trigger: str, message: Hl7Message) -> Iterator[PatientEvent]:
     pid, pv1, source = group["PID"], group.get("PV1"), message.source
     # An A13 may still carry the disposition of the discharge that it cancels.
-    died = has_died(pid) or bool(pv1 and pv1.code(36) in DIED and trigger != "A13")
+    died = has_died(pid, None if trigger == "A13" else pv1)
     if not died and not trigger:
         return
     event = PatientEvent(

@@ -7,7 +7,6 @@ from afternote.intake.codes import code_system
 from afternote.notes import Allergen, CodedFacts, Diagnosis, DiagnosisType
 
 CODED_SEGMENTS = frozenset({"DG1", "AL1", "IAM"})
-_MOST_SEGMENTS = 500  # each report of an ORU reads them all
 _TYPES: dict[str, DiagnosisType] = {"A": "admitting", "W": "working", "F": "final", "D": "final"}  # DG1-6
 _NONE = CodedFacts()
 
@@ -15,7 +14,6 @@ _NONE = CodedFacts()
 def coded_facts(segments: list[Segment]) -> CodedFacts:
     if not segments:
         return _NONE
-    segments = segments[:_MOST_SEGMENTS]
     diagnoses = (each for segment in segments if segment.name == "DG1" for each in _diagnoses(segment))
     allergens = (each for segment in segments if segment.name != "DG1" for each in _allergens(segment))
     return CodedFacts(tuple(diagnoses), tuple(allergens))

@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment, codes
-from afternote.intake.hl7.coded import coded_facts
 from afternote.intake.hl7.patient import demographics_of, encounter_of, name_of, patient_of, universal_system, visit_of
 from afternote.intake.hl7.text import text_of_observations
 from afternote.intake.labels import labelled
 from afternote.intake.screening import NoteType, reason_to_ignore, with_text
-from afternote.notes import Coding, DocumentId, Hl7Segments, Identity, NoteEvent, Outcome, Signer
+from afternote.notes import CodedFacts, Coding, DocumentId, Hl7Segments, Identity, NoteEvent, Outcome, Signer
 from afternote.settings.intake import IntakeSettings, Source
 from afternote.times import hl7_time
 
@@ -58,7 +57,7 @@ class Parts(Struct, frozen=True):
     pid: Segment | None
     pv1: Segment | None
     observations: list[Segment]
-    coded: list[Segment]  # DG1, AL1 and IAM
+    coded: CodedFacts = CodedFacts()
 
 
 def entity_id(
@@ -130,13 +129,13 @@ def completed(event: NoteEvent, parts: Parts, note_type: NoteType, message: Hl7M
         event,
         patient=patient,
         encounter=encounter,
-        demographics=demographics_of(parts.pid),
+        demographics=demographics_of(parts.pid, parts.pv1),
         patient_name=name_of(parts.pid),
         visit=visit_of(parts.pv1, source),
         segments=Hl7Segments(
             parts.pid.in_standard_delimiters(), parts.pv1.in_standard_delimiters() if parts.pv1 else ""
         ),
-        coded=coded_facts(parts.coded),
+        coded=parts.coded,
     )
     if message.fault and not retracted:
         return replace(event, outcome=Outcome.REJECTED, reason=message.fault, status_only=False)

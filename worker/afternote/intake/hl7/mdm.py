@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment
-from afternote.intake.hl7.coded import CODED_SEGMENTS
+from afternote.intake.hl7.coded import CODED_SEGMENTS, coded_facts
 from afternote.intake.hl7.events import (
     Hl7Message,
     Parts,
@@ -71,7 +71,7 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
         event = cancelled(event, "OBX-11 marks the text wrong or deleted")
     elif trigger in _TEXT_UNCHANGED and not any(map(carries_content, observations)):
         event = replace(event, status_only=True)
-    coded = [segment for segment in message.segments if segment.name in CODED_SEGMENTS]
+    coded = coded_facts([segment for segment in message.segments if segment.name in CODED_SEGMENTS])
     parts = Parts(
         message.first.get("PID"),
         message.first.get("PV1"),

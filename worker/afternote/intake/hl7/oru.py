@@ -1,13 +1,14 @@
 """An ORU message to an event for each of its reports, which may be of several patients."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment, hides_header
-from afternote.intake.hl7.coded import CODED_SEGMENTS
+from afternote.intake.hl7.coded import CODED_SEGMENTS, coded_facts
 from afternote.intake.hl7.events import (
     Hl7Message,
     Parts,
@@ -71,19 +72,22 @@ def read_oru(message: Hl7Message) -> Iterator[NoteEvent]:
 
 
 def _orders(segments: list[Segment]) -> list[_Order]:
-    orders: list[_Order] = []
-    pid = pv1 = None
+    starts = [at for at, segment in enumerate(segments) if segment.name == "PID"]
+    patients = (segments[start:end] for start, end in pairwise([0, *starts, len(segments)]))
+    return [order for patient in patients if patient for order in _orders_of_patient(patient)]
+
+
+def _orders_of_patient(segments: list[Segment]) -> list[_Order]:
+    """An OBX before the patient's first OBR belongs to no report."""
+    orders = []
+    pid, pv1 = segments[0] if segments[0].name == "PID" else None, None
+    coded = coded_facts([segment for segment in segments if segment.name in CODED_SEGMENTS])
     results: list[Segment] = []
-    coded: list[Segment] = []  # one list for all of a patient's orders, wherever its segments stand
     for segment in segments:
         if segment.name == "OBX":
             results.append(segment)
         elif segment.name == "NTE" and results:
             results += comment_on(results[-1], segment)
-        elif segment.name == "PID":
-            pid, pv1, results, coded = segment, None, [], []  # an OBX before the first OBR belongs to no report
-        elif segment.name in CODED_SEGMENTS:
-            coded.append(segment)
         elif segment.name == "PV1":
             pv1 = segment
         elif segment.name == "OBR":

@@ -1,4 +1,4 @@
-"""Whom an HL7 message is about: PID and PV1."""
+"""Reads PID, PV1 and MRG: which of the numbers is the patient's, their demographics, and the visit."""
 
 import re
 
@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment
-from afternote.intake.codes import PATIENT_CLASSES, SEXES
+from afternote.intake.codes import DIED, PATIENT_CLASSES, SEXES
 from afternote.notes import Demographics, Identity, PersonName, Visit, language_code
 from afternote.settings.intake import Source
 from afternote.times import birth_date, hl7_time
 
 MAX_IDENTIFIERS = 200
+MAX_CHARACTERS = 20_000  # of a PID or PV1, which is copied to each report under it
 _OID = re.compile(r"[0-2](\.\d+)+")
 _RECORD_NUMBERS = ("MR", "MRN")
 # HL7 table 0203's numbers of accounts, visits and insurance, which a family may share, and government papers.
@@ -102,6 +103,8 @@ def name_of(pid: Segment) -> PersonName | None:
 
 def _numbers(segment: Segment, field: int) -> list[_Number]:
     syntax = segment.syntax
+    if sum(map(len, segment.fields)) > MAX_CHARACTERS:
+        raise PermanentError(f"{segment.name} has more than {MAX_CHARACTERS:,} characters")
     if segment.raw(field).count(syntax.repeat) >= MAX_IDENTIFIERS:
         raise PermanentError(f"{segment.name}-{field} has more than {MAX_IDENTIFIERS} repeats")
     numbers = []
@@ -114,14 +117,14 @@ def _numbers(segment: Segment, field: int) -> list[_Number]:
     return numbers
 
 
-def demographics_of(pid: Segment) -> Demographics:
+def demographics_of(pid: Segment, pv1: Segment | None) -> Demographics:
     return Demographics(
         birth_date=birth_date(pid.get(7)),
         sex=SEXES.get(pid.code(8)),
         language=language_code(pid.components(15, 2)) if pid.raw(15) else None,
-        deceased=has_died(pid),
+        deceased=has_died(pid, pv1),
     )
 
 
-def has_died(pid: Segment) -> bool:
-    return pid.code(30) in ("Y", "YES") or bool(pid.get(29))
+def has_died(pid: Segment, pv1: Segment | None) -> bool:
+    return pid.code(30) in ("Y", "YES") or bool(pid.get(29)) or bool(pv1 and pv1.code(36) in DIED)
