@@ -89,7 +89,9 @@ def test_an_export_is_streamed(file, message):
 
 
 def test_check_says_how_a_message_is_read_and_what_breaks_the_standard(file, capsys):
-    body = mdm("Gout\x1b[2J", event="T10", parent="D0", authority="NORTH", name="", version="2.9", segments=["AL1|1"])
+    body = mdm(
+        "Gout\x1b[2J", event="T10", parent="D0", authority="NORTH", name="", version="2.9", segments=["AL1|1||^Aspirin"]
+    )
     assert check_messages([file(body)], Settings())
     report = " ".join(capsys.readouterr().out.split())
     for said in (
@@ -99,6 +101,8 @@ def test_check_says_how_a_message_is_read_and_what_breaks_the_standard(file, cap
         "PID-5: required, but empty",
         "AL1: not part of",
         "2.8.2",
+        "O: outpatient",
+        "allergens Aspirin",
     ):
         assert said in report
     assert "\x1b" not in report

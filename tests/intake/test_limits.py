@@ -15,6 +15,7 @@ from afternote.settings import Settings
 from tests.intake.documents import docx, pdf_of
 from tests.intake.reading import one
 from tests.messages import attachment, bundle, cda_sections, document_reference, encapsulated, mdm, pdf, resource
+from tests.runtime.site import ASTHMA, Site, descendants, is_alive, until
 
 MIB = 2**20
 READER = """
@@ -101,3 +102,12 @@ def test_a_message_that_is_too_large_costs_a_file_only_itself(tmp_path, note, la
         bodies.extend(split_file(tmp_path / "a", settings))
     texts = [event.text for body in bodies for event in read_message(body, settings)]
     assert list(filter(None, texts)) == ["One", "Two"]
+
+
+def test_a_worker_reads_pdfs_and_leaves_no_process_behind(tmp_path):
+    with Site(tmp_path) as site:
+        worker = site.start_worker(1)
+        site.send(attached(pdf_of(deflated(b" ", 900), "/Filter/FlateDecode")), attached(pdf(ASTHMA)))
+        assert (len(site.bundles()), site.counts()["rejected"]) == (1, 1)
+        children = descendants(worker.pid)
+    until(lambda: not any(map(is_alive, children)))

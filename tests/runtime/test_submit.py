@@ -44,3 +44,10 @@ def test_a_bare_note_is_kept_and_its_sender_told_that_it_will_fail(redis_client,
     result = submit(tmp_path / "note.txt", tmp_path / "note.hl7")
     [warning] = result.stderr.splitlines()
     assert ("note.txt is neither HL7" in warning, redis_client.xlen("afternote:inbox")) == (True, 2)
+
+
+def test_a_gzip_bomb_is_refused_and_its_text_is_not_stored(redis_client, tmp_path):
+    (tmp_path / "a.hl7.gz").write_bytes(gzip.compress(mdm()[:-1]) + gzip.compress(b"a" * 2**20) * 200)
+    result = submit(tmp_path / "a.hl7.gz")
+    assert (result.exit_code, "max_message_bytes" in result.stderr) == (1, True)
+    assert all(len(fields[b"body"]) < 1000 for _, fields in redis_client.xrange("afternote:inbox"))

@@ -70,6 +70,18 @@ def _rows(event: NoteEvent, settings: Settings) -> Iterator[Row]:
         yield "note type", event.note_type or "none"
     if event.encounter:
         yield "encounter", " ".join(filter(None, (event.encounter.as_sent, event.encounter.system)))
+    if event.visit and event.visit.class_code:
+        yield "class", f"{event.visit.class_code}: {event.visit.patient_class or 'a local code'}"
+    if event.discharge_summary:
+        yield "kind", "a discharge summary"
+    for name, facts in (("diagnoses", event.coded.diagnoses), ("allergens", event.coded.allergens)):
+        if facts:
+            yield name, "; ".join(dict.fromkeys(fact.text or fact.code for fact in facts))
+    for happened in event.patient_events:
+        yield (
+            happened.kind.replace("_", " "),
+            " into ".join(each.as_sent for each in (happened.prior, happened.patient) if each),
+        )
     if marks := _marks(event):
         yield "marked", ", ".join(marks)
     if event.text:
@@ -95,10 +107,10 @@ def _patient(patient: Identity, demographics: Demographics) -> str:
         return f"{patient.reference}, which is NOT TRUSTED on the FHIR server; see is_fhir_server and base_urls"
     if patient.system:
         return f"the one Patient with identifier {patient.system}|{patient.value}"
-    mend = f'set identifier_systems for the authority "{patient.authority or ""}"'
+    fix = f'set identifier_systems for the authority "{patient.authority or ""}"'
     if demographics.birth_date:
-        return f"the one Patient with {patient.value} in any system, if the birth date agrees; better, {mend}"
-    return f"{patient.value}, which CANNOT BE MATCHED with no system and no birth date; {mend}"
+        return f"the one Patient with {patient.value} in any system, if the birth date agrees; better, {fix}"
+    return f"{patient.value}, which CANNOT BE MATCHED with no system and no birth date; {fix}"
 
 
 def _details(person: Demographics) -> str:

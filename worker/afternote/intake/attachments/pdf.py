@@ -30,8 +30,8 @@ class _Child:
         with self._lock:
             for _ in range(2):
                 reply = self._exchange(json.dumps(request).encode() + b"\n", data)
-                # Something else may have killed it, which says nothing of the file.
-                if reply or self.stop() not in (-signal.SIGKILL, -signal.SIGTERM):
+                # It may have been killed, or been left short of memory by earlier files, so a new one tries too.
+                if reply or self.stop() == -signal.SIGPROF:
                     break
             return reply
 

@@ -48,7 +48,10 @@ def stored_analysis(event: NoteEvent, analysis: Analysis, *, shadow: bool, corre
 def fingerprint(event: NoteEvent) -> str:
     """Of the fields that release 0.1.0 had, so that a note which it stored is still known when sent again."""
     if event.patient:  # msgspec omits a default by identity, and that release always encoded this one
-        event = replace(event, demographics=replace(event.demographics))
+        language = event.demographics.language or ""  # and it kept only two-letter codes
+        event = replace(
+            event, demographics=replace(event.demographics, language=language if len(language) == 2 else None)
+        )
     return digest(replace(event, message_id="", **_NOT_FINGERPRINTED), size=9)
 
 
