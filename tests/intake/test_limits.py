@@ -12,6 +12,7 @@ from afternote.errors import PermanentError
 from afternote.intake.files import split_file
 from afternote.intake.reader import read_message
 from afternote.settings import Settings
+from afternote.store.failures import list_failures
 from tests.intake.documents import docx, pdf_of
 from tests.intake.reading import one
 from tests.messages import attachment, bundle, cda_sections, document_reference, encapsulated, mdm, pdf, resource
@@ -108,6 +109,6 @@ def test_a_worker_reads_pdfs_and_leaves_no_process_behind(tmp_path):
     with Site(tmp_path) as site:
         worker = site.start_worker(1)
         site.send(attached(pdf_of(deflated(b" ", 900), "/Filter/FlateDecode")), attached(pdf(ASTHMA)))
-        assert (len(site.bundles()), site.counts()["rejected"]) == (1, 1)
+        assert (len(site.bundles()), len(list(list_failures(site.redis)))) == (1, 1)
         children = descendants(worker.pid)
     until(lambda: not any(map(is_alive, children)))
