@@ -19,6 +19,8 @@ from pydantic import ValidationError
 from afternote.delivery.fhir.server import FhirServer
 from afternote.errors import PermanentError, TransientError
 from afternote.fhir.client import FhirClient, token
+from afternote.fhir.errors import failure
+from afternote.fhir.keys import ClientKey
 from afternote.http import retry_after
 from afternote.programs import install
 from afternote.settings import Settings
@@ -152,9 +154,9 @@ def smart(ward, folder, key=None, key_id="k1", seconds=300):
     pem = serialization.Encoding.PEM
     file = folder / "key.pem"
     file.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
-    public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
-    ward.require_smart("afternote", "k1", public.decode(), seconds)
-    return client(ward.url, fhir_client_id="afternote", fhir_private_key_file=file, fhir_key_id=key_id)
+    login = {"fhir_client_id": "afternote", "fhir_private_key_file": file}
+    ward.require_token("afternote", seconds, jwk_set=ClientKey(Settings(**login, fhir_key_id="k1")).jwk_set())
+    return client(ward.url, **login, fhir_key_id=key_id)
 
 
 def tokens_asked_for(ward):
@@ -179,7 +181,7 @@ def test_a_smart_token_is_renewed_before_it_expires(ward, tmp_path):
 
 
 def test_a_refused_smart_login_is_transient(ward, tmp_path):
-    with pytest.raises(TransientError, match=r"SMART login failed.*invalid_client"):
+    with pytest.raises(TransientError, match=r"login failed.*invalid_client"):
         smart(ward, tmp_path, key_id="unknown").read("Patient/p1")
 
 
@@ -268,3 +270,43 @@ def test_endless_pages_end(long, new_matches):
     pages = itertools.count()
     with serve(answer) as url, pytest.raises(TransientError, match="do not end"):
         list(client(url).search("Patient", {"name": "x"}, long=long))
+
+
+@pytest.mark.parametrize("path", ["auth/token", "auth/tenant/oauth2/v2.0/token"], ids=["oauth", "entra"])
+def test_a_client_secret_gets_a_token(ward, path):
+    ward.require_token("app", secret="s3~c:r+t")
+    login = {"fhir_client_id": "app", "fhir_token_url": f"{ward.url}/{path}"}
+    assert client(ward.url, **login, fhir_client_secret="s3~c:r+t").read("Patient/p1")["id"] == "p1"
+    with pytest.raises(TransientError, match="invalid_client"):
+        client(ward.url, **login, fhir_client_secret="wrong").read("Patient/p1")
+
+
+def test_entra_takes_an_assertion_that_names_its_certificate(ward, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    options = ["-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=app", "-keyout", key, "-out", certificate]
+    subprocess.run([install(NODE) / "bin/openssl", "req", *options], check=True, capture_output=True)
+    ward.require_token("app", certificate=certificate.read_text())
+    login = {"fhir_client_id": "app", "fhir_token_url": f"{ward.url}/auth/tenant/oauth2/v2.0/token"}
+    server = client(ward.url, **login, fhir_private_key_file=key, fhir_certificate_file=certificate)
+    assert server.read("Patient/p1")["id"] == "p1"
+
+
+@pytest.mark.parametrize(
+    ("expressions", "named"),
+    [
+        (
+            ["DocumentReference.docStatus", "DocumentReference.type"],
+            "DocumentReference.docStatus, DocumentReference.type",
+        ),
+        (["context/encounter"], "context/encounter"),
+        (["docstatus"], "docstatus"),
+        (["Bundle.entry[0].resource/*Provenance/Doe*/.agent[0]"], "Bundle.entry[0].resource.agent[0]"),
+        (["DocumentReference.subject.where(display='Jane Doe')"], "DocumentReference.subject"),
+        (["Jane Doe", "subject"], "subject"),
+    ],
+)
+def test_a_refusal_names_each_element_and_nothing_else(expressions, named):
+    warning = {"severity": "warning", "code": "informational", "expression": ["DocumentReference.text"]}
+    issues = [{"severity": "error", "code": "value", "diagnostics": "Doe", "expression": [one]} for one in expressions]
+    error = failure(422, "a write", {"issue": [warning, *issues]})
+    assert str(error) == f"the FHIR server answered 422 (value at {named}) to a write"

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from afternote.operations.alerts import stale_settings
 from afternote.store import failures, keys
 from tests.messages import MRN_SYSTEM, attachment, document_reference, mdm
 from tests.runtime.saboteur import FREEZE_FILE
@@ -201,3 +202,12 @@ def test_a_worker_frozen_just_before_a_create_leaves_no_stray(tmp_path, fhir, ca
         until(lambda: any(one["status"] != "active" for one in fhir.all()))
         site.settle()
         assert charts(fhir)["p1"] == [("active", ["asthma"])] * (not cancelled)
+
+
+def test_status_and_check_warn_that_a_worker_still_runs_with_other_settings(site, monkeypatch):
+    until(lambda: site.status().workers)
+    assert not list(stale_settings(site.status(), site.settings))
+    monkeypatch.setitem(site.environment, "AFTERNOTE_SOURCES__DEFAULT__MODE", "shadow")
+    monkeypatch.setitem(site.environment, "AFTERNOTE_FHIR_TOKEN", "of-this-host")
+    assert "than are read here: sources.default.mode. Restart" in status(site)[1]["settings-differ"]
+    assert "sources.default.mode" in site.run("check").stdout

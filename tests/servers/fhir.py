@@ -164,9 +164,9 @@ class FhirServer:
     def require_basic(self, user, password):
         self._command("login", {"header": f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"})
 
-    def require_smart(self, client_id, key_id, public_key, seconds=300):
-        smart = {"client_id": client_id, "key_id": key_id, "public_key": public_key, "seconds": seconds}
-        self._command("login", {"smart": smart})
+    def require_token(self, client_id, seconds=300, **proof):
+        """`proof` is a `jwk_set`, a `secret` or a `certificate`. Entra's endpoint is auth/TENANT/oauth2/v2.0/token."""
+        self._command("login", {"smart": {"client_id": client_id, "seconds": seconds, **proof}})
 
     def expire_tokens(self):
         self._command("expire")

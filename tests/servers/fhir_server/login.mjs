@@ -1,4 +1,4 @@
-// Bearer, basic and SMART Backend Services, checked as strictly as the guide allows.
+// Bearer, basic, SMART Backend Services and Microsoft Entra, checked as strictly as their guides allow.
 import crypto from 'node:crypto';
 
 export class Login {
@@ -14,14 +14,19 @@ export class Login {
     return !this.header || authorization === this.header;
   }
 
-  grant(body, tokenUrl) {
+  grant({ body, headers }, tokenUrl) {
     const form = new URLSearchParams(body);
-    const good =
-      form.get('grant_type') === 'client_credentials' &&
-      form.get('client_assertion_type') === 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer' &&
-      form.get('scope') &&
-      this.#verifies(form.get('client_assertion') ?? '', tokenUrl);
-    if (!good) return { status: 400, body: { error: 'invalid_client' } };
+    const { client_id, secret } = this.smart;
+    const entra = tokenUrl.endsWith('/oauth2/v2.0/token');
+    const scoped = entra
+      ? form.get('scope') === `${new URL(tokenUrl).origin}/.default` && form.get('client_id') === client_id
+      : form.get('scope');
+    const basic = `Basic ${btoa([client_id, secret].map(encodeURIComponent).join(':'))}`;
+    const proven = secret
+      ? headers.authorization === basic || (entra && form.get('client_secret') === secret)
+      : form.get('client_assertion_type') === 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer' &&
+        this.#verifies(form.get('client_assertion') ?? '', tokenUrl);
+    if (!(form.get('grant_type') === 'client_credentials' && scoped && proven)) return { status: 400, body: { error: 'invalid_client' } };
     const token = crypto.randomUUID();
     this.tokens.add(`Bearer ${token}`);
     return { status: 200, body: { access_token: token, token_type: 'bearer', expires_in: this.smart.seconds } };
@@ -33,15 +38,26 @@ export class Login {
     const life = claims.exp - Date.now() / 1000;
     const fresh = claims.jti && !this.#used.has(claims.jti) && life > 0 && life <= 300;
     this.#used.add(claims.jti);
-    const key = { key: this.smart.public_key, dsaEncoding: 'ieee-p1363' };
+    const [signed, bytes] = [Buffer.from(`${head}.${payload}`), Buffer.from(signature, 'base64url')];
     return (
       fresh &&
-      ['RS384', 'ES384'].includes(header.alg) &&
       header.typ === 'JWT' &&
-      header.kid === this.smart.key_id &&
       [claims.iss, claims.sub].every((name) => name === this.smart.client_id) &&
       claims.aud === tokenUrl &&
-      crypto.verify('sha384', Buffer.from(`${head}.${payload}`), key, Buffer.from(signature, 'base64url'))
+      (this.smart.certificate ? claims.nbf && this.#byCertificate(header, signed, bytes) : this.#byKeySet(header, signed, bytes))
     );
+  }
+
+  #byKeySet({ alg, kid }, signed, signature) {
+    const jwk = this.smart.jwk_set.keys.find((key) => key.kid === kid && !key.d);
+    const key = { key: jwk, format: 'jwk', dsaEncoding: 'ieee-p1363' };
+    return jwk && ['RS384', 'ES384'].includes(alg) && crypto.verify('sha384', signed, key, signature);
+  }
+
+  #byCertificate(header, signed, signature) {
+    const { raw, publicKey } = new crypto.X509Certificate(this.smart.certificate);
+    const known = header['x5t#S256'] === crypto.createHash('sha256').update(raw).digest('base64url');
+    const key = { key: publicKey, padding: crypto.constants.RSA_PKCS1_PSS_PADDING };
+    return known && header.alg === 'PS256' && crypto.verify('sha256', signed, key, signature);
   }
 }

@@ -48,7 +48,7 @@ export class Proxy {
     const { method, path, headers } = request;
     const tokenUrl = `${this.base}/auth/token`;
     if (path === '.well-known/smart-configuration') return { status: 200, body: { token_endpoint: tokenUrl } };
-    if (path === 'auth/token') return this.login.grant(request.body, tokenUrl);
+    if (path.startsWith('auth/')) return this.login.grant(request, `${this.base}/${path}`);
     if (!this.login.admits(headers.authorization)) return outcome(401, 'login');
     if (path === 'metadata') return { status: 200, body: this.#capabilities() };
     if (this.#unsupported(request)) return outcome(405, 'not-supported');

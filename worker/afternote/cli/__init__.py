@@ -30,6 +30,7 @@ COMMANDS = {
     "report": ("report", "Show what was sent, held, declined and lacked a page."),
     "erase": ("operate", "Erase all that is stored about a patient."),
     "check": ("check", "Test the settings and connections, or say how a message will be read."),
+    "jwks": ("jwks", "Print the FHIR login's public key as a JWK Set."),
     "stats": ("stats", "Show or refresh the document frequencies."),
     "shadow": ("shadow", "Export shadow results for clinicians to mark."),
     "train": ("train", "Fit the models on labelled notes."),

@@ -13,7 +13,7 @@ from afternote.settings import load_settings
 @click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help="Only notes changed on or after this day, in UTC.")
 @click.option("--group", help="The id of a Group to export, for a server that will not export all its patients.")
 def export(folder: Path, since: datetime | None, group: str | None) -> None:
-    """Download notes by FHIR Bulk Data into an empty FOLDER, for `afternote submit --backfill`."""
+    """Download notes by FHIR Bulk Data into an empty FOLDER, for `afternote submit --backfill --source fhir`."""
     server = FhirClient(load_settings())
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,4 +1,7 @@
-"""The kinds of transient and permanent error that delivery tells apart."""
+"""The kinds of transient and permanent error that delivery tells apart, and which one an HTTP status means.
+
+An error's text names the status, the issue code and the elements at fault, and never the server's prose.
+"""
 
 import re
 from typing import Any
@@ -7,7 +10,14 @@ from afternote.errors import AfternoteError, PermanentError, TransientError, Una
 
 # An OperationOutcome's prose may quote the patient, so an error repeats only its codes and element names.
 _ISSUE_CODE = re.compile(r"[a-z-]{1,20}")
-_ELEMENT = re.compile(r"(Bundle|CommunicationRequest|DocumentReference|Provenance)(\.[a-zA-Z]+(\[\d+\])?)+")
+_ROOTS = (
+    "Bundle|CommunicationRequest|DocumentReference|Provenance|Patient|Encounter|http|about|author|category|content|"
+    "context|date|description|docStatus|encounter|identifier|meta|payload|recipient|securityLabel|status|subject|type"
+)
+# As FHIRPath, or as Epic writes them: `context/encounter`, in lower case.
+_ELEMENT = re.compile(rf"(?:{_ROOTS})\b(?:\[\d{{1,3}}\]|[./][a-zA-Z]{{1,30}}\b(?!\()){{0,12}}", re.IGNORECASE)
+_ASIDES = re.compile(r"/\*.*?\*/|\.ofType\(\w+\)")  # which HAPI's validator adds, with ids in them
+_MOST_ELEMENTS = 5
 
 
 class NotYet(TransientError):
@@ -56,9 +66,11 @@ def failure(status: int, action: str, outcome: dict[str, Any], wait: float | Non
 
 def _issues(outcome: dict[str, Any]) -> str:
     try:
-        issue = outcome["issue"][0]
-        words = [issue["code"]] if _ISSUE_CODE.fullmatch(issue["code"]) else []
-        words += filter(_ELEMENT.fullmatch, issue.get("expression", ())[:1])
-    except (LookupError, TypeError):
+        issues = [each for each in outcome["issue"] if each.get("severity") not in ("warning", "information")]
+        code = issues[0]["code"] if _ISSUE_CODE.fullmatch(issues[0]["code"]) else ""
+        paths = (path for issue in issues for path in issue.get("expression") or issue.get("location", ()))
+        named = dict.fromkeys(found[0] for path in paths if (found := _ELEMENT.match(_ASIDES.sub("", path[:500]))))
+    except (LookupError, TypeError, AttributeError):
         return ""
-    return f" ({' at '.join(words)})" if words else ""
+    words = " at ".join(filter(None, (code, ", ".join(list(named)[:_MOST_ELEMENTS]))))
+    return f" ({words})" if words else ""

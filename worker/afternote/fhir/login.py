@@ -1,17 +1,17 @@
-"""The Authorization header: none, bearer, basic, or SMART Backend Services."""
+"""The Authorization header for `FhirClient`: none, bearer, basic, or a token got by OAuth's client credentials.
+
+The last covers SMART Backend Services and Microsoft Entra. Threads share one token, and no secret reaches an error.
+"""
 
 import threading
 import time
-import uuid
 from base64 import b64encode
-from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
-from afternote.errors import PermanentError, TransientError
+from afternote.errors import TransientError
 from afternote.http import HttpTransport, Reply
 from afternote.settings.delivery import DeliverySettings
 
-ASSERTION_SECONDS = 240  # SMART allows five minutes; the rest is for a clock that runs ahead
 TOKEN_SECONDS = 300
 PAUSE_AFTER_FAILURE_SECONDS = 1
 _OAUTH_ERRORS = ("invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "invalid_scope")
@@ -29,12 +29,16 @@ class Login:
         return False
 
 
-class SmartLogin(Login):
+class TokenLogin(Login):
     def __init__(self, settings: DeliverySettings, transport: HttpTransport) -> None:
         super().__init__()
         self._settings = settings
         self._transport = transport
-        self._key, self._algorithm = _private_key(settings)
+        self._key = None
+        if settings.fhir_private_key_file:
+            from afternote.fhir.keys import ClientKey
+
+            self._key = ClientKey(settings)
         self._token_url = settings.fhir_token_url
         self._failure: TransientError | None = None
         self._until = 0.0
@@ -51,7 +55,7 @@ class SmartLogin(Login):
                     self._failure, seconds = error, PAUSE_AFTER_FAILURE_SECONDS
                 self._until = time.monotonic() + seconds
             if self._failure:
-                raise TransientError(f"SMART login failed: {self._failure}", self._failure.retry_after)
+                raise TransientError(f"the FHIR login failed: {self._failure}", self._failure.retry_after)
             return self._header
 
     def renew(self, refused: str) -> bool:
@@ -62,13 +66,18 @@ class SmartLogin(Login):
 
     def _ask_for_token(self) -> tuple[str, float]:
         url = self._token_url = self._token_url or self._discover()
-        form = {
-            "grant_type": "client_credentials",
-            "scope": self._settings.fhir_scope or needed_scope(self._settings),
-            "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
-            "client_assertion": self._assertion(url),
-        }
+        settings, entra = self._settings, _entra_audience(self._settings, url)
+        scope = {"scope": settings.fhir_scope} if settings.fhir_scope else entra or {"scope": needed_scope(settings)}
+        form = {"grant_type": "client_credentials", **scope} | ({"client_id": settings.fhir_client_id} if entra else {})
         headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+        secret = settings.fhir_client_secret.get_secret_value() if settings.fhir_client_secret else ""
+        if self._key:
+            form["client_assertion_type"] = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+            form["client_assertion"] = self._key.assertion(url)
+        elif entra:
+            form["client_secret"] = secret
+        else:  # the one way that every server must take (RFC 6749, 2.3.1)
+            headers["Authorization"] = _basic(f"{quote(settings.fhir_client_id or '', '')}:{quote(secret, '')}")
         return _granted(self._transport.send("POST", url, headers, urlencode(form).encode()))
 
     def _discover(self) -> str:
@@ -80,30 +89,42 @@ class SmartLogin(Login):
             raise TransientError(cause, reply.retry_after)
         return url
 
-    def _assertion(self, audience: str) -> str:
-        import jwt
-
-        client = self._settings.fhir_client_id
-        expiry = int(time.time()) + ASSERTION_SECONDS
-        claims = {"iss": client, "sub": client, "aud": audience, "exp": expiry, "jti": str(uuid.uuid4())}
-        return jwt.encode(claims, self._key, self._algorithm, headers={"kid": self._settings.fhir_key_id})
-
 
 def open_login(settings: DeliverySettings, transport: HttpTransport) -> Login:
     if settings.fhir_client_id:
-        return SmartLogin(settings, transport)
+        return TokenLogin(settings, transport)
     if settings.fhir_token:
         return Login(f"Bearer {settings.fhir_token.get_secret_value()}")
     if settings.fhir_password:
         pair = f"{settings.fhir_username}:{settings.fhir_password.get_secret_value()}"
-        return Login(f"Basic {b64encode(pair.encode()).decode()}")
+        return Login(_basic(pair))
     return Login()
+
+
+def _basic(pair: str) -> str:
+    return f"Basic {b64encode(pair.encode()).decode()}"
+
+
+def _entra_audience(settings: DeliverySettings, token_url: str) -> dict[str, str]:
+    """Empty for any other provider. Entra grants all of a service's roles at once, and knows it by its address."""
+    url, server = urlsplit(token_url), urlsplit(settings.fhir_url or "")
+    audience = f"{server.scheme}://{server.netloc}"
+    if url.path.endswith("/oauth2/v2.0/token"):
+        return {"scope": f"{audience}/.default"}
+    is_version_1 = settings.fhir_certificate_file or (url.hostname or "").startswith("login.microsoftonline.")
+    return {"resource": audience} if is_version_1 else {}
 
 
 def needed_scope(settings: DeliverySettings) -> str:
     """SMART's version 1 syntax, which servers of either version take."""
     written = [settings.fhir_resource, *["Provenance"] * (settings.fhir_provenance != "none")]
-    read = ["Patient", *["Encounter"] * settings.fhir_encounters, "DocumentReference", "DiagnosticReport", "Binary"]
+    read = [
+        "Patient",
+        *["Encounter"] * bool(settings.fhir_encounters),
+        "DocumentReference",
+        "DiagnosticReport",
+        "Binary",
+    ]
     scopes = [f"system/{kind}.read" for kind in dict.fromkeys(read + written)]
     return " ".join(scopes + [f"system/{kind}.write" for kind in written])
 
@@ -117,19 +138,3 @@ def _granted(reply: Reply) -> tuple[str, float]:
         raise TransientError(f"the token endpoint answered {reply.status}{error} and gave no token", reply.retry_after)
     lifetime = str(grant.get("expires_in"))
     return f"Bearer {token}", 0.9 * (int(lifetime) if lifetime.isdecimal() else TOKEN_SECONDS)
-
-
-def _private_key(settings: DeliverySettings) -> tuple[Any, str]:
-    from cryptography.hazmat.primitives.asymmetric import ec, rsa
-    from cryptography.hazmat.primitives.serialization import load_pem_private_key
-
-    assert settings.fhir_private_key_file
-    try:
-        key = load_pem_private_key(settings.fhir_private_key_file.read_bytes(), password=None)
-    except (OSError, ValueError, TypeError):
-        raise PermanentError("fhir_private_key_file is not a readable PEM private key with no passphrase") from None
-    if isinstance(key, rsa.RSAPrivateKey):
-        return key, "RS384"
-    if isinstance(key, ec.EllipticCurvePrivateKey) and isinstance(key.curve, ec.SECP384R1):
-        return key, "ES384"
-    raise PermanentError("fhir_private_key_file must hold an RSA or a P-384 key")

@@ -8,6 +8,7 @@ from msgspec import Struct
 from afternote.errors import AfternoteError
 from afternote.operations.words import ago, count, duration, sentence
 from afternote.settings import Settings
+from afternote.settings.comparison import differing
 from afternote.settings.intake import DEFAULT_SOURCE
 from afternote.store.connection import NO_DISK
 from afternote.store.reviews.queue import expiring_after
@@ -46,6 +47,7 @@ def alerts(status: Status, settings: Settings, refusal: str = "", *, listening: 
         *_of_intake(refusal, listening),
         *_of_progress(status, settings),
         *_of_results(status),
+        *stale_settings(status, settings),
         *_of_manual_tasks(status),
         *_of_unlisted_senders(status, settings),
         *_of_review(status, settings),
@@ -81,6 +83,14 @@ def refresh_age(status: Status) -> float:
     """Seconds since the last refresh, or on a new site since the first worker started."""
     since = status.last_refresh.started if status.last_refresh else status.first_start or status.at
     return (status.at - since).total_seconds()
+
+
+def stale_settings(status: Status, settings: Settings) -> Iterator[Alert]:
+    for worker in status.workers:
+        if worker.settings is not None and (names := differing(worker.settings, settings)):
+            what = f"Worker {worker.name} runs with other settings than are read here: {', '.join(names)}"
+            advice = "Restart it if they have changed. If not, run this with its file and environment."
+            yield Alert("settings-differ", Level.WARNING, what, advice)
 
 
 def _of_intake(refusal: str, listening: bool) -> Iterator[Alert]:

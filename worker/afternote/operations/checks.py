@@ -4,18 +4,19 @@ import errno
 import ipaddress
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
 from afternote.delivery.destinations import open_destination
+from afternote.delivery.fhir.server import FhirServer
 from afternote.errors import AfternoteError, PermanentError, TransientError
-from afternote.fhir.client import FhirClient, token
 from afternote.http import HttpTransport
 from afternote.linking.linker import Linker
 from afternote.logs import cause_of
+from afternote.operations.alerts import stale_settings
 from afternote.operations.words import count, size
 from afternote.runtime.reminders import mail_server
 from afternote.settings import Settings, load_settings
@@ -33,7 +34,7 @@ _PREFIX = "AFTERNOTE_"
 _SAMPLE = "Assessment: Asthma, poorly controlled. Plan: start albuterol inhaler."
 
 
-def run_checks() -> Iterator[tuple[str, Result]]:
+def run_checks(only: Mapping[str, Callable[[Settings], Results]] | None = None) -> Iterator[tuple[str, Result]]:
     """One fault does not hide the next, unless the settings cannot be read at all."""
     yield from (("settings", result) for result in _misspelt_variables())
     try:
@@ -41,7 +42,7 @@ def run_checks() -> Iterator[tuple[str, Result]]:
     except AfternoteError as error:
         yield "settings", ("FIX", str(error))
         return
-    for subject, check in _CHECKS.items():
+    for subject, check in (only or _CHECKS).items():
         try:
             yield from ((subject, result) for result in check(settings))
         except Exception as error:  # whatever breaks one check, the others still run
@@ -112,6 +113,8 @@ def _workers(settings: Settings) -> Results:
         yield "warn", "they differ in release, model or library, and so in their links: see `afternote status`"
     else:
         yield "ok", f"{len(status.workers)} running"
+    for alert in stale_settings(status, settings):
+        yield "warn", f"{alert.what}. {alert.advice}"
     if status.paused:
         yield "warn", "work is paused: `afternote resume`"
 
@@ -132,9 +135,11 @@ def _fhir(settings: Settings) -> Results:
         return
     found = open_destination(settings).check()
     if not settings.fhir_url:
-        yield "off", f"fhir_url is not set, so {found}"
+        yield "warn" if settings.ehr else "off", f"fhir_url is not set, so {found}"
         return
     yield "ok", found
+    if settings.fhir_writes == "create-only":
+        yield "warn", "a changed or cancelled note's handout must be removed by hand; hl7_destination can withdraw it"
     yield from _in_the_clear("fhir_url", settings.fhir_url)
 
 
@@ -142,7 +147,7 @@ def _fhir_to_read(settings: Settings) -> Results:
     if not settings.fhir_url:
         yield "off", "fhir_url is not set, so a FHIR note must bring its text and the patient's identifier"
         return
-    next(FhirClient(settings).search("Patient", {"identifier": token("urn:afternote:check", "0")}), None)
+    FhirServer(settings).check_search("Patient")
     yield "ok", f"{settings.fhir_url} takes our login; it is only read from, as hl7_destination is set"
     yield from _in_the_clear("fhir_url", settings.fhir_url)
 

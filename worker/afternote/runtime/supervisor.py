@@ -12,6 +12,7 @@ from functools import partial
 
 from celery import signals
 from kombu.exceptions import KombuError
+from msgspec.structs import replace
 
 from afternote.delivery.destinations import open_destination
 from afternote.errors import TransientError
@@ -23,6 +24,7 @@ from afternote.runtime.linkers import LatestLinker
 from afternote.runtime.loop import Liveness
 from afternote.runtime.tasks import TICK_SECONDS, make_app, send
 from afternote.settings import Settings
+from afternote.settings.comparison import settings_digests
 from afternote.store.connection import check_redis, connect, redis_errors
 from afternote.store.queues.tasks import pending_work, queue_of, wait_for_work
 from afternote.store.workers import STAGES, Heartbeat, Stage, record_heartbeat, remove_worker
@@ -146,7 +148,7 @@ class Supervisor:
         beat = Heartbeat(
             self._name, self._started, datetime.now(UTC), self._processes, silence, self._restarts, versions
         )
-        record_heartbeat(self._redis, beat)
+        record_heartbeat(self._redis, replace(beat, settings=settings_digests(self._settings)))
 
     def _run_celery(self, stage: Stage) -> None:
         # Analysis has a pool, so that a note which crashes takes only one process with it.

@@ -9,6 +9,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from afternote.errors import PermanentError
+from afternote.fhir.keys import ClientKey
 from afternote.logs import log
 from afternote.operations.health import HealthMonitor
 from afternote.server.console.pages import OFF, mount_console
@@ -62,6 +63,7 @@ async def serving(settings: Settings) -> AsyncIterator[Addresses]:
         app.on_response_prepare.append(_add_headers)
         mount_hook(app, settings, inbox)
         mount_monitoring(app, settings, watch)
+        _mount_jwk_set(app, settings)
         login = Login(settings)
         mount_console(app, settings, watch, login)
         if settings.has_logins:
@@ -87,6 +89,22 @@ async def _web_server(app: web.Application, settings: Settings) -> AsyncIterator
         yield f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
+
+
+def _mount_jwk_set(app: web.Application, settings: Settings) -> None:
+    """A record system fetches this to check our login, so it needs none itself."""
+    if not settings.fhir_private_key_file:
+        return
+    try:
+        keys = ClientKey(settings).jwk_set()
+    except PermanentError as error:  # no reason to refuse senders
+        log.warning("no JWK Set is published", cause=str(error))
+        return
+
+    async def jwk_set(_request: web.Request) -> web.Response:
+        return web.json_response(keys)
+
+    app.router.add_get("/.well-known/jwks.json", jwk_set)
 
 
 async def _add_headers(_request: web.Request, response: web.StreamResponse) -> None:

@@ -1,10 +1,12 @@
 """Where links are written, and how. `ehr` gives other settings the defaults that one record system needs."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, SecretStr, field_validator, model_validator
+
+from afternote.settings.presets import PRESETS, Ehr
 
 LOINC = "http://loinc.org"
 EDUCATION_NOTE = "34895-3"
@@ -13,6 +15,14 @@ Kind = Literal["CommunicationRequest", "DocumentReference"]
 
 
 class DeliverySettings(BaseModel):
+    LOGIN: ClassVar = (
+        *("fhir_token", "fhir_username", "fhir_password", "fhir_client_id", "fhir_client_secret"),
+        *("fhir_key_id", "fhir_scope", "fhir_token_url"),
+    )
+
+    ehr: Ehr | None = Field(
+        default=None, description="The record system at `fhir_url`. It sets the defaults that the system needs."
+    )
     fhir_url: str | None = Field(
         default=None, description="The base URL of the FHIR R4 server to write to. Unset, Bundles go to the outbox."
     )
@@ -31,6 +41,9 @@ class DeliverySettings(BaseModel):
     )
     fhir_handout_type: Literal["text/plain", "text/html", "application/pdf"] = Field(
         default="text/plain", description="The format of a DocumentReference's handout."
+    )
+    fhir_names_charset: bool = Field(
+        default=True, description="Whether a text handout's content type ends in `;charset=utf-8`."
     )
     fhir_document_type: str = Field(
         default=EDUCATION_NOTE,
@@ -57,20 +70,27 @@ class DeliverySettings(BaseModel):
         default="put",
         description="How a Provenance is written: under an id of ours, under the server's own id, or not at all.",
     )
-    fhir_encounters: bool = Field(default=True, description="Whether to look up the note's visit as an Encounter.")
+    fhir_encounters: bool | Literal["required"] = Field(
+        default=True,
+        description="Whether to look up the note's visit as an Encounter. With `required`, a note without one fails.",
+    )
     fhir_token: SecretStr | None = Field(default=None, description="A bearer token for the FHIR server.")
     fhir_username: str | None = Field(default=None, description="The user name for basic authentication.")
     fhir_password: SecretStr | None = Field(default=None, description="The password for basic authentication.")
-    fhir_client_id: str | None = Field(default=None, description="The client id for SMART Backend Services.")
+    fhir_client_id: str | None = Field(default=None, description="The client id, for a key or a client secret.")
+    fhir_client_secret: SecretStr | None = Field(default=None, description="The client's secret, in place of a key.")
     fhir_private_key_file: Path | None = Field(
         default=None, description="The client's RSA or P-384 private key in PEM, for SMART Backend Services."
     )
     fhir_key_id: str | None = Field(default=None, description="The `kid` under which the public key is registered.")
+    fhir_certificate_file: Path | None = Field(
+        default=None, description="The key's certificate in PEM, for Microsoft Entra, in place of `fhir_key_id`."
+    )
     fhir_scope: str | None = Field(
         default=None, description="The SMART scopes to ask for. Unset, they are those that these settings need."
     )
     fhir_token_url: str | None = Field(
-        default=None, description="The SMART token endpoint. Unset, `.well-known/smart-configuration` gives it."
+        default=None, description="The token endpoint. Unset, `.well-known/smart-configuration` gives it."
     )
     fhir_ca_file: Path | None = Field(
         default=None, description="The certificate authorities to trust for the FHIR server, if not the system's."
@@ -85,6 +105,14 @@ class DeliverySettings(BaseModel):
     registration_wait_seconds: float = Field(
         default=30, ge=0, description="How long a note waits for its patient to be registered before it fails."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_preset(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and isinstance(given.get("ehr"), str)):
+            return given
+        ehr = given["ehr"].strip().lower()
+        return PRESETS.get(ehr, {}) | given | {"ehr": ehr}
 
     @field_validator("fhir_url", "fhir_token_url")
     @classmethod
@@ -118,11 +146,16 @@ class DeliverySettings(BaseModel):
     @model_validator(mode="after")
     def _one_whole_login(self) -> Self:
         basic = (self.fhir_username, self.fhir_password)
-        smart = (self.fhir_client_id, self.fhir_private_key_file, self.fhir_key_id)
+        key = (self.fhir_private_key_file, self.fhir_key_id or self.fhir_certificate_file)
+        smart = (self.fhir_client_id, *((self.fhir_client_secret,) if self.fhir_client_secret else key))
+        if self.fhir_client_secret and any(key):
+            raise ValueError("set only one of fhir_client_secret and fhir_private_key_file")
         if any(basic) and not all(basic):
             raise ValueError("fhir_username and fhir_password go together")
         if any(smart) and not all(smart):
-            raise ValueError("fhir_client_id, fhir_private_key_file and fhir_key_id go together")
+            raise ValueError(
+                "fhir_client_id, fhir_private_key_file and fhir_key_id go together, or the id and a secret"
+            )
         if any(basic) + any(smart) + bool(self.fhir_token) > 1:
             raise ValueError("set only one of fhir_token, fhir_username and fhir_client_id")
         return self

@@ -27,6 +27,7 @@ class Heartbeat(Struct, frozen=True):
     silence: dict[Stage, float]  # seconds for which tasks have waited with no sign of work; about 0 when well
     restarts: int
     versions: Versions
+    settings: dict[str, str] | None = None  # `settings_digests`; release 0.1.0 gave none
 
 
 def record_heartbeat(redis: Redis, heartbeat: Heartbeat) -> None:

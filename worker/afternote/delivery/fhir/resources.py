@@ -111,8 +111,9 @@ def document_type(settings: DeliverySettings) -> Resource:
     return coding | {"display": "Education note"} if coding == {"system": LOINC, "code": EDUCATION_NOTE} else coding
 
 
-def attachment(data: bytes, content_type: str) -> Resource:
-    media_type = f"{content_type};charset=utf-8" if content_type.startswith("text/") else content_type
+def attachment(data: bytes, content_type: str, settings: DeliverySettings) -> Resource:
+    has_charset = settings.fhir_names_charset and content_type.startswith("text/")
+    media_type = f"{content_type};charset=utf-8" if has_charset else content_type
     return {"contentType": media_type, "data": b64encode(data).decode(), "hash": attachment_hash(data)}
 
 
@@ -154,7 +155,7 @@ def _reasons(handout: Handout, pages: Sequence[Page]) -> list[Resource]:
 
 
 def _document(plan: DeliveryPlan, handout: Handout, held: bool, settings: Settings) -> Resource:
-    content = attachment(render(handout, settings.fhir_handout_type), settings.fhir_handout_type)
+    content = attachment(render(handout, settings.fhir_handout_type), settings.fhir_handout_type, settings)
     context = {"related": [_source(plan)]}
     if plan.subject and plan.subject.encounter:
         context["encounter"] = [_reference(plan.subject.encounter)]

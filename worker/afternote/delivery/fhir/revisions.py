@@ -96,9 +96,9 @@ def withdrawn(resource: Resource, why: Ending, settings: DeliverySettings) -> Re
         status = "entered-in-error" if why == "cancelled" else "revoked"
         return kept | {"status": status} | ({"statusReason": {"text": WITHDRAWN}} if is_ours else {})
     if settings.fhir_handout_type == "text/plain":
-        notice = attachment(WITHDRAWN.encode(), "text/plain")
+        notice = attachment(WITHDRAWN.encode(), "text/plain", settings)
     else:  # a server that needs a richer handout may refuse plain text here too
-        notice = attachment(_NOTICE_PAGE.encode(), "text/html")
+        notice = attachment(_NOTICE_PAGE.encode(), "text/html", settings)
     # Oracle Health gives a type back with its local code added, and refuses an update that has both.
     ours = [
         each for each in kept.get("type", {}).get("coding", ()) if each.get("code") == document_type(settings)["code"]

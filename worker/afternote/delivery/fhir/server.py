@@ -3,8 +3,6 @@
 It keeps no state about notes, and threads share it.
 """
 
-from itertools import islice
-
 from msgspec.structs import replace
 
 from afternote.delivery.fhir import resources
@@ -63,16 +61,25 @@ class FhirServer:
     def check(self) -> str:
         """Try the login and each kind of request that delivery makes, writing nothing."""
         settings = self._settings
-        kinds = ["Patient", *["Encounter"] * settings.fhir_encounters]
+        kinds = ["Patient", *["Encounter"] * (settings.fhir_encounters is True)]
         for kind in [*kinds, *[settings.fhir_resource] * (settings.fhir_writes == "transaction")]:
-            try:
-                found = list(islice(self.client.search(kind, {"identifier": token("urn:afternote:check", "0")}), 1))
-            except Refused as error:
-                raise PermanentError(f"{error}: {_ADVICE.get(kind, _OTHER_MODE)}") from None
-            if found:
-                raise PermanentError(f"the FHIR server ignores `identifier` in a search for {kind}")
+            self.check_search(kind)
         self._check_capabilities()
         return f"{self.client.base} takes our login and searches; writing {settings.fhir_resource}"
+
+    def check_search(self, kind: str) -> None:
+        """By a system of the site's if it has named one, since some servers refuse a system that they do not know."""
+        tables = (
+            one.visit_systems if kind == "Encounter" else one.identifier_systems
+            for one in self._settings.sources.values()
+        )
+        system = next((system for table in tables for system in table.values()), "urn:oid:2.999")
+        try:
+            found = next(self.client.search(kind, {"identifier": token(system, "afternote-check")}), None)
+        except Refused as error:
+            raise PermanentError(f"{error}: {_ADVICE.get(kind, _OTHER_MODE)}") from None
+        if found:
+            raise PermanentError(f"the FHIR server ignores `identifier` in a search for {kind}")
 
     def _check_capabilities(self) -> None:
         """Only what the server's statement rules out counts, as many statements are incomplete."""
@@ -86,13 +93,16 @@ class FhirServer:
         kind = self._settings.fhir_resource
         offered = {one.get("type"): _interactions(one) for one in rest.get("resource", ())}
         if offered and "create" not in offered.get(kind, ()):
-            raise PermanentError(f"the FHIR server does not offer to create a {kind}: change fhir_resource")
+            raise PermanentError(f"the FHIR server does not offer to create a {kind}: set ehr, or change fhir_resource")
         if offered and self._settings.fhir_writes == "transaction" and "transaction" not in _interactions(rest):
-            raise PermanentError("the FHIR server does not offer transactions: change fhir_writes")
+            raise PermanentError("the FHIR server does not offer transactions: set ehr, or change fhir_writes")
 
 
-_ADVICE = {"Patient": "check fhir_url", "Encounter": "set fhir_encounters to false"}
-_OTHER_MODE = "change fhir_resource or fhir_writes"
+_ADVICE = {
+    "Patient": "check fhir_url and identifier_systems",
+    "Encounter": "set visit_systems, or fhir_encounters to false",
+}
+_OTHER_MODE = "set ehr, or change fhir_resource or fhir_writes"
 
 
 def _interactions(part: Resource) -> list[str]:

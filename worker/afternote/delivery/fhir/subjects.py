@@ -6,6 +6,7 @@ It gives exactly one patient, confirmed by all that the note says of them, or ra
 import json
 from collections.abc import Iterable
 from itertools import islice
+from typing import Literal
 
 from afternote.errors import PermanentError
 from afternote.fhir.client import FhirClient, Resource, id_in, token
@@ -19,6 +20,7 @@ from afternote.policy.plan import Subject, by_identifier
 
 MAX_MATCHES = 20
 MAX_MERGES = 10
+MAX_VISITS = 2000
 _UNTRUSTED = (
     "the note has no patient identifier, and its reference counts only from the FHIR server: "
     "if it is from there, set is_fhir_server or base_urls, and send it again"
@@ -29,12 +31,14 @@ _SOMEONE_ELSE = (
 )
 
 
-def find_subject(server: FhirClient, note: NoteEvent, encounters: bool) -> Subject:
+def find_subject(server: FhirClient, note: NoteEvent, encounters: bool | Literal["required"]) -> Subject:
     matched = _matching_patients(server, note)
     patient = _the_one(_survivor(server, patient) for patient in matched)
     ids = {patient["id"], *(match["id"] for match in matched)}
     about = note.about
     encounter = _encounter(server, note.encounter, ids) if note.encounter and encounters else None
+    if encounters == "required" and not encounter:
+        encounter = _required_encounter(server, note.encounter, patient["id"])
     replaced = (id_in(link.reference, "Patient") for link in linked_patients(patient, "replaces"))
     return Subject(
         patient=Identity(reference=f"Patient/{patient['id']}"),
@@ -166,5 +170,20 @@ def _encounter(server: FhirClient, named: Identity, patient_ids: set[str]) -> Re
             found = bearing(server, "Encounter", named) if named.value else []
     except Refused:
         return None
-    theirs = [one for one in found if id_in(one.get("subject", {}).get("reference", ""), "Patient") in patient_ids]
+    theirs = [one for one in found if _patient_of(one) in patient_ids]
     return theirs[0] if len(theirs) == 1 else None
+
+
+def _required_encounter(server: FhirClient, named: Identity | None, patient_id: str) -> Resource:
+    """Among the patient's visits, since a search by a number with no system is not always offered."""
+    if named is None:
+        raise PermanentError("the record system needs a visit, and the note names none: have the sender fill PV1-19")
+    visits = islice(server.search("Encounter", {"patient": patient_id}, long=True), MAX_VISITS) if named.value else ()
+    found = [visit for visit in visits if _matching_identifiers(named, visit) and _patient_of(visit) == patient_id]
+    if len(found) != 1:
+        raise PatientNotFound("the record system needs a visit, and has no one such Encounter: see visit_systems")
+    return found[0]
+
+
+def _patient_of(encounter: Resource) -> str:
+    return id_in(encounter.get("subject", {}).get("reference", ""), "Patient")
