@@ -179,7 +179,7 @@ class DeliveryAttempt:
     def _settle(self, ledger: Ledger, *, failed: bool) -> bool:
         """Unlock the document, and say whether this delivery was of its latest change."""
         record = self._locked_record(ledger)
-        if self.looked_up is not None and record.document and ledger.settings.fhir_url:
+        if self.looked_up is not None and record.document and ledger.settings.destination == "fhir":
             ledger.tally.result("patient", self.looked_up, record.document.source)
         is_latest = record.undelivered == self.record.undelivered
         if is_latest and record.document:

@@ -71,9 +71,10 @@
   })
 }
 
-// Up to five links get the largest type that keeps them on one sheet.
+// The largest type that keeps it on one sheet. Only up to five links are worth small type.
 #context {
-  let sizes = if handout.groups.map(group => group.items.len()).sum(default: 0) <= 5 { (12pt, 11pt, 10pt, 9pt) } else { () }
+  let links = handout.groups.map(group => group.items.len()).sum(default: 0)
+  let sizes = if links <= 5 { (12pt, 11pt, 10pt, 9pt) } else if links <= 7 { (12pt, 11pt) } else { () }
   let size = sizes.find(size => measure(sheet(size), width: width).height <= height)
   sheet(if size == none { 12pt } else { size })
 }
