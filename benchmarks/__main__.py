@@ -24,6 +24,7 @@ ROWS = {
     "memory": memory.memory,
     "review-page": review.review_page,
     "report": review.report,
+    "year": memory.redis_after_a_year,
 }
 FEATURES = {
     "formats": features.formats,

@@ -1,36 +1,37 @@
-"""What a worker's processes and Redis hold after a long run: HL7 notes first, and then as many FHIR ones."""
+"""What a worker's processes hold after a long run, and what Redis holds after a year."""
 
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Iterator
 
 from afternote.store import keys
 from afternote.store.queues.inbox import Lane
+from afternote.store.transaction import chunks
 from benchmarks.bench import Bench, BenchSite
-from benchmarks.figures import MOST_NOTE_BYTES, Figure, number
+from benchmarks.figures import Figure, number
 from benchmarks.workload import FORMATS
+from benchmarks.year import Year
 from tests.runtime.site import descendants
 
 _WAVE = 1000
 _SETTLING_SHARE = 0.1  # of the run, in which caches fill
+_YEARS_NOTES = 10_000_000
+# These grow with the vocabulary and the days, and not with the notes.
+_BOUNDED = {"attributes", "counts", "folded", "lines", "links", "minute", "report", "shapes", "snapshot"}
 
 
 def memory(bench: Bench) -> Iterator[Figure]:
     notes = bench.scaled(200_000)
-    share, sizes, stored = notes // len(FORMATS), [], []
+    share, sizes = notes // len(FORMATS), []
     with bench.working_site() as site:
         started = time.perf_counter()
-        for first, (name, form) in zip(range(0, notes, share), FORMATS.items(), strict=True):
-            before = site.lasting_bytes()
+        for first, form in zip(range(0, notes, share), FORMATS.values(), strict=True):
             for wave in range(first, first + share, _WAVE):
                 _make_room(site)
                 site.load(bench.workload.messages(form, range(wave, wave + _WAVE)))
                 sizes.append(_megabytes(site.processes[0].pid))
             site.drain()
-            each = (site.lasting_bytes() - before) / share
-            stored.append(
-                Figure(f"Redis for a finished note, {name} to outbox", each, " bytes", at_most=MOST_NOTE_BYTES)
-            )
         rate = notes / (time.perf_counter() - started)
         site.assert_finished(notes)
     settled, last = sizes[int(len(sizes) * _SETTLING_SHARE)], sizes[-1]
@@ -40,7 +41,30 @@ def memory(bench: Bench) -> Iterator[Figure]:
     growth = max(last[pid] - settled[pid] for pid in last)
     path = f"Its growth from note {number(notes * _SETTLING_SHARE)} to {notes:,}"
     yield Figure(path, growth, " MB", at_most=10)
-    yield from stored
+
+
+def redis_after_a_year(bench: Bench) -> Iterator[Figure]:
+    notes = bench.scaled(1_000_000)
+    with bench.site(redis_config=["appendonly no"], allow_volatile_redis=True) as site:
+        empty = site.lasting_bytes()
+        Year(site).live_through(notes)
+        used, parts = site.lasting_bytes() - empty, _bytes_by_kind(site)
+    bounded = sum(parts.pop(kind, 0) for kind in _BOUNDED)
+    detail = ", ".join(f"{kind} {size / notes:.0f}" for kind, size in parts.most_common() if size >= notes)
+    yield Figure(f"Redis a note, after a year of {notes:,}", (used - bounded) / notes, " bytes", detail=detail)
+    total = (bounded + (used - bounded) * _YEARS_NOTES / notes) / 1e9
+    yield Figure("Redis after a year of ten million notes, by that measure", total, " GB", at_most=4)
+
+
+def _bytes_by_kind(site: BenchSite) -> Counter[str]:
+    sizes = Counter[str]()
+    for names in chunks(list(set(site.redis.scan_iter(count=5000))), 5000):
+        pipeline = site.redis.pipeline(transaction=False)
+        for name in names:
+            pipeline.memory_usage(name, samples=0)
+        for name, size in zip(names, pipeline.execute(), strict=True):
+            sizes[name.split(b":")[1].decode()] += size or 0
+    return sizes
 
 
 def _make_room(site: BenchSite) -> None:

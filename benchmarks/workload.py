@@ -59,19 +59,16 @@ def as_hl7(text: str, number: int, **fields: str) -> bytes:
     return mdm(text, **names | {"patient": record_number(number)} | fields)
 
 
-def as_fhir(text: str, number: int) -> bytes:
+def as_fhir(text: str, number: int, **elements: object) -> bytes:
     """With ids as long as a record system's, and the identifiers that one sends beside them."""
     document, patient, encounter = (fhir_id(kind, number) for kind in ("document", "patient", "encounter"))
-    return document_reference(
-        text,
-        id=document,
-        identifier=[{"system": "urn:oid:2.999.2", "value": f"DOC{number:09}"}],
-        subject={
-            "reference": f"Patient/{patient}",
-            "identifier": {"system": MRN_SYSTEM, "value": record_number(number)},
-        },
-        context={"encounter": [{"reference": f"Encounter/{encounter}"}]},
-    )
+    number_sent = {"system": MRN_SYSTEM, "value": record_number(number)}
+    usual = {
+        "identifier": [{"system": "urn:oid:2.999.2", "value": f"DOC{number:09}"}],
+        "subject": {"reference": f"Patient/{patient}", "identifier": number_sent},
+        "context": {"encounter": [{"reference": f"Encounter/{encounter}"}]},
+    }
+    return document_reference(text, id=document, **usual | elements)
 
 
 FORMATS: dict[str, Format] = {"HL7": as_hl7, "FHIR": as_fhir}

@@ -96,6 +96,14 @@ def test_a_restricted_moved_or_much_later_note_is_no_part_of_the_set(site, serve
     assert (charts(server)[case.a], charts(server)[case.b]) == (active("asthma", "migraine"), active("gout"))
 
 
+def test_held_links_stay_with_their_own_notes(site, server, case):
+    hiv, depression = "Assessment: HIV infection, newly diagnosed.", "Assessment: Major depression."
+    site.send(case.message(1, hiv, visit="V1"), case.message(2, depression, document="2", visit="V1"))
+    assert charts(server)[case.a] == held("depression", "hiv")
+    site.send(case.message(3, GOUT, document="3", visit="V1"))
+    assert charts(server)[case.a] == active("gout") + held("depression", "hiv")
+
+
 def test_a_fhir_notes_class_is_read_from_its_encounter(site, server, case):
     encounter = {"resourceType": "Encounter", "id": case.name, "status": "in-progress", "class": {"code": "IMP"}}
     encounter["subject"] = {"reference": f"Patient/{case.a}"}

@@ -9,8 +9,6 @@ from tests.messages import adt, document_reference, mdm
 from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, Site, charts, topics, until
 from tests.runtime.test_note_life import Case, active, held, play
 
-GONE = "entered-in-error"
-
 
 def dated(case, time, text=None, event="T08", **fields):
     return mdm(text, event=event, document=case.name, patient=fields.pop("patient", case.a), time=time, **fields)
@@ -76,9 +74,12 @@ def test_a_stuck_note_frees_its_pages_and_a_refused_edit_keeps_those_in_the_char
     assert (charts(server)[stuck.a], charts(server)[refused.a]) == (active("asthma"), active("asthma", "gout"))
 
 
-def written(site):
-    resources = (bundle["entry"][0]["resource"] for bundle in site.bundles())
-    return {each["identifier"][0]["value"]: (each["status"], topics(each)) for each in resources}
+def standing(site):
+    """Each patient's active pages, once the outbox is applied."""
+    resources = (entry["resource"] for bundle in site.bundles() for entry in bundle["entry"])
+    latest = {each["identifier"][0]["value"]: each for each in resources if "subject" in each}
+    found = [(each["subject"]["identifier"]["value"], each) for each in latest.values() if each["status"] == "active"]
+    return sorted((patient, topic) for patient, each in found for topic in topics(each))
 
 
 def restarted(site, sources):
@@ -95,28 +96,24 @@ def test_sources_may_be_named_and_renamed_and_an_unlisted_sender_waits(tmp_path)
         site.start_worker(1)
         site.send(mdm(ASTHMA, document="1"), mdm(GOUT, document="2"), mdm(ASTHMA, document="1", **lab))
         site.send(mdm(ASTHMA, document="3", patient="3"), source="port")
-        first, second, of_lab, of_port = written(site)
 
         restarted(site, {"main": {"senders": ["EHR|GENERAL"]}, "engine": {"mode": "live"}})
         site.send(mdm(None, event="T11", document="1", time=later), mdm(MIGRAINE, document="2", time=later))
         site.send(mdm(None, event="T11", document="3", patient="3", time=later), source="engine")
         site.send(mdm(ASTHMA, document="4", patient="4"))
-        assert [written(site)[each][0] for each in (first, of_lab, of_port)] == [GONE, "active", GONE]
-        assert (written(site)[second], len(written(site))) == (("active", ["migraine"]), 5)
+        assert standing(site) == [("1001", "migraine"), ("4", "asthma"), ("9", "asthma")]
 
         site.send(mdm(GOUT, document="2", **lab), mdm(None, event="T11", document="1", time=later, **lab))
         site.send(adt("A40", "4", prior="3", sender="ADT|GENERAL"))
-        assert (written(site)[of_lab][0], len(written(site))) == (GONE, 5)
+        assert standing(site) == [("1001", "migraine"), ("4", "asthma")]
         assert len(failures.list_failures(site.redis, failures.UNLISTED)) == 2
-        assert (
-            "lab|general" in {each.name: each.what for each in alerts(site.status(), site.settings)}["unlisted-sender"]
-        )
+        [alert] = [each for each in alerts(site.status(), site.settings) if each.name == "unlisted-sender"]
+        assert "lab|general" in alert.what
 
         restarted(site, {"epic": {"senders": ["EHR|GENERAL"]}, "default": {"mode": "live"}})
         failures.replay(site.redis, site.settings)
-        site.settle()
         site.send(mdm(None, event="T11", document="4", patient="4", time=later))
-        assert (list(written(site).values())[-2:], site.status().failed) == ([(GONE, []), ("active", ["gout"])], 0)
+        assert (standing(site), site.status().failed) == ([("1001", "migraine"), ("9", "gout")], 0)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from afternote.library.store import open_library
 from afternote.runtime.schedule import keep_schedule
 from afternote.settings import Settings
 from afternote.store import failures, keys
+from afternote.store.frequencies.counters import Counted
+from afternote.store.frequencies.refresh import last_refresh
 from afternote.store.history import trace
 from tests.library.test_sync import Site as NlmSite
 from tests.servers.web import serve
@@ -63,3 +65,33 @@ def test_failures_expire_although_the_recount_fails(redis_client):
     with pytest.raises(msgspec.DecodeError):
         keep_schedule(redis_client, Settings())
     assert not redis_client.exists(keys.FAILURES, keys.FAILED_BODIES)
+
+
+def failed_days_ago(redis, days):
+    failure = failures.Failure(str(days), "analysis", "cause", datetime.now(UTC) - timedelta(days), "1-0")
+    redis.hset(keys.FAILURES, failure.id, msgspec.msgpack.encode(failure))
+    for number in range(1, 201):
+        redis.xadd(keys.HISTORY, {"line": b""}, f"{int(failure.at.timestamp()) * 1000}-{number}")
+    counted = Counted(int(failure.at.timestamp()) // DAY, "PN", [])
+    redis.hset(keys.COUNTED + "0", failure.id, msgspec.msgpack.encode(counted))
+    redis.set(keys.FIRST_START, int(time.time()) - 2 * DAY)
+
+
+def kept(redis):
+    return redis.hlen(keys.FAILURES), redis.xlen(keys.HISTORY), last_refresh(redis).documents
+
+
+def test_a_worker_whose_clock_jumps_expires_nothing(redis_client, monkeypatch):
+    failed_days_ago(redis_client, 1)
+    ahead = time.time() + 400 * DAY
+    monkeypatch.setattr(time, "time", lambda: ahead)
+    keep_schedule(redis_client, Settings())
+    assert kept(redis_client) == (1, 200, 1)
+
+
+def test_when_the_clock_of_redis_jumps_no_pass_expires_everything(redis_client):
+    failed_days_ago(redis_client, 401)
+    redis_client.set(keys.EXPIRY_CLOCK, msgspec.msgpack.encode((time.time() - 400 * DAY, 0.0)))
+    for _ in range(3):
+        keep_schedule(redis_client, Settings())
+    assert kept(redis_client) == (1, 200, 1)

@@ -16,6 +16,7 @@ from afternote.store.connection import FORMAT_VERSION
 from afternote.store.erasure import erase
 from afternote.store.frequencies.counters import PublishedSnapshot
 from afternote.store.frequencies.refresh import refresh
+from afternote.store.ledger.archiving import archive_old_records
 from afternote.store.ledger.shadow import sample_shadow
 from afternote.store.status import pause, resume
 from tests.messages import mdm
@@ -31,6 +32,9 @@ LATER = "20260302120000"
 
 
 def fill(site):
+    site.send(mdm(GOUT, document="archived", patient="7"))
+    site.redis.delete(keys.OUTBOX, *site.redis.keys(keys.CONTENTS + "*"))
+    archive_old_records(site.redis, site.settings)
     site.send(mdm(ASTHMA, document="first"), mdm(ASTHMA, document="repeat"))
     site.send(mdm(None, event="T11", document="cancelled", patient="2", time=LATER))
     site.send(mdm(GOUT, document="draft", patient="3", status="IP"), mdm(MIGRAINE, document="erased", patient="4"))
@@ -51,7 +55,8 @@ def test_a_worker_carries_on_from_stored_data(tmp_path, fixture):
     with Site(tmp_path, **SETTINGS) as site:
         for key, value in json.loads(gzip.decompress(fixture.read_bytes())).items():
             site.redis.restore(key, 0, base64.b64decode(value))
-        assert (site.status().waiting, site.status().documents_counted, len(site.bundles())) == (1, 4, 2)
+        archived = int(site.redis.get(keys.FORMAT) != b"1")
+        assert (site.status().waiting, site.status().documents_counted, len(site.bundles())) == (1, 4 + archived, 2)
         assert PublishedSnapshot(site.redis).current().counts["PN"].frequency["asthma"] == 2
         assert site.history("first") == [("processed", ""), ("delivered", "1 active, 0 held")]
         assert [link.page.title for link in sample_shadow(site.redis, site.settings, 1)[0].analysis.links] == ["Gout"]
@@ -71,8 +76,10 @@ def test_a_worker_carries_on_from_stored_data(tmp_path, fixture):
             ("1001", "active", ["asthma"]),
             ("3", "active", ["gout"]),
         ]
+        site.send(mdm(None, event="T11", document="archived", patient="7", time=LATER))
+        assert len(site.bundles()) == 4 + archived
         report = refresh(site.redis, site.settings)
-        assert (report.documents, report.drift_attributes, site.status().failed) == (4, 0, 1)
+        assert (report.documents, report.drift_attributes, site.status().failed) == (4 + archived, 0, 1)
 
 
 if __name__ == "__main__":

@@ -222,7 +222,7 @@ def test_no_process_outlives_a_worker_that_is_killed(site):
     ("command", "remedy"),
     [
         (("CONFIG", "SET", "maxmemory-policy", "allkeys-lru"), "CONFIG SET maxmemory-policy noeviction"),
-        (("SET", keys.FORMAT, 2), "format 2"),
+        (("SET", keys.FORMAT, 3), "format 3"),
     ],
 )
 def test_a_worker_will_not_start_on_a_redis_that_could_lose_or_misread_data(tmp_path, command, remedy):

@@ -11,7 +11,9 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from afternote.store import failures
+from afternote.store import failures, keys
+from afternote.store.frequencies.refresh import refresh
+from afternote.store.ledger.archiving import archive_old_records
 from afternote.store.removals import list_removals
 from afternote.store.status import resume
 from tests.messages import document_reference, mdm
@@ -60,6 +62,16 @@ def test_old_requests_and_drafts_follow_their_notes(tmp_path, fhir):
             "test": [("active", ["gout"])],
             "waiting": [("active", ["migraine"])],
         }
+
+
+def test_old_records_are_archived_and_still_cancelled_under_a_new_name_of_their_source(tmp_path, fhir):
+    with upgraded("requests", tmp_path, fhir) as site:
+        site.redis.delete(*site.redis.keys(keys.CONTENTS + "*"))
+        assert archive_old_records(site.redis, site.settings) >= 10
+        report = refresh(site.redis, site.settings)
+        assert (report.documents, report.drift_attributes, site.redis.get(keys.FORMAT)) == (7, 0, b"2")
+        site.send(mdm(None, event="T11", document="drafts", patient="drafts", time=LATER), source="renamed")
+        assert charts(fhir)["drafts"] == []
 
 
 def test_old_handouts_follow_their_notes(tmp_path, fhir):

@@ -111,10 +111,16 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
     addenda: tuple[str, ...] = ()
     carrier: str = ""  # the note under which its links were written, as part of the visit's set
     stands_in: bool = False  # for a discharge summary that never came
+    folded: bool = False  # its counts are in a period's totals, and no longer follow it
 
     @property
     def withdrawn_until(self) -> int:
         return max(self.cancelled, self.replaced)
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether it must outlive the note's events."""
+        return bool(self.summary or self.withdrawn_until or self.written.copies or self.undelivered or self.alias_of)
 
 
 class Document(Struct, frozen=True):

@@ -146,8 +146,8 @@ def _still_called_for(at: int, notes: list[VisitNote], summaries: list[VisitNote
 
 def _one_set(offers: list[list[Link]], size: int) -> list[Link]:
     """Each note's best in turn, the latest note first. A new or changed medicine keeps its place in a full set."""
-    if len(offers) == 1:
-        return offers[0]
+    if len(offers) < 2:
+        return offers[0] if offers else []
     distinct: list[Link] = []
     for link in filter(None, chain.from_iterable(zip_longest(*offers))):
         if all(link.need != other.need and link.page.url != other.page.url for other in distinct):

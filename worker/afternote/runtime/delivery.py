@@ -66,6 +66,18 @@ def deliver(
     return commit(lambda ledger: attempt.finish(ledger, plan, result))
 
 
+def deliver_batch(
+    destination: Destination, documents: list[str], lease: str, ledger: Ledger
+) -> list[HistoryEntry | None]:
+    """Deliver within one transaction, as the outbox can."""
+    ledger.fetch(documents)
+    attempts = [DeliveryAttempt(ledger, key, lease) for key in documents]
+    notes = [(each.key, each.text.note) for each in attempts if each.text]
+    found = [(key, note, subject) for key, note in notes if (subject := destination.find_subject(note))]
+    ledger.transaction.fetch([name for each in found for name in plan_keys(*each)])
+    return [deliver(each, destination, ledger.settings, lambda change: change(ledger)) for each in attempts]
+
+
 def _urgent_withdrawal(attempt: DeliveryAttempt) -> DeliveryPlan | None:
     """Links in the wrong chart, or of a note now restricted, go before the look-up, which may fail or take long."""
     text, document = attempt.text, attempt.record.document
@@ -149,18 +161,10 @@ class DeliveryStage:
                     continue
                 with suppress(Lost):
                     for entry in change_ledger(
-                        self._redis, self._settings, partial(self._deliver_batch, documents, lease)
+                        self._redis, self._settings, partial(deliver_batch, self._destination, documents, lease.name)
                     ):
                         log_event("settled", entry)
                 loop.worked()
-
-    def _deliver_batch(self, documents: list[str], lease: Lease, ledger: Ledger) -> list[HistoryEntry | None]:
-        ledger.fetch(documents)
-        attempts = [DeliveryAttempt(ledger, key, lease.name) for key in documents]
-        notes = [(each.key, each.text.note) for each in attempts if each.text]
-        found = [(key, note, subject) for key, note in notes if (subject := self._destination.find_subject(note))]
-        ledger.transaction.fetch([name for each in found for name in plan_keys(*each)])
-        return [deliver(each, self._destination, self._settings, lambda change: change(ledger)) for each in attempts]
 
     def _write_remotely(self, lease: Lease, loop: TaskLoop) -> None:
         threads = self._settings.delivery_threads

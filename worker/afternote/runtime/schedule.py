@@ -14,7 +14,9 @@ from afternote.store.connection import Redis, compact_disk
 from afternote.store.failures import expire_failures
 from afternote.store.frequencies.refresh import AlreadyRunning, last_refresh, refresh
 from afternote.store.history import trim_history
+from afternote.store.ledger.archiving import archive_old_records
 from afternote.store.queues.outbox import trim_outbox
+from afternote.store.reviews.audit_storage import compress_audit
 from afternote.store.reviews.deciding import settle_due
 from afternote.store.reviews.doubted import hold_doubted_pages
 from afternote.store.transaction import DAY
@@ -71,6 +73,9 @@ def _nightly(redis: Redis, settings: Settings, now: datetime) -> None:
         drift_documents=report.drift_documents,
         drift_attributes=report.drift_attributes,
     )
+    log.info("archived old records", count=archive_old_records(redis, settings))
+    expiring = expiry_now(redis)
+    compress_audit(redis, expiring - settings.history_days * DAY, expiring - settings.ledger_days * DAY)
     compact_disk(redis)
 
 

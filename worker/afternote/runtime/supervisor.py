@@ -26,6 +26,7 @@ from afternote.runtime.tasks import TICK_SECONDS, make_app, send
 from afternote.settings import Settings
 from afternote.settings.comparison import settings_digests
 from afternote.store.connection import check_redis, connect, redis_errors
+from afternote.store.migration import migrate
 from afternote.store.queues.tasks import pending_work, queue_of, wait_for_work
 from afternote.store.workers import STAGES, Heartbeat, Stage, record_heartbeat, remove_worker
 
@@ -89,6 +90,8 @@ class Supervisor:
                 time.sleep(2)
         for warning in warnings:
             log.warning(warning)
+        if migrate(self._redis):
+            log.info("upgraded the format of Redis's data")
 
     def _keep_children_running(self) -> None:
         for child in (*self._children.values(), self._beat):

@@ -18,7 +18,7 @@ from afternote.store import keys
 # redis-py types every reply as "awaitable or anything", which no caller can use.
 Redis = Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FULL = "Redis is full: raise its maxmemory, or let the workers and the outbox's consumer catch up"
 LOADING = "Redis is still loading its data"
 NO_DISK = (
@@ -121,7 +121,7 @@ def check_redis(client: Redis, replicas: int = 0) -> list[str]:
             f"Redis may evict our keys (maxmemory-policy is {policy}): "
             "run `CONFIG SET maxmemory-policy noeviction`, and put that in redis.conf or your provider's settings"
         )
-    if (stored := int(client.get(keys.FORMAT) or FORMAT_VERSION)) != FORMAT_VERSION:
+    if (stored := int(client.get(keys.FORMAT) or FORMAT_VERSION)) > FORMAT_VERSION:
         raise PermanentError(f"Redis holds data of format {stored}, and this release reads {FORMAT_VERSION}: upgrade")
     return [] if info.get("aof_enabled") or replicas else [NO_DISK]
 

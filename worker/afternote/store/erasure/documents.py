@@ -22,6 +22,7 @@ ERASED = "(erased)"
 def erase_documents(redis: Redis, settings: Settings, them: ErasedPatient) -> tuple[int, int]:
     """How many documents there were, and how many other traces."""
     documents = traces = 0
+    them.look_again()
     for name, issuer in them.each_name():
         indexed = [(key, its) for key, its in them.indexed(name) if issuer in (None, its)]
         for key, its in indexed:
@@ -41,6 +42,9 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
         patients = (text.note.patient, *(copy.patient for copy in record.written.copies))
         if any(map(them.is_called, patients)):  # and not only an earlier version of the note
             them.names.update(each for patient in patients for each in identifiers(patient))
+    elif record.summary and text is None and not record.moved:  # its links have expired
+        names = (each for copy in record.written.copies for each in identifiers(copy.patient))
+        them.names.update(each for each in names if patient_key(each[0]) in record.patients)
     elif record.undelivered and record.document:
         # A withdrawal that is still on its way cannot be made once the record has gone.
         for copy in record.written.copies:

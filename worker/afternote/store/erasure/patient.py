@@ -9,13 +9,15 @@ from afternote.fhir.client import FhirClient
 from afternote.notes import Identity
 from afternote.settings import Settings
 from afternote.store.connection import Redis
-from afternote.store.ledger.documents import Ledger, identifiers
+from afternote.store.ledger import archive
+from afternote.store.ledger.documents import Ledger, identifiers, patient_key
 from afternote.store.transaction import Transaction
 
 
 class ErasedPatient:
     def __init__(self, redis: Redis, settings: Settings, name: str, issuer: str | None) -> None:
         self._redis, self._settings = redis, settings
+        self._indexed: dict[str, list[tuple[str, str]]] = {}
         self.shared: list[str] = []  # entries that were left
         self.reviews: set[str] = set()
         self.server_fault = ""
@@ -29,6 +31,11 @@ class ErasedPatient:
     def is_called(self, patient: Identity | None) -> bool:
         return any((name, issuer) in self.names or (name, None) in self.names for name, issuer in identifiers(patient))
 
+    def look_again(self) -> None:
+        """For documents that have been stored since the patient's names were first looked up."""
+        for name, found in self._indexed.items():
+            found += set(Ledger(Transaction(self._redis), self._settings).indexed(name)).difference(found)
+
     def each_name(self) -> Iterator[tuple[str, str | None]]:
         """Also those that are added meanwhile."""
         done = set[tuple[str, str | None]]()
@@ -37,7 +44,11 @@ class ErasedPatient:
             yield from fresh
 
     def indexed(self, name: str) -> list[tuple[str, str]]:
-        return Ledger(Transaction(self._redis), self._settings).indexed(name)
+        """The keys of the documents of patients so called, each with who issued the name."""
+        if name not in self._indexed:  # the index first, since a record may be moving from there to the archive
+            recent = Ledger(Transaction(self._redis), self._settings).indexed(name)
+            self._indexed[name] = [*recent, *archive.of_patient(self._redis, patient_key(name))]
+        return self._indexed[name]
 
     def _issuers(self, name: str) -> set[str]:
         return {issuer for _, issuer in self.indexed(name)}

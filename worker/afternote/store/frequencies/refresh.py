@@ -19,6 +19,7 @@ from afternote.store import keys
 from afternote.store.clock import expiry_now, redis_now
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.frequencies.counters import BUCKETS, CHUNK, Counted, TypeCounts
+from afternote.store.frequencies.folded import drop_folded, folded_totals
 from afternote.store.frequencies.lines import count_lines
 from afternote.store.lease import Lease
 from afternote.store.scripts import Word, run_script
@@ -89,10 +90,12 @@ class _Recount:
         # By generation and note type. Attribute 0 stands for the document itself.
         self._found: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)
         self._types: set[str] = set()
+        self._expired_periods: dict[int, int] = {}  # how many notes each has
         self._expired: list[tuple[int, bytes]] = []
 
     def run(self) -> Refresh:
         self._begin()
+        self._read_folded()
         self._read_ledger()
         self._store_findings()
         report = self._swap(*self._compare())
@@ -119,6 +122,13 @@ class _Recount:
             transaction.commit()
         except Lost:
             raise AlreadyRunning from None
+
+    def _read_folded(self) -> None:
+        for last_day, totals in folded_totals(self._redis):
+            if expired := last_day < self._cutoff:
+                self._expired_periods[last_day] = sum(counts[0] for counts in totals.values())
+            for note_type, counts in totals.items() if last_day >= self._old_cutoff or not expired else ():
+                self._found[self._next + _EXPIRING * expired, note_type].update(counts)
 
     def _read_ledger(self) -> None:
         cursor = 0
@@ -181,7 +191,7 @@ class _Recount:
             snapshot=f"{self._started:%Y-%m-%d}-{sha256(packed + packed_lines).hexdigest()[:8]}",
             documents=sum(each.documents for each in counts.values()),
             attributes=len({attribute for each in counts.values() for attribute in each.attributes}),
-            expired=len(self._expired),
+            expired=len(self._expired) + sum(self._expired_periods.values()),
             drift_documents=drift_documents,
             drift_attributes=drift_attributes,
             frequent_lines=len(lines.frequencies) if lines else 0,
@@ -190,6 +200,8 @@ class _Recount:
         with self._step() as step:
             step.run("HSET", keys.COUNTING, "generation", self._next, "cutoff", self._cutoff)
             step.run("HDEL", keys.COUNTING, "owner")
+            for last_day in self._expired_periods:
+                drop_folded(step, last_day)
             if counts or lines:
                 step.run("HSET", keys.SNAPSHOT, "name", report.snapshot, "counts", packed, "lines", packed_lines)
             else:

@@ -4,9 +4,7 @@
 """
 
 import time
-import zlib
 
-import msgspec
 from msgspec.structs import astuple, replace
 
 from afternote.delivery.journal import TURNED_AWAY, DeliveryResult, DeliveryState, with_more_strays, with_strays
@@ -19,6 +17,7 @@ from afternote.policy.visits import ELSEWHERE, as_stand_in
 from afternote.store import failures, keys
 from afternote.store.history import HistoryEntry, append
 from afternote.store.ledger.documents import Ledger, identifiers
+from afternote.store.ledger.packing import DAMAGE
 from afternote.store.ledger.repeats import ActivePages, pages_key
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.outbox import add_bundle
@@ -29,8 +28,6 @@ from afternote.store.transaction import DAY
 from afternote.store.visits.following import queue_related
 from afternote.store.visits.people import person_key
 from afternote.store.visits.sets import note_in_visit
-
-_DAMAGE = (msgspec.DecodeError, zlib.error)
 
 
 class DeliveryAttempt:
@@ -233,14 +230,14 @@ def _readable(ledger: Ledger, key: str) -> tuple[Document, bool]:
     """As much of the document as can be read, and whether any of it is damaged."""
     try:
         return ledger.document(key), False
-    except _DAMAGE:
+    except DAMAGE:
         return Document(_readable_record(ledger, key)), True
 
 
 def _readable_record(ledger: Ledger, key: str) -> Record:
     try:
         return ledger.record(key)
-    except _DAMAGE:
+    except DAMAGE:
         return Record()
 
 

@@ -15,6 +15,7 @@ from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.frequencies.counters import bucket_of
+from afternote.store.ledger import archive
 from afternote.store.ledger.packing import pack, pack_record, unpack, unpack_record
 from afternote.store.tally import Tally
 from afternote.store.transaction import DAY, Transaction, transact
@@ -23,6 +24,7 @@ T = TypeVar("T")
 Name = tuple[str, str]  # what an operator may call a patient, and who issued it
 
 NO_DOCUMENT = "-"  # in a patient's index, where only a discharge, death or merge is known
+_NO_RECORD = Record()
 
 
 class Ledger:
@@ -30,15 +32,23 @@ class Ledger:
         self.transaction = transaction
         self.settings = settings
         self.tally = Tally()
+        self._archived: dict[str, archive.Archived | None] = {}
         self._counted: dict[str, bytes] = {}
         self._records: dict[bytes, Record] = {}
         self._events: dict[bytes, tuple[Event, ...]] = {}
 
     def fetch(self, documents: Iterable[str]) -> None:
+        documents = list(documents)
         self.transaction.fetch([prefix + key for key in documents for prefix in (keys.RECORD, keys.CONTENTS)])
+        missing = [key for key in documents if not self.transaction.peek(keys.RECORD + key)]
+        if unsought := [key for key in missing if key not in self._archived]:
+            self._archived |= dict.fromkeys(unsought) | archive.look_up(self.transaction, unsought)
 
     def record(self, key: str) -> Record:
         packed = self.transaction.read(keys.RECORD + key)
+        if not packed:
+            self.fetch([key])
+            return archived.record if (archived := self._archived[key]) else _NO_RECORD
         if packed not in self._records:
             self._records[packed] = unpack_record(packed)
         return self._records[packed]
@@ -76,17 +86,15 @@ class Ledger:
         self._events[packed := pack(self.transaction, events)] = events
         self.transaction.write(keys.CONTENTS + key, packed, self._contents_days(record))
         if text or not record.summary:
-            self._counted[key] = text.counted if text else b""
+            self._counted[key] = text.counted if text and not record.folded else b""
             self.transaction.set_counted(bucket_of(key), key, self._counted[key])
 
     def store_record(self, key: str, record: Record) -> None:
-        lasting = (
-            record.summary or record.withdrawn_until or record.written.copies or record.undelivered or record.alias_of
-        )
-        days = self.settings.ledger_days if lasting else self._contents_days(record)
+        self._leave_archive(key, record)
+        days = self.settings.ledger_days if record.is_lasting else self._contents_days(record)
         if days and record.caveat:
             days = max(days, self.settings.failure_days + 1)  # so long may its text wait to be replayed
-        self._records[packed := pack_record(record) if record != Record() else b""] = record
+        self._records[packed := pack_record(record) if record != _NO_RECORD else b""] = record
         self.transaction.write(keys.RECORD + key, packed, days)
 
     def settle(self, key: str, record: Record) -> None:
@@ -104,12 +112,10 @@ class Ledger:
         return record
 
     def add_to_index(self, name: Name, key: str = NO_DOCUMENT, days: int = 0) -> None:
-        index, seconds = keys.PATIENT + patient_key(name[0]), (days or self.settings.ledger_days) * DAY
-        self.transaction.run("SADD", index, f"{key} {name[1]}")
-        self.transaction.run("EXPIRE", index, seconds, *(("NX",) if days else ()))
+        self._add_member(patient_key(name[0]), f"{key} {name[1]}", days)
 
     def indexed(self, name: str) -> list[tuple[str, str]]:
-        """The keys of the documents of patients so called, each with who issued the name."""
+        """The keys of the unarchived documents of patients so called, each with who issued the name."""
         with redis_errors():
             members = self.transaction.redis.smembers(keys.PATIENT + patient_key(name))
         return [(key, issuer) for key, _, issuer in (member.decode().partition(" ") for member in members)]
@@ -125,6 +131,19 @@ class Ledger:
             self.transaction.schedule_retry(key, retry_in)
         else:
             self.transaction.schedule_delivery(key, retry_in, backfill=slow)
+
+    def _leave_archive(self, key: str, record: Record) -> None:
+        if archived := self._archived.get(key):
+            archive.remove(self.transaction, key)
+            for index, issuers in zip(archived.record.patients, archived.issuers, strict=True):
+                for issuer in issuers if index in record.patients else ():
+                    self._add_member(index, f"{key} {issuer}", 0)
+        self._archived[key] = None
+
+    def _add_member(self, index: str, member: str, days: int) -> None:
+        seconds = (days or self.settings.ledger_days) * DAY
+        self.transaction.run("SADD", keys.PATIENT + index, member)
+        self.transaction.run("EXPIRE", keys.PATIENT + index, seconds, *(("NX",) if days else ()))
 
     def _contents_days(self, record: Record) -> int | None:
         if record.failed:

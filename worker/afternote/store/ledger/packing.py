@@ -39,6 +39,7 @@ _RECORD_DICTIONARY = (
     b"\x83\xa6source\xa4fhir\xa5value\xa9namespace\xa0\x01\x02\x94\xcf\x00\x06\xb4CommunicationRequest\xc2\x82\xa5value"
     b"\xa6system\xa0\x90\x00\x00\x00\xa0\x00\xc2\xc2\x90\x00\xc0"
 )
+DAMAGE = (msgspec.DecodeError, zlib.error)
 _WINDOW_BITS = -11
 _CACHED_LINKS = 20_000
 

@@ -51,6 +51,8 @@ class Recording:
         self._numbers.learn(name for _, analysis in events if analysis for name in analysis.attributes)
         self._numbers.vouch(self._transaction)
         self._transaction.fetch([key for event, _ in events for key in keys_to_fetch(event)])
+        texts = (event.document for event, analysis in events if analysis and event.document)
+        self._transaction.fetch([keys.REVIEW_EVIDENCE + document_key(each) for each in texts])
         self._ledger.fetch(
             document_key(each)
             for event, _ in events

@@ -12,6 +12,7 @@ from afternote.store import keys
 from afternote.store.connection import redis_errors
 from afternote.store.keys import document_key
 from afternote.store.ledger.documents import Ledger, patient_keys
+from afternote.store.transaction import Transaction
 
 _GIVEN, _DERIVED = "given", "derived"  # with the message; from its sender, by the settings
 _ANY_SENDER = "*"
@@ -23,17 +24,21 @@ class _Use(Struct, frozen=True, order=True):
     sender: str
 
 
-def unknown_use(source: str) -> str:
-    """The entry for a name that release 0.1.0 used, which kept no senders."""
-    return "\n".join((source, _GIVEN, _ANY_SENDER))
+def remember_sources(transaction: Transaction, names: set[str]) -> None:
+    """Add the names that are not known, since release 0.1.0 used them and kept no senders."""
+    for name in names - {use.source for use in _uses(transaction)}:
+        transaction.run("SADD", keys.SOURCE_NAMES, "\n".join((name.replace("\n", " "), _GIVEN, _ANY_SENDER)))
+
+
+@redis_errors()
+def _uses(transaction: Transaction) -> set[_Use]:
+    return {_Use(*member.decode().split("\n", 2)) for member in transaction.redis.smembers(keys.SOURCE_NAMES)}
 
 
 class SourceNames:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        with redis_errors():
-            members = ledger.transaction.redis.smembers(keys.SOURCE_NAMES)
-        self._uses = {_Use(*member.decode().split("\n", 2)) for member in members}
+        self._uses = _uses(ledger.transaction)
 
     def stored_as(self, document: DocumentId, event: NoteEvent, *, source_given: bool) -> DocumentId:
         """`document` is the event's own, or one that it refers to."""

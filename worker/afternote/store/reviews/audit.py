@@ -13,11 +13,12 @@ from msgspec import Struct
 from afternote.links import Page
 from afternote.notes import DocumentId, Identity
 from afternote.store import keys
-from afternote.store.connection import Redis, redis_errors
+from afternote.store.connection import Redis
 from afternote.store.ledger.packing import kept_pages
 from afternote.store.queues.claims import arrival_of
+from afternote.store.reviews.audit_storage import delete, scan
 from afternote.store.tally import page_name
-from afternote.store.transaction import Transaction, writing
+from afternote.store.transaction import Transaction
 
 
 class AuditEntry(Struct, frozen=True):
@@ -75,7 +76,8 @@ def record(
 def read_audit(redis: Redis, since: float = 0) -> Iterator[AuditEntry]:
     """Oldest first."""
     known = {page_name(page.url): page for page in kept_pages(redis)}
-    for entry_id, each in _scan(redis, since):
+    for entry_id, packed in scan(redis, since):
+        each = _decoder.decode(packed)
         at = datetime.fromtimestamp(arrival_of(entry_id)[0] / 1000, UTC)
         pages = tuple(known.get(name, Page("", name)) for name in each.pages)
         document = DocumentId(*each.document) if each.document else None
@@ -84,23 +86,9 @@ def read_audit(redis: Redis, since: float = 0) -> Iterator[AuditEntry]:
 
 def erase_audit(redis: Redis, is_them: Callable[[Identity], bool], patients: set[str]) -> set[str]:
     """Delete a patient's entries, known by identifier or by key, and return the keys of their reviews."""
-    theirs = {
-        entry_id: entry.key
-        for entry_id, entry in _scan(redis, 0)
-        if entry.key in patients or ((patient := entry.identity) and is_them(patient))
-    }
-    with writing(redis) as transaction:
-        for entry_id in theirs:
-            transaction.run("XDEL", keys.REVIEW_AUDIT, entry_id)
-    return patients | set(filter(None, theirs.values()))
 
+    def is_theirs(packed: bytes) -> bool:
+        entry = _decoder.decode(packed)
+        return entry.key in patients or bool((patient := entry.identity) and is_them(patient))
 
-def _scan(redis: Redis, since: float) -> Iterator[tuple[str, _Stored]]:
-    start = str(max(0, int(since * 1000)))
-    while True:
-        with redis_errors():
-            rows = redis.xrange(keys.REVIEW_AUDIT, start, "+", 5000)
-        if not rows:
-            return
-        yield from ((entry_id.decode(), _decoder.decode(fields[b"entry"])) for entry_id, fields in rows)
-        start = "(" + rows[-1][0].decode()
+    return patients | {key for packed in delete(redis, is_theirs) if (key := _decoder.decode(packed).key)}

@@ -1,0 +1,140 @@
+"""A note whose record is archived is still known, edited, cancelled, counted and erased."""
+
+import random
+import time
+from io import BytesIO
+
+import msgspec
+import pytest
+
+from afternote.store import keys
+from afternote.store.erasure import erase
+from afternote.store.frequencies.refresh import refresh
+from afternote.store.ledger.archiving import archive_old_records
+from afternote.store.ledger.documents import Ledger
+from afternote.store.ledger.shapes import join, split
+from afternote.store.reviews import audit
+from afternote.store.reviews.audit_storage import compress_audit
+from afternote.store.transaction import Transaction, writing
+from tests.messages import document_reference
+from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, charts
+from tests.runtime.test_note_life import Case, active, play, stored_bytes
+
+
+def a_month_passes(site):
+    for prefix in (keys.CONTENTS, keys.ACTIVE_PAGES, keys.VISITS, keys.HISTORY):
+        for name in site.redis.keys(prefix + "*"):
+            site.redis.delete(name)
+    moved = archive_old_records(site.redis, site.settings)
+    assert not site.redis.keys(keys.RECORD + "*")
+    return moved
+
+
+def test_any_value_comes_back_as_it_was_and_its_shape_names_nobody():
+    dice = random.Random(1)
+    texts = [
+        "",
+        "\0",
+        "a\0t",
+        "Patient/",
+        "Patient/1",
+        "Patient/00ff00ff",
+        "DOC1",
+        "abcd\n",
+        "é234",
+        "A" * 20,
+        "0" * 40,
+    ]
+    texts += ["6e58c465-d673-31dd-922c-1a7f0bb4151e", "6E58C465-D673-31DD-922C-1A7F0BB4151E", "1234567", "-_-_"]
+    for _ in range(500):
+        value = [dice.choice([*texts, None, True, 5, -3, 200, 2**40, 2**62, b"", b"\0"]) for _ in range(6)]
+        value.append({"system": dice.choice(texts), "value": "12345"})
+        own, rest = bytearray(), []
+        shape = split(value, own, rest)
+        assert join(msgspec.msgpack.decode(msgspec.msgpack.encode(shape)), BytesIO(own), iter(rest)) == value
+        assert "12345" not in str(shape).replace("1234567", "")
+
+
+def test_archived_notes_live_on(site, server):
+    cancelled, edited, resent, dead, moved, by_alias = cases = [Case(server) for _ in range(6)]
+    identifier = {"system": "urn:example:notes", "value": by_alias.name}
+    common = {"patient": f"Patient/{by_alias.a}", "identifier": [identifier]}
+    play(
+        site,
+        [*([case.message(1, ASTHMA)] for case in cases[:5]), [document_reference(ASTHMA, id=by_alias.name, **common)]],
+    )
+    site.send(dead.message(2, event="T11"))
+    key = next(name.decode().removeprefix(keys.RECORD) for name in site.redis.keys(keys.RECORD + "*"))
+    before = Ledger(Transaction(site.redis), site.settings).record(key)
+    assert a_month_passes(site) == 7
+    after = Ledger(Transaction(site.redis), site.settings).record(key)
+    assert (after.written, after.summary, after.patients) == (before.written, before.summary, before.patients)
+
+    replaces = [{"code": "replaces", "target": {"identifier": identifier}}]
+    site.put(cancelled.message(0, event="T11"), edited.message(2, GOUT, "T08"), resent.message(1, ASTHMA))
+    site.put(dead.message(1, ASTHMA), moved.message(2, ASTHMA, "T08", patient="b"))
+    site.send(
+        document_reference(GOUT, id=f"{by_alias.name}-2", updated="2026-03-02T12:00:00Z", relatesTo=replaces, **common)
+    )
+    found = charts(server)
+    assert [found[case.a] for case in cases] == [[], active("gout"), active("asthma"), [], [], active("gout")]
+    assert found[moved.b] == active("asthma")
+
+    a_month_passes(site)
+    site.send(edited.message(3, event="T11"))
+    assert charts(server)[edited.a] == []
+
+
+def test_archived_counts_stay_for_their_year_and_count_each_note_once(site, server, case):
+    site.send(case.message(1, ASTHMA), case.message(1, GOUT, document="2"))
+    a_month_passes(site)
+    site.send(case.message(2, ASTHMA + " Mild.", "T08"), case.message(1, MIGRAINE, document="3"))
+    a_month_passes(site)
+    report = refresh(site.redis, site.settings)
+    assert (report.drift_documents, report.drift_attributes) == (0, 0)
+    assert case.counted(site.counts()) == {"asthma": 1, "gout": 1, "migraine": 1}
+    report = refresh(site.redis, site.settings.model_copy(update={"frequency_days": -31}))
+    assert (report.documents, report.drift_attributes, site.redis.keys(keys.FOLDED_PERIODS + "*")) == (0, 0, [])
+    site.redis.hdel(keys.COUNTING, "cutoff")
+
+
+def test_a_late_cancellation_takes_down_the_set_that_carried_the_notes_links(site, server, case):
+    site.send(case.message(1, ASTHMA, visit="V1"), case.message(2, GOUT, document="2", visit="V1"))
+    a_month_passes(site)
+    site.send(case.message(3, event="T11", document="2"))
+    assert charts(server)[case.a] == []
+
+
+@pytest.mark.parametrize("changed_since", [False, True])
+def test_erasure_reaches_the_archive(site, server, case, changed_since):
+    site.send(case.message(1, ASTHMA), case.message(1, "Doing well.", document="2"))
+    site.send(case.message(1, GOUT, document="3", patient="b", note_type="PN"))
+    a_month_passes(site)
+    site.send(*[case.message(2, event="T03")] * changed_since)
+    assert [erase(site.redis, site.settings, each).documents for each in (case.a, case.a, case.b)] == [2, 0, 1]
+    assert f"{case.name}-" not in stored_bytes(site.redis)
+
+
+def test_a_record_leaves_the_archive_when_its_time_is_up(site, server, case, monkeypatch):
+    site.send(case.message(1, ASTHMA))
+    a_month_passes(site)
+    now = site.redis.time()[0]
+    for night in range(8):
+        monkeypatch.setattr(
+            "afternote.store.ledger.archiving.expiry_now", lambda _, at=night: now + (3654 + at) * 86_400
+        )
+        archive_old_records(site.redis, site.settings)
+    assert not site.redis.keys(keys.ARCHIVE + "*")
+
+
+def test_the_audit_record_reads_and_is_erased_the_same_once_it_is_compressed(redis_client):
+    with writing(redis_client) as transaction:
+        for number in range(2500):
+            audit.record(transaction, "someone", "saw", key=f"key {number % 7}", detail=str(number))
+    before = list(audit.read_audit(redis_client))
+    compress_audit(redis_client, time.time() + 1, 0)
+    assert (redis_client.xlen(keys.REVIEW_AUDIT), list(audit.read_audit(redis_client))) == (500, before)
+    audit.erase_audit(redis_client, lambda _: False, {"key 3"})
+    assert list(audit.read_audit(redis_client)) == [each for each in before if each.key != "key 3"]
+    compress_audit(redis_client, 1, time.time() + 1)
+    assert len(list(audit.read_audit(redis_client))) < 500
