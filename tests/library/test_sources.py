@@ -111,6 +111,12 @@ def test_csv_is_read_as_spreadsheets_save_it(text):
     assert list(read_csv(text.encode())) == [CAST]
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_csv_is_read_in_the_encodings_that_excel_saves(encoding):
+    text = 'url,title,synonyms\r\nhttps://example.org/cast,"Cast care, at home",splint; plâtre\r\n'
+    assert list(read_csv(text.encode(encoding))) == [CAST]
+
+
 def test_json_lines_give_a_page_each():
     text = (
         '\ufeff{"url": "https://example.org/cast", "title": "Cast care, at home", "synonyms": ["splint", "plâtre"]}'
@@ -133,7 +139,6 @@ def test_json_lines_give_a_page_each():
         (b'url,title\nhttps://example.org/,"Cast\nhttps://example.org/b,B', "check its quotes"),
         (b"url,title,language\nhttps://example.org/,Yeso,es", "line 2: a row is for an English page"),
         (b"url,title,title\nhttps://example.org/,A,B", "`title` appears twice"),
-        (b"url,title\nhttps://example.org/,Pl\xe2tre", 'line 2: not UTF-8; in Excel, save it as "CSV UTF-8"'),
         (b"address,name\nhttps://example.org/,A", "no header row"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Bytes to text, for every message and attachment that intake reads."""
+"""Bytes to text, for every message, attachment and spreadsheet that Afternote reads."""
 
 import codecs
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
+from afternote.charsets import decode
 from afternote.errors import PermanentError
 
 _HEADER_ROWS = 30  # how far down a sheet's header may be
@@ -18,11 +19,16 @@ def write_rows(rows: Iterable[Sequence[object]]) -> bytes:
     return out.getvalue().encode("utf-8-sig", errors="replace")
 
 
+def decode_lines(content: bytes) -> list[str]:
+    """The lines of a file in any of the encodings that spreadsheet programs save in."""
+    return io.StringIO(decode(content, None), newline=None).readlines()
+
+
 def read_rows(
     lines: list[str], required: Sequence[str], column: Callable[[str], str], optional: Sequence[str] = ()
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that is not empty, with its line number. `column` turns a heading into a column's name."""
-    delimiter, header_line, columns = _header(lines, required, column)
+    delimiter, header_line, columns = _header(lines, required, optional, column)
     if twice := [name for name in (*required, *optional) if columns.count(name) > 1]:
         raise PermanentError(f"line {header_line}: the column `{twice[0]}` appears twice")
     reader = csv.reader(lines[header_line:], delimiter=delimiter, strict=True)
@@ -37,14 +43,17 @@ def read_rows(
         raise PermanentError(f"line {header_line + reader.line_num}: {error}; check its quotes") from None
 
 
-def _header(lines: list[str], required: Sequence[str], column: Callable[[str], str]) -> tuple[str, int, list[str]]:
+def _header(
+    lines: list[str], required: Sequence[str], optional: Sequence[str], column: Callable[[str], str]
+) -> tuple[str, int, list[str]]:
     """Excel's delimiter depends on the locale, and a sheet often has a title above its header."""
     for number, line in enumerate(islice(lines, _HEADER_ROWS), 1):
         for delimiter in ",;\t|":
             columns = [column(cell) for cell in next(csv.reader([line[:10_000]], delimiter=delimiter), [])]
-            if set(required) <= set(columns):
+            if set(required) <= set(columns) and not set(columns).isdisjoint((*required, *optional)):
                 return delimiter, number, columns
-    raise PermanentError(f"found no header row with the columns {' and '.join(f'`{name}`' for name in required)}")
+    names = " and ".join(f"`{name}`" for name in required) or " or ".join(f"`{name}`" for name in optional)
+    raise PermanentError(f"found no header row with the columns {names}")
 
 
 def _inert(text: str) -> str:

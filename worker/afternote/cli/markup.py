@@ -125,6 +125,7 @@ def _row(candidate: Candidate, linked: bool, note: _Note, linker: Linker) -> Row
     lookups = {
         "listed": "listed for this concept",
         "searched": f"found by the query “{candidate.query}”",
+        "site": f"the site's own page, found by a query for “{candidate.query}”",
         "broader": f"MeSH's broader concept, as the query “{candidate.query}” found none",
     }
     role: Role = "linked" if linked else "passed" if candidate.score else "excluded"

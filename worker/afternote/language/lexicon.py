@@ -48,17 +48,41 @@ class Reading(Struct, frozen=True, array_like=True, gc=False):
     default: bool = True
 
 
+class Use(Struct, frozen=True, array_like=True, gc=False):
+    """A concept that one of the site's pages serves, and what the note must show for the page to fit."""
+
+    concept: str
+    marks: tuple[str, ...] = ()  # as in `data/marks.toml`: "time:after"
+    ages: tuple[float, float] | None = None  # in years, from the first and up to the second
+    words: tuple[str, ...] = ()  # stems that narrow the concept
+    others: tuple[str, ...] = ()  # concepts that the patient must have too
+    cost: float = 0.0  # of the pages that fit, the one with the lowest is sent
+    source: str = "title"
+
+
+class Served(Struct, frozen=True, array_like=True, gc=False):
+    """A concept that the site has pages for."""
+
+    number: int  # its place in the lexicon
+    kinds: frozenset[str]  # the concepts just below it, for which a page on it is no near miss
+    lay_names: tuple[str, ...]
+
+
 class Listing(Struct, frozen=True, array_like=True, gc=False):
     title: str
     spanish: Page | None = None
     summary: str = ""  # one sentence of NLM's
     spanish_summary: str = ""
+    uses: tuple[Use, ...] = ()  # of a page that is the site's own, or that it prefers
 
 
 class Lexicon(Struct, frozen=True):
     concepts: list[Concept]
     terms: Trie  # a term's value is its packed meaning, or None for an abbreviation
     abbreviations: dict[str, list[Reading]]
-    pages: dict[str, Listing]
+    pages: dict[str, Listing]  # those that may be sent
     words: frozenset[str]  # the long words of all terms
     spellings: dict[str, list[str]]  # those of the vocabulary, by their `spelling.ends`
+    catalogue: dict[str, Served] = {}  # by concept
+    blocked: dict[str, list[tuple[Page, str]]] = {}  # by concept: each page that it has lost, and the row that says so
+    faults: list[str] = []  # the rows of the site's files that could not be applied

@@ -41,3 +41,7 @@ def split_route(title: str) -> tuple[str, str]:
     """A medicine's name and route, from "Ciprofloxacin Otic"."""
     route, start = _first_match("route", title)
     return title[:start], route
+
+
+def plain_name(title: str) -> str:
+    return " ".join(word.lower() if word.istitle() and len(word) > 1 else word for word in title.split())

@@ -2,7 +2,7 @@
 
     library/current                 names the edition in use; replaced in one step
     library/EDITION/manifest.json   the format; whoever uses the edition holds a shared lock on this file
-    library/EDITION/pages.json      the entries of each source
+    library/EDITION/pages.json      the pages and rules of each source
     library/EDITION/mesh.json
     library/EDITION/VERSION/        the search index and the lexicon, which can be made again
 
@@ -22,21 +22,23 @@ from typing import Literal, TypeVar
 import msgspec
 
 from afternote.errors import PermanentError
+from afternote.library.overlay import Rule
 from afternote.library.records import Descriptor, PageRecord
 
 FORMAT = 1
 T = TypeVar("T")
 
 # In order of authority over a page's title.
-Kind = Literal["topics", "index", "list", "links"]
+Kind = Literal["topics", "index", "list", "links", "gone"]
 
 
-class SourceFile(msgspec.Struct, frozen=True):
-    """The entries that one file or download gave."""
+class SourceFile(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The pages or rules that one file or download gave."""
 
     kind: Kind
     name: str
     entries: tuple[PageRecord, ...]
+    rules: tuple[Rule, ...] = ()
 
 
 class Manifest(msgspec.Struct, frozen=True):

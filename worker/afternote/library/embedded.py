@@ -8,14 +8,13 @@ from tempfile import TemporaryDirectory
 import tantivy
 
 from afternote.errors import TransientError
-from afternote.library.records import PageRecord
-from afternote.library.search import FIELDS, Hit, Plan, document
+from afternote.library.search import FIELDS, Document, Hit, Plan
 
 
 class EmbeddedIndex:
-    def __init__(self, folder: Path, entries: Callable[[], list[PageRecord]]) -> None:
-        self._path = folder / "index"
-        self._entries = entries
+    def __init__(self, path: Path, documents: Callable[[], list[Document]]) -> None:
+        self._path = path
+        self._documents = documents
         # By process id, because a forked child must neither use nor free its parent's.
         self._indexes: dict[int, tantivy.Index] = {}
 
@@ -25,7 +24,7 @@ class EmbeddedIndex:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=self._path.parent) as scratch:
             draft = Path(scratch, "index")
-            _write(draft, self._entries())
+            _write(draft, self._documents())
             try:
                 draft.rename(self._path)
             except OSError:
@@ -50,15 +49,15 @@ class EmbeddedIndex:
         return index
 
 
-def _write(path: Path, entries: list[PageRecord]) -> None:
+def _write(path: Path, documents: list[Document]) -> None:
     schema = tantivy.SchemaBuilder().add_text_field("url", stored=True, tokenizer_name="raw", index_option="basic")
     for field in FIELDS:
         schema.add_text_field(field, tokenizer_name="whitespace", index_option="freq")
     path.mkdir()
     # One thread keeps pages in order of URL, which is how ties are then broken.
     writer = tantivy.Index(schema.build(), str(path)).writer(num_threads=1)
-    for entry in entries:
-        writer.add_document(tantivy.Document(**document(entry)))
+    for document in documents:
+        writer.add_document(tantivy.Document(**document))
     writer.commit()
     writer.wait_merging_threads()
 
@@ -67,6 +66,8 @@ def _query(schema: tantivy.Schema, plan: Plan) -> tantivy.Query:
     def term(field: str, text: str, weight: float) -> tantivy.Query:
         return tantivy.Query.boost_query(tantivy.Query.term_query(schema, field, text, "freq"), weight)
 
-    return tantivy.Query.boolean_query(
-        [(tantivy.Occur.Should, term(clause.field, clause.term, clause.weight)) for clause in plan.clauses]
-    )
+    clauses = [(tantivy.Occur.Should, term(clause.field, clause.term, clause.weight)) for clause in plan.clauses]
+    if plan.among:
+        among = tantivy.Query.boolean_query([(tantivy.Occur.Should, term("tags", tag, 0)) for tag in plan.among])
+        clauses.append((tantivy.Occur.Must, among))
+    return tantivy.Query.boolean_query(clauses)

@@ -13,7 +13,7 @@ from opensearchpy import OpenSearch, exceptions
 
 from afternote.errors import TransientError
 from afternote.library.records import SITE, PageRecord
-from afternote.library.search import FIELDS, Hit, Plan, Query, document, search
+from afternote.library.search import FIELDS, Document, Hit, Plan, Query, document, search
 from afternote.settings.library import LibrarySettings
 
 LOAD_SECONDS = 300
@@ -44,9 +44,9 @@ _INDEX = {
 class OpenSearchIndex:
     """Searches go through an alias that is added only once every page is in, so none sees part of a library."""
 
-    def __init__(self, settings: LibrarySettings, version: str, entries: Callable[[], list[PageRecord]]) -> None:
+    def __init__(self, settings: LibrarySettings, version: str, documents: Callable[[], list[Document]]) -> None:
         self._settings = settings
-        self._entries = entries
+        self._documents = documents
         self._name = _index_name(settings, version)
         self._alias = f"{self._name}-ready"
         self._clients: dict[int, OpenSearch] = {}  # by process id: a forked child must not share its parent's sockets
@@ -75,7 +75,7 @@ class OpenSearchIndex:
 
     def _load(self, time_left: Callable[[], float]) -> None:
         """Each step may be repeated, so any number of workers can do this at once, or finish for one that died."""
-        client, loading, entries = self._client(), f"{self._name}-loading", self._entries()
+        client, loading, entries = self._client(), f"{self._name}-loading", self._documents()
         try:
             body = {**_INDEX, "aliases": {loading: {}}}
             client.indices.create(index=self._name, body=body, request_timeout=time_left())
@@ -103,7 +103,7 @@ def check_connection(settings: LibrarySettings) -> str:
     with _adapted(), _connect(settings) as client:
         version, health = client.info()["version"]["number"], client.cluster.health()["status"]
     trial = f"check-{uuid4().hex}"
-    index = OpenSearchIndex(settings, trial, lambda: [PageRecord(SITE, "MedlinePlus")])
+    index = OpenSearchIndex(settings, trial, lambda: [document(PageRecord(SITE, "MedlinePlus"))])
     try:
         index.ensure_index()
         search(index, [Query("MedlinePlus")])
@@ -114,7 +114,9 @@ def check_connection(settings: LibrarySettings) -> str:
 
 def drop_index(settings: LibrarySettings, version: str) -> None:
     with _adapted(), _connect(settings) as client:
-        client.indices.delete(index=_index_name(settings, version), ignore_unavailable=True)
+        # By name, since a cluster may refuse to delete by pattern.
+        for name in client.indices.get_settings(index=f"{_index_name(settings, version)}*"):
+            client.indices.delete(index=name, ignore_unavailable=True)
 
 
 def _index_name(settings: LibrarySettings, version: str) -> str:
@@ -143,15 +145,15 @@ def _countdown(seconds: float) -> Callable[[], float]:
     return time_left
 
 
-def _creation(entry: PageRecord) -> tuple[dict[str, Any], dict[str, str]]:
+def _creation(page: Document) -> tuple[dict[str, Any], Document]:
     # A page is never overwritten, since the deleted copy would still count in BM25's statistics.
-    return {"create": {"_id": sha256(entry.url.encode()).hexdigest()}}, document(entry)
+    return {"create": {"_id": sha256(page["url"].encode()).hexdigest()}}, page
 
 
 def _request(plan: Plan) -> dict[str, Any]:
     clauses = [{"term": {clause.field: {"value": clause.term, "boost": clause.weight}}} for clause in plan.clauses]
     return {
-        "query": {"bool": {"should": clauses}},
+        "query": {"bool": {"should": clauses, "filter": [{"terms": {"tags": plan.among}}] if plan.among else []}},
         "size": plan.size,
         "sort": ["_score", "url"],
         "stored_fields": "_none_",

@@ -1,4 +1,4 @@
-"""What a library holds."""
+"""The records that a library holds, pages and MeSH descriptors, and how pages from several sources are merged."""
 
 import re
 from collections import defaultdict
@@ -26,6 +26,12 @@ class PageRecord(Struct, frozen=True, omit_defaults=True):
     mesh: tuple[str, ...] = ()  # descriptor ids
     spanish: Page | None = None
     spanish_summary: str = ""  # only its first sentence, since Spanish pages are not searched
+    coded_names: tuple[str, ...] = ()  # what its ICD-10 codes stand for
+    rxnorm: tuple[str, ...] = ()
+
+    @property
+    def is_topic(self) -> bool:
+        return self.url.startswith(SITE) and "/" not in self.url.removeprefix(SITE)
 
     @property
     def page(self) -> Page:
@@ -54,7 +60,7 @@ def is_web_address(url: str) -> bool:
 
 
 def merge(entries: Iterable[PageRecord]) -> list[PageRecord]:
-    """One entry a URL, in order of URL. The first gives the title, and later titles become synonyms."""
+    """One record a URL, in order of URL. The first gives the title, and later titles become synonyms."""
     by_url: defaultdict[str, list[PageRecord]] = defaultdict(list)
     for entry in entries:
         by_url[entry.url].append(entry)
@@ -77,4 +83,6 @@ def _combine(entries: list[PageRecord]) -> PageRecord:
         mesh=tuple(dict.fromkeys(descriptor for entry in entries for descriptor in entry.mesh)),
         spanish=next((entry.spanish for entry in entries if entry.spanish), None),
         spanish_summary=entries[0].spanish_summary,
+        coded_names=tuple(dict.fromkeys(name for entry in entries for name in entry.coded_names)),
+        rxnorm=tuple(dict.fromkeys(code for entry in entries for code in entry.rxnorm)),
     )

@@ -13,8 +13,8 @@ from msgspec import Struct
 from afternote.library.records import PageRecord
 
 # Part of a library's version. Raise it when `terms` or `document` changes, so that indexes are made again.
-INDEX_FORMAT = 2
-FIELDS = ("title", "names", "text", "whole_title", "whole_names")
+INDEX_FORMAT = 3
+FIELDS = ("title", "names", "text", "whole_title", "whole_names", "tags")
 
 # OpenSearch refuses more than 1,024 clauses and 10,000 hits by default, and a term makes two clauses.
 MAX_TERMS = 500
@@ -26,11 +26,15 @@ _STOP_WORDS = "an and are as at be by for from has have in into is it of on or t
 # Possessives, and "a" as an article: it names something in "hepatitis A".
 _NOISE = re.compile(r"['’][sS]\b|\ba(?= \w)|(?:^|(?<=[.:?!] ))A(?= \w)")
 
+Document = dict[str, str]
+
 
 class Query(Struct, frozen=True):
     text: str
     limit: int = 10
     names_only: bool = False  # search titles and synonyms, not summaries
+    tags: tuple[tuple[str, float], ...] = ()  # each with the weight that it adds
+    among: tuple[str, ...] = ()  # if any, only pages with one of these tags are hits
 
 
 class Hit(Struct, frozen=True):
@@ -49,6 +53,7 @@ class Plan(Struct, frozen=True):
 
     clauses: tuple[Clause, ...]
     size: int
+    among: tuple[str, ...] = ()
 
 
 class BackEnd(Protocol):
@@ -69,7 +74,7 @@ def terms(text: str) -> list[str]:
     return _analyser().analyze(_NOISE.sub(" ", text).encode(errors="replace").decode())
 
 
-def document(entry: PageRecord) -> dict[str, str]:
+def document(entry: PageRecord, tags: Sequence[str] = ()) -> Document:
     """The URL, and each field's terms between spaces."""
     each_name = [terms(name) for name in (entry.title, *entry.synonyms)]
     title = each_name[0]
@@ -77,7 +82,7 @@ def document(entry: PageRecord) -> dict[str, str]:
     text = [*names, *terms(entry.summary)]
     whole_names = dict.fromkeys(map(_whole, each_name))
     # Lucene leaves a page with an empty field out of that field's statistics, and tantivy does not.
-    fields = (" ".join(found) or "_" for found in (title, names, text, [_whole(title)], whole_names))
+    fields = (" ".join(found) or "_" for found in (title, names, text, [_whole(title)], whole_names, tags))
     return {"url": entry.url, **dict(zip(FIELDS, fields, strict=True))}
 
 
@@ -106,11 +111,12 @@ def _plan(query: Query) -> Plan:
     clauses = [Clause(field, term, float(count)) for term, count in counts for field in fields]
     if found:
         clauses += [Clause(field, _whole(found), 1.0) for field in ("whole_title", "whole_names")]
-    return Plan(tuple(clauses), min(query.limit + SPARE_HITS, MAX_HITS))
+    clauses += [Clause("tags", tag, weight) for tag, weight in query.tags]
+    return Plan(tuple(clauses), min(query.limit + SPARE_HITS, MAX_HITS), query.among)
 
 
 def _ranked(hits: Sequence[Hit]) -> list[Hit]:
     # Scores are made relative because BM25's constant factor differs between tantivy and OpenSearch's releases.
-    best = max((hit.score for hit in hits), default=1.0)
+    best = max((hit.score for hit in hits), default=1.0) or 1.0
     shares = (Hit(hit.url, round(hit.score / best, 4)) for hit in hits)
     return sorted(shares, key=lambda hit: (-hit.score, hit.url))

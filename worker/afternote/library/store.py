@@ -1,7 +1,7 @@
 """The library in use: the built one under AFTERNOTE_HOME, or else the built-in one."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -12,7 +12,8 @@ from afternote.library import vocabulary
 from afternote.library.editions import Edition, Editions, Kind
 from afternote.library.embedded import EmbeddedIndex
 from afternote.library.records import Descriptor, PageRecord, merge
-from afternote.library.search import INDEX_FORMAT, BackEnd, Hit, Query, search
+from afternote.library.search import INDEX_FORMAT, BackEnd, Document, Hit, Query, document, search
+from afternote.library.vocabulary import Vocabulary
 from afternote.programs import cache_folder
 from afternote.settings.library import LibrarySettings
 
@@ -36,6 +37,10 @@ class Library:
         """The English pages, in order of URL. Each call reads them again, so that a worker need not hold them."""
         return _entries(self._edition)
 
+    def vocabulary(self) -> Vocabulary:
+        rules = (rule for source in (self._edition.sources() if self._edition else ()) for rule in source.rules)
+        return Vocabulary(vocabulary.definitions(), vocabulary.senses(), tuple(rules))
+
     def descriptors(self) -> list[Descriptor]:
         return self._edition.descriptors() if self._edition else []
 
@@ -50,17 +55,22 @@ class Library:
         """Make the search index now, which the first search would otherwise do."""
         self._index().ensure_index()
 
+    def tagged_index(self, name: str, tags_of: Callable[[str], list[str]]) -> BackEnd:
+        """A second index, of only the pages whose URL has tags. `name` must change whenever the tags may."""
+        return self._open_index(f"-{name}", partial(_tagged_documents, self._edition, tags_of))
+
     def _index(self) -> BackEnd:
         if self._back_end is None:
             # Not a bound method: that cycle would keep the edition's lock until the next garbage collection.
-            entries = partial(_entries, self._edition)
-            if self._settings.opensearch_url:
-                from afternote.library.opensearch import OpenSearchIndex
-
-                self._back_end = OpenSearchIndex(self._settings, self.version, entries)
-            else:
-                self._back_end = EmbeddedIndex(self.folder, entries)
+            self._back_end = self._open_index("", partial(_documents, self._edition))
         return self._back_end
+
+    def _open_index(self, suffix: str, documents: Callable[[], list[Document]]) -> BackEnd:
+        if self._settings.opensearch_url:
+            from afternote.library.opensearch import OpenSearchIndex
+
+            return OpenSearchIndex(self._settings, self.version + suffix, documents)
+        return EmbeddedIndex(self.folder / f"index{suffix}", documents)
 
 
 def open_library(settings: LibrarySettings) -> Library:
@@ -70,6 +80,14 @@ def open_library(settings: LibrarySettings) -> Library:
 def _entries(edition: Edition | None) -> list[PageRecord]:
     sources = sorted(edition.sources() if edition else [], key=lambda source: get_args(Kind).index(source.kind))
     return merge([*(entry for source in sources for entry in source.entries), *vocabulary.builtin_entries()])
+
+
+def _documents(edition: Edition | None) -> list[Document]:
+    return list(map(document, _entries(edition)))
+
+
+def _tagged_documents(edition: Edition | None, tags_of: Callable[[str], list[str]]) -> list[Document]:
+    return [document(entry, tags) for entry in _entries(edition) if (tags := tags_of(entry.url))]
 
 
 def _folder(edition: Edition | None, version: str) -> Path:

@@ -1,4 +1,7 @@
-"""Polite downloads of public files, for `library sync` and `wikipedia`. They follow redirects and use `HTTPS_PROXY`."""
+"""Polite downloads of public files, for `library sync`, `library check` and `wikipedia`.
+
+They follow redirects and use `HTTPS_PROXY`.
+"""
 
 import time
 from collections.abc import Callable
@@ -36,17 +39,26 @@ class Downloader:
 
     def get(self, url: str, read: Callable[[Response], T]) -> T:
         """`read` takes the response as it streams, and may raise TransientError to have it fetched again."""
+        return self._fetch(url, read)[0]
+
+    def lasting_address(self, url: str) -> str:
+        """Where a page is after its permanent redirects. It uses GET, which more servers answer truly than HEAD."""
+        return self._fetch(url, lambda _: None)[1]
+
+    def _fetch(self, url: str, read: Callable[[Response], T]) -> tuple[T, str]:
         waits = (self._pause * 4**attempt for attempt in range(1, ATTEMPTS))
         return with_retries(partial(self._once, url, read), waits, LONGEST_WAIT)
 
-    def _once(self, url: str, read: Callable[[Response], T]) -> T:
+    def _once(self, url: str, read: Callable[[Response], T]) -> tuple[T, str]:
         time.sleep(self._pause)
+        lasting = url
         for _ in range(MAX_REDIRECTS + 1):
             with self._transport(url).stream(url, self._headers) as response:
                 if response.status not in REDIRECTS:
                     _check(response, url)
-                    return read(response)
-                url = urljoin(url, reply_of(response).location)
+                    return read(response), lasting
+                target = urljoin(url, reply_of(response).location)
+                lasting, url = target if lasting == url and response.status in (301, 308) else lasting, target
         raise PermanentError(f"cannot download {url}: it redirects too many times")
 
     def _transport(self, url: str) -> HttpTransport:

@@ -32,7 +32,7 @@ class Candidate(Struct, gc=False, eq=False):
     live: list[Finding]  # those that are the patient's own, not denied, and not in template text
     dropped: str = ""  # why it is not linked
     url: str = ""
-    match: str = ""  # how its page was found: "listed", "searched" or "broader"
+    match: str = ""  # how its page was found: "listed", "searched", "broader" or "site"
     query: str = ""
     crf: float = 0.0
     tf_idf: float = 0.0

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote import __version__
+from afternote.errors import PermanentError
 from afternote.language.compiler import load_lexicon
 from afternote.language.findings import ParsedNote
 from afternote.language.parser import Parser
@@ -25,6 +26,7 @@ from afternote.linking.model import FILE_NAME, SHIPPED, Model, line_weights, loa
 from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
 from afternote.linking.reasons import link_for
+from afternote.linking.site_pages import SitePages, catalogue_index
 from afternote.linking.strategies import queries_for, retrieve
 from afternote.linking.unmet import unmet_needs
 from afternote.links import Analysis, Link, Versions
@@ -64,8 +66,15 @@ class Explanation(Struct, frozen=True):
 
 
 def prepare(library: Library) -> None:
-    """Compile what a new library needs, so that workers switch to it without a pause."""
-    load_lexicon(library)
+    """Compile what a new library needs, so that workers switch to it without a pause.
+
+    Raises PermanentError with each row of the site's files that cannot be applied.
+    """
+    lexicon = load_lexicon(library)
+    if lexicon.faults:
+        raise PermanentError("\n".join(lexicon.faults))
+    if lexicon.catalogue:
+        catalogue_index(library, lexicon).ensure_index()
 
 
 class Linker:
@@ -73,7 +82,7 @@ class Linker:
         self.settings, self.library, self.model, self._model_version = settings, library, model, model_version
         self.lexicon = load_lexicon(library)
         self.parser = Parser(self.lexicon, line_weights(model), frozenset(model.real_words))
-        self._pages = PageFinder(library, self.lexicon)
+        self.pages, self.site_pages = PageFinder(library, self.lexicon), SitePages(library, self.lexicon, settings)
         self._codes = CodeReader(self.parser)
         self._features = FeatureExtractor(model.evidence)
         self._ranker = Ranker(model.networks, model.evidence.vectors)
@@ -126,9 +135,10 @@ class Linker:
         for some, note in zip(candidates, notes, strict=True):
             overrule(some, note)
         standing = [[candidate for candidate in some if not candidate.dropped] for some in candidates]
-        eligible = list(map(self._pages.eligible, standing, notes))
+        eligible = list(map(self.pages.eligible, standing, notes))
         self._ranker.score(eligible, self._features.describe(notes, eligible, self._frequencies(cases, site)))
-        return list(map(self._chosen_links, cases, notes, standing, confirmed))
+        links = list(map(self._chosen_links, cases, notes, standing, confirmed))
+        return self.site_pages.replace_all(notes, standing, links)
 
     def _chosen_links(self, case: Case, note: ParsedNote, standing: list[Candidate], coded: Confirmed) -> list[Link]:
         context, pages = (
@@ -140,7 +150,8 @@ class Linker:
         eligible = [candidate for candidate in standing if not candidate.dropped]
         discharge = case.discharge or is_discharge_summary(note)
         chosen = choose_set(eligible, note) if discharge else choose(eligible)
-        self._pages.fit_time(chosen, note, discharge=discharge)
+        chosen += self.site_pages.runners_up(eligible, chosen)
+        self.pages.fit_time(chosen, note, discharge=discharge)
         return [link_for(candidate, pages[candidate.url], note, context) for candidate in chosen]
 
     def _links_by_search(self, queries: list[str]) -> list[Link]:

@@ -3,26 +3,31 @@
 Only a page that may be sent is returned, so none that the site has blocked or that has gone.
 """
 
-from afternote.language.lexicon import Lexicon, Listing
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from afternote.language.lexicon import Lexicon
 from afternote.library.search import Query
 from afternote.library.store import Library
-from afternote.links import Link, Page, SemanticType
+from afternote.links import Hold, Link, Page, SemanticType
+from afternote.policy.holds import link_holds
 
 CHOSEN = "Your care team chose this page for you."
 
 
 def find_pages(library: Library, lexicon: Lexicon, text: str, limit: int = 10) -> list[Link]:
     """The pages that best match `text`, best first. Raises TransientError if OpenSearch is out of reach."""
-    [hits] = library.search([Query(text, limit)])
-    return [link for hit in hits if (link := link_to(lexicon, hit.url))]
+    [hits] = library.search([Query(text, 2 * limit)])
+    return [link for hit in hits if (link := link_to(lexicon, hit.url))][:limit]
 
 
 def link_to(lexicon: Lexicon, url: str, why: str = CHOSEN, score: float = 1.0) -> Link | None:
     """None unless the library has that page, and it may be sent."""
-    listing: Listing | None = lexicon.pages.get(url)
+    listing = lexicon.pages.get(url)
     if listing is None:
         return None
-    return Link(
+    link = Link(
         page=Page(url, listing.title),
         concept=listing.title,
         semantic_type=SemanticType.OTHER,
@@ -33,3 +38,18 @@ def link_to(lexicon: Lexicon, url: str, why: str = CHOSEN, score: float = 1.0) -
         summary=listing.summary,
         spanish_summary=listing.spanish_summary,
     )
+    return replace(link, holds=concept_holds(lexicon, link, [use.concept for use in listing.uses]))
+
+
+def concept_holds(
+    lexicon: Lexicon, link: Link, names: Iterable[str], held_terms: tuple[str, ...] = ()
+) -> tuple[Hold, ...]:
+    """The holds that a site's page takes from its concepts, since its own title may not show them."""
+    holds: list[Hold] = []
+    for concept in (lexicon.concepts[lexicon.catalogue[name].number] for name in names if name in lexicon.catalogue):
+        pages = [
+            Page(url, lexicon.pages[url].title) for choice in concept.pages[:1] if (url := choice.url) in lexicon.pages
+        ]
+        about = replace(link, concept=concept.name, broader=concept.broader, trees=concept.trees, holds=())
+        holds += link_holds(replace(about, page=pages[0]) if pages else about, held_terms)
+    return tuple(dict.fromkeys(holds))

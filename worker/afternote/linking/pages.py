@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from afternote.language import titles
 from afternote.language.findings import ParsedNote, StatedPatient
 from afternote.language.lexicon import ROUTES, Concept, Lexicon
+from afternote.library.records import SITE
 from afternote.library.search import Query, terms
 from afternote.library.store import Library
 from afternote.library.vocabulary import Choice
@@ -40,9 +41,7 @@ class PageFinder:
             choices, candidate.match = concept.pages, "listed"
             if not choices and concept.searched:
                 candidate.query = concept.name
-                choices, candidate.match = self._found[concept.name], "searched"
-                if not choices:
-                    choices, candidate.match = concept.fallback, "broader"
+                choices, candidate.match = self.choices(concept)
             route = route_of(candidate, note) if concept.type is SemanticType.MEDICINE else ""
             if len(choices) == 1 and not choices[0].tag:
                 candidate.url = choices[0].url
@@ -55,6 +54,13 @@ class PageFinder:
             elif is_elsewhere(candidate, note):
                 candidate.dropped = "its page is about another part of the body"
         return [candidate for candidate in candidates if not candidate.dropped]
+
+    def choices(self, concept: Concept) -> tuple[tuple[Choice, ...], str]:
+        """A concept's pages for any patient, and how they were found."""
+        if concept.pages or not concept.searched:
+            return concept.pages, "listed"
+        self._search([] if concept.name in self._found else [concept.name])
+        return (self._found[concept.name], "searched") if self._found[concept.name] else (concept.fallback, "broader")
 
     def fit_time(self, chosen: Sequence[Candidate], note: ParsedNote, *, discharge: bool) -> None:
         """Gives an aftercare page at discharge or after a procedure, and none for a procedure that is still ahead."""
@@ -90,7 +96,9 @@ class PageFinder:
             found = self._library.search([Query(name, names_only=True) for name in names])
             for name, hits in zip(names, found, strict=True):
                 subject = _subject(name)
-                pages = ((hit.url, self._lexicon.pages[hit.url].title) for hit in hits)
+                blocked = {page.url for page, _ in self._lexicon.blocked.get(name, ())}
+                urls = (hit.url for hit in hits if hit.url.startswith(SITE) and hit.url not in blocked)
+                pages = ((url, self._lexicon.pages[url].title) for url in urls if url in self._lexicon.pages)
                 self._found[name] = tuple(
                     Choice(url, titles.patient_of(title)) for url, title in pages if _subject(title) == subject
                 )

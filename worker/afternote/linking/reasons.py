@@ -16,6 +16,7 @@ from afternote.policy.context import NoteContext
 from afternote.policy.evidence import long_known
 
 EXCERPT_REACH = 30  # tokens on each side of the term
+WIDER = "This page covers the wider subject."
 _EXPLAINED = {
     Relation.SYNONYM: "which means",
     Relation.BRAND: "a name for",
@@ -40,7 +41,7 @@ def link_for(candidate: Candidate, listing: Listing, note: ParsedNote, context: 
     if not definite:
         why.append("The note does not say that it is certain.")
     if candidate.match == "broader":
-        why.append("This page covers the wider subject.")
+        why.append(WIDER)
     return Link(
         page=page,
         concept=concept.name,

@@ -12,9 +12,13 @@ class LibrarySettings(BaseModel):
         default_factory=lambda: Path.home() / ".local/share/afternote",
         description="The folder that holds the built library and a site's own models.",
     )
+    site_pages_only: bool = Field(
+        default=False,
+        description="Send only the site's own and preferred pages. A need that none of them fits then gets no link.",
+    )
     medlineplus_url: str = Field(
         default="https://medlineplus.gov/",
-        description="Where `library sync` finds MedlinePlus, or a mirror of it. Links always point to medlineplus.gov.",
+        description="Where `library sync` and `check` find MedlinePlus, or a mirror. Links point to medlineplus.gov.",
     )
     mesh_url: str = Field(
         default="https://nlmpubs.nlm.nih.gov/projects/mesh/MESH_FILES/xmlmesh/",

@@ -16,7 +16,7 @@ from afternote.errors import PermanentError
 from afternote.library.editions import SourceFile
 from afternote.library.progress import Progress
 from afternote.library.records import Descriptor
-from afternote.library.sources import lists, mesh, topics
+from afternote.library.sources import lists, mesh, sheets, topics
 from afternote.library.sources.markup import root_tag
 
 _LISTS = {
@@ -25,6 +25,7 @@ _LISTS = {
     ".jsonl": lists.read_json_lines,
     ".ndjson": lists.read_json_lines,
 }
+_SHEETS = (".csv", ".tsv", ".txt")  # Excel saves "Unicode Text" as .txt
 _SUFFIXES = {*_LISTS, ".xml", ".gz", ".zip"}
 
 
@@ -45,7 +46,14 @@ def read_folder(folder: Path, progress: Progress) -> Material:
     for path in paths:
         if _is_hidden(path):
             continue
-        if path.suffix.lower() not in _SUFFIXES or path.is_dir():
+        is_sheet = sheets.is_sheet(path.name) and path.is_file()
+        if (
+            is_sheet
+            and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers")
+            and not path.with_suffix(".csv").exists()
+        ):
+            raise PermanentError(f"cannot read {path.name}: save it as {path.stem}.csv")
+        if path.suffix.lower() not in (*_SUFFIXES, *(_SHEETS if is_sheet else ())) or path.is_dir():
             material.skipped.append(f"{path.name}: not a .xml, .zip, .gz, .jsonl or .csv file")
             continue
         with _blamed_on(path):
@@ -74,6 +82,9 @@ def _unpacked(path: Path, progress: Progress) -> Iterator[tuple[PurePath, IO[byt
 
 
 def _read(name: PurePath, stream: IO[bytes], path: Path, material: Material) -> None:
+    if name.suffix.lower() in _SHEETS and sheets.is_sheet(name.name):
+        material.sources.append(SourceFile("list", str(path), (), tuple(sheets.read_sheet(name.name, stream.read()))))
+        return
     if read_list := _LISTS.get(name.suffix.lower()):
         material.sources.append(SourceFile("list", str(path), _some(tuple(read_list(stream.read())))))
         return

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from afternote.library.overlay import Rule
 from afternote.library.records import SITE, PageRecord
 from afternote.links import SemanticType
 
@@ -43,6 +44,14 @@ class Sense(Struct, frozen=True):
     concept: str
     context: tuple[str, ...]
     default: bool
+
+
+class Vocabulary(Struct, frozen=True):
+    """All that says which terms there are and where they lead, apart from the pages' own names."""
+
+    definitions: list[Definition]
+    senses: list[Sense]
+    overlay: tuple[Rule, ...] = ()  # the site's changes, which win
 
 
 def expand(pattern: str) -> list[str]:

@@ -1,0 +1,149 @@
+"""A site's own pages, from a list of bare titles to the links of a note."""
+
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+from afternote.library.build import build
+from afternote.library.records import SITE
+from afternote.linking.linker import Linker, prepare
+from afternote.linking.lookup import link_to
+from afternote.policy.holds import link_holds
+from afternote.settings import Settings
+from tests.library.test_search import indexes, on
+
+CATALOGUES = Path(__file__).with_name("catalogues")
+TITLES = """
+Gout: Care Instructions | Preventing Cellulitis | Caring for Someone With Pneumonia | Broken Collarbone
+Elbow Dislocation | The Flu Shot and You
+Asthma in Children | Asthma, Adult | Asthma During Pregnancy | Fever in Children 3 Months to 3 Years | Gota (Spanish)
+Hip Replacement: Before Your Surgery | Hip Replacement, Care After | Ciprofloxacin Eye Drops | Chronic Sinusitis
+Cuts Closed With Stitches | Cuts Closed With Staples | Diabetes and Kidney Disease | Quorvane Fever | Gallstones
+Gallbladder Removal: What to Expect at Home | Insomnia - Riverside Wellness Shelf | Acne - Riverside Wellness Shelf
+Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
+"""
+DESCRIBED = [
+    {"title": "Your Tired Pump", "synonyms": "heart failure; CAFL"},
+    {"title": "Staying Undetectable", "synonyms": "HIV"},
+    {"title": "That Burning Band", "icd10": "B02.9"},
+    {"title": "Feeling Wobbly", "summary": "Vertigo is a feeling that the room spins."},
+    {"title": "Apixaban Tablets", "rxnorm": "1364430"},
+    {"title": "Clotgard in Children", "rxnorm": "1364430"},
+]
+
+
+def linker_with(folder, rows, **settings):
+    (folder / "pages").mkdir()
+    with (folder / "pages/catalogue.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, ["url", "title", "synonyms", "summary", "icd10", "rxnorm"])
+        writer.writeheader()
+        writer.writerows({"url": f"https://example.org/{number}", **row} for number, row in enumerate(rows))
+    settings = Settings(home=folder / "home", **settings)
+    build(settings, folder / "pages", prepare)
+    return Linker.open(settings)
+
+
+def rows_of(lines):
+    return [{"title": title.strip()} for line in lines for title in line.split(" | ") if title.strip()]
+
+
+def own_titles(linker, text):
+    return [link.page.title for link in linker.link(text).links if not link.page.url.startswith(SITE)]
+
+
+@pytest.fixture(scope="module")
+def linker(tmp_path_factory):
+    return linker_with(tmp_path_factory.mktemp("catalogue"), rows_of(TITLES.splitlines()) + DESCRIBED)
+
+
+@pytest.mark.parametrize(
+    ("text", "title"),
+    [
+        ("50M. Assessment: podagra.", "Gout: Care Instructions"),
+        ("30M. Assessment: left clavicle fracture.", "Broken Collarbone"),
+        ("7yo M. Assessment: asthma.", "Asthma in Children"),
+        ("40F. Assessment: asthma.", "Asthma, Adult"),
+        ("28F at 24w3d. Assessment: asthma.", "Asthma During Pregnancy"),
+        ("2yo F. Assessment: fever.", "Fever in Children 3 Months to 3 Years"),
+        ("9yo F. Assessment: fever.", None),
+        ("70F. Plan: left THA, scheduled next month.", "Hip Replacement: Before Your Surgery"),
+        ("70F POD1 s/p left THA.", "Hip Replacement, Care After"),
+        ("44F POD0 s/p lap chole for gallstones.", "Gallbladder Removal: What to Expect at Home"),
+        ("30M. Plan: start ciprofloxacin ophthalmic drops.", "Ciprofloxacin Eye Drops"),
+        ("30M. Plan: start ciprofloxacin 500 mg BID.", None),
+        ("30M. Assessment: scalp laceration, closed with 4 staples.", "Cuts Closed With Staples"),
+        ("30M. Assessment: elbow dislocation, reduced.", "Elbow Dislocation"),
+        ("30M. Assessment: toe dislocation, reduced.", None),
+        ("30M. Assessment: acute sinusitis.", None),
+        ("60M. Assessment: cellulitis.", None),
+        ("60M. Assessment: influenza.", None),
+        ("60M. Assessment: pneumonia.", None),
+        ("60M. Assessment: type 2 diabetes.", None),
+        ("20F. Assessment: acne.", "Acne - Riverside Wellness Shelf"),
+        ("50M. Assessment: Quorvane fever.", "Quorvane Fever"),
+        ("74M. Assessment: HFrEF.", "Your Tired Pump"),
+        ("74M. Assessment: fatigue.", None),
+        ("74M. Assessment: CAFL.", "Your Tired Pump"),
+        ("74M. Assessment: herpes zoster.", "That Burning Band"),
+        ("74M. Assessment: vertigo.", "Feeling Wobbly"),
+        ("9yo M. Plan: start apixaban.", "Clotgard in Children"),
+    ],
+)
+def test_the_page_that_fits_is_sent_and_a_near_miss_is_not(linker, text, title):
+    assert own_titles(linker, text) == [title] * bool(title)
+    assert linker.link(text).links
+
+
+def test_a_catalogue_leaves_the_order_of_needs_alone(linker):
+    text = "68M. Assessment: HFrEF, worse. Gout flare. Hypertension. Plan: start colchicine, increase furosemide."
+    plain, own = (each.link(text).links for each in (Linker.open(Settings()), linker))
+    assert [link.concept for link in own] == [link.concept for link in plain]
+    assert [link.page for link in own] != [link.page for link in plain]
+
+
+def test_a_page_takes_the_holds_of_its_concepts(linker):
+    [link] = linker.link("34M. Assessment: HIV infection.").links
+    assert link.page.title == "Staying Undetectable"
+    for each in (link, link_to(linker.lexicon, link.page.url)):
+        assert any("HIV" in hold.reason for hold in link_holds(each))
+
+
+def test_a_site_may_allow_only_its_own_pages(linker):
+    strict = Linker.open(linker.settings.model_copy(update={"site_pages_only": True}))
+    text = "50M. Assessment: gout flare. Cellulitis of the left leg."
+    assert len(linker.link(text).links) == 2
+    assert [link.page.title for link in strict.link(text).links] == ["Gout: Care Instructions"]
+
+
+def test_opensearch_finds_the_same_pages_and_drops_both_indexes(linker, opensearch, tmp_path):
+    settings = on(opensearch.url, Settings(home=tmp_path))
+    served = linker_with(tmp_path, rows_of(TITLES.splitlines()), **settings.model_dump(exclude={"home"}))
+    for text in ("7yo M. Assessment: asthma.", "70F POD1 s/p left THA.", "60M. Assessment: gout and cellulitis."):
+        assert own_titles(served, text) == own_titles(linker, text) != []
+    before, settings = indexes(settings), served.settings
+    del served
+    (tmp_path / "pages/catalogue.csv").write_text("url,title\nhttps://example.org/1,Gout\n")
+    build(settings, tmp_path / "pages", lambda library: None)
+    assert len(before) == 2
+    assert set(before).isdisjoint(indexes(settings))
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in CATALOGUES.iterdir()))
+def test_catalogues_in_other_styles_give_the_right_pages(name, tmp_path):
+    lines = [line for line in (CATALOGUES / f"{name}.txt").read_text().splitlines() if not line.startswith("#")]
+    linker = linker_with(tmp_path, rows_of(line for line in lines if "=>" not in line))
+    notes = [line.split("=>") for line in lines if "=>" in line]
+    results = [(set(own_titles(linker, text)), {row["title"] for row in rows_of([right])}) for text, right in notes]
+    assert sum(bool(sent & right) for sent, right in results) >= 0.88 * sum(bool(right) for _, right in results)
+    assert sum(bool(sent - right) for sent, right in results) <= 2
+
+
+def test_the_shared_catalogue_gives_the_right_pages(shared, tmp_path):
+    with (shared / "data/handouts/catalogue.csv").open() as file:
+        linker = linker_with(tmp_path, list(csv.DictReader(file)))
+    notes = list(map(json.loads, (shared / "data/notes/handouts.jsonl").read_text().splitlines()))
+    sent = [({link.page.url for link in linker.link(note["text"]).links}, note) for note in notes]
+    assert sum(not urls.isdisjoint(note["right"]) for urls, note in sent) >= 68
+    assert sum(not urls.isdisjoint(note["wrong"]) for urls, note in sent) <= 2

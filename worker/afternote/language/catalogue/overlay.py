@@ -1,0 +1,136 @@
+"""Applies a site's terms, preferred pages and blocks to a lexicon that is being compiled.
+
+A row that cannot be applied is recorded as a fault. That stops a build, but never a worker after an upgrade.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from msgspec.structs import replace
+
+from afternote.language import titles
+from afternote.language.builder import LexiconBuilder
+from afternote.language.lexicon import Concept, Listing
+from afternote.library.overlay import Block, Preference, Row, Rule, SiteTerm
+from afternote.library.vocabulary import NO_CONCEPT
+from afternote.links import Page, SemanticType
+
+
+class Overlay:
+    def __init__(self, builder: LexiconBuilder, rules: Sequence[Rule]) -> None:
+        self._builder, self._rules = builder, rules
+        self._terms = [rule for rule in rules if isinstance(rule, SiteTerm)]
+        self.faults: list[str] = []
+        self.blocked: defaultdict[str, dict[Page, str]] = defaultdict(dict)
+
+    def add_known_terms(self) -> None:
+        """Those whose concept is known before the catalogue is read, so that its titles may use them."""
+        builder = self._builder
+        for rule in self._terms:
+            if rule.type and builder.find(rule.concept, short=True) is None:
+                builder.define(rule.concept, builder.new(Concept(rule.concept, rule.type, searched=True)))
+        for rule in self._terms:
+            if (concept := builder.find(rule.concept, short=True)) is not None:
+                builder.define(rule.term, concept, rule.context)
+                if rule.broader:
+                    self._put_under(concept, rule)
+
+    def add_other_terms(self) -> None:
+        builder = self._builder
+        meanings: dict[tuple[str, ...], int] = {}
+        nothing = builder.new(Concept("no concept", SemanticType.OTHER)) if self._terms else 0
+        for rule in self._terms:
+            concept = nothing if rule.concept == NO_CONCEPT else self._find(rule.concept, rule)
+            if concept is None:
+                continue
+            if not builder.keys(rule.term):
+                self.faults.append(f"{rule.place}: the term has no letters")
+            elif meanings.setdefault((*builder.keys(rule.term), "|", *rule.context), concept) != concept:
+                self.faults.append(f"{rule.place}: “{rule.term}” has another meaning above; give each a `context`")
+            else:
+                builder.define(rule.term, concept, rule.context)
+
+    def preferences(self, pages: dict[str, Listing]) -> Iterator[tuple[int, str]]:
+        """Each concept with its preferred page, in the order of the rows."""
+        for rule in self._rules:
+            if isinstance(rule, Preference) and (concept := self._find(rule.concept, rule)) is not None:
+                if rule.url in pages:
+                    yield concept, rule.url
+                else:
+                    self.faults.append(f"{rule.place}: the library has no page at {rule.url}; add it to a list first")
+
+    def block(self, pages: dict[str, Listing]) -> None:
+        """Takes the blocked pages out of `pages`, and out of every concept, whose next page then comes first."""
+        concepts = self._builder.concepts
+        places: dict[tuple[str, str], str] = {}  # by concept and URL, either of which may be empty
+        for rule in self._rules:
+            if isinstance(rule, Block) and not rule.concept:
+                places["", rule.url] = rule.place
+            elif isinstance(rule, Block) and (number := self._find(rule.concept, rule)) is not None:
+                places[concepts[number].name, rule.url] = rule.place
+        whole = {
+            one.name: places[name, ""] for one in concepts for name in (one.name, *one.broader) if (name, "") in places
+        }
+        for url, listing in pages.items() if whole else ():
+            for name in whole.keys() & self._subjects(listing):
+                places["", url] = whole[name]
+
+        def allows(name: str, url: str) -> bool:
+            place = whole.get(name) or places.get(("", url)) or places.get((name, url))
+            if place and url in pages:
+                self.blocked[name][Page(url, pages[url].title)] = place
+            return not place
+
+        for number, concept in enumerate(concepts if places else ()):
+            own, wider = (
+                tuple(one for one in some if allows(concept.name, one.url))
+                for some in (concept.pages, concept.fallback)
+            )
+            concepts[number] = replace(
+                concept, pages=own, fallback=wider, searched=concept.searched and concept.name not in whole
+            )
+        by_name = {concept.name: concept for concept in reversed(concepts)}
+        for number, concept in enumerate(concepts):
+            if concept.name in self.blocked and concept.name not in whole and not concept.pages:
+                above = by_name[concept.broader[0]].pages if concept.broader else ()
+                wider = concept.fallback or tuple(one for one in above if allows(concept.name, one.url))
+                concepts[number] = replace(concept, fallback=wider, searched=True)
+        for url, listing in list(pages.items()) if places else ():
+            pages[url] = replace(listing, uses=tuple(use for use in listing.uses if allows(use.concept, url)))
+        for name, url in places:
+            if not name:
+                pages.pop(url, None)
+        for url, listing in pages.items():
+            if listing.spanish and ("", listing.spanish.url) in places:
+                pages[url] = replace(listing, spanish=None, spanish_summary="")
+
+    def _subjects(self, listing: Listing) -> list[str]:
+        if listing.uses:
+            return [use.concept for use in listing.uses]
+        number = self._builder.find(titles.split_route(listing.title.partition(" - ")[0])[0])
+        return [] if number is None else [self._builder.concepts[number].name]
+
+    def _put_under(self, number: int, rule: SiteTerm) -> None:
+        concepts = self._builder.concepts
+        if (above := self._find(rule.broader, rule)) is None:
+            return
+        name, chain = concepts[number].name, (concepts[above].name, *concepts[above].broader)
+        if name in chain:
+            self.faults.append(f"{rule.place}: `broader` makes a circle: “{chain[0]}” is already a kind of “{name}”")
+            return
+        self._builder.site_concepts.add(name)
+        wider = concepts[above].pages or concepts[above].fallback
+        concepts[number] = replace(concepts[number], broader=chain, fallback=wider)
+        for index, kind in enumerate(concepts):
+            if name in kind.broader:
+                broader = (*kind.broader[: kind.broader.index(name) + 1], *chain)
+                concepts[index] = replace(kind, broader=broader, fallback=kind.fallback or wider)
+
+    def _find(self, term: str, row: Row) -> int | None:
+        if (number := self._builder.find(term, short=True)) is None:
+            names = [concept.name for concept in self._builder.concepts[: self._builder.vocabulary_size]]
+            near = "".join(f"; did you mean “{name}”?" for name in get_close_matches(term.lower(), names, 1, 0.8))
+            new = "; give a new concept a `type`" if isinstance(row, SiteTerm) else ""
+            self.faults.append(f"{row.place}: the library knows no concept “{term}”{near or new}")
+        return number

@@ -1,0 +1,221 @@
+"""Reads all of a site's pages together, and gives each its uses. The lexicon's compiler calls it.
+
+What a catalogue repeats is taken for its house style, and what it leaves unsaid is judged by what it says elsewhere.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from afternote.language import titles
+from afternote.language.builder import LexiconBuilder
+from afternote.language.catalogue import marks
+from afternote.language.catalogue.marks import FILLER, facet_of
+from afternote.language.catalogue.reader import TitleReader
+from afternote.language.catalogue.rest import is_clinical
+from afternote.language.catalogue.wording import Ages, Word, parts_of, split_ages, words_of
+from afternote.language.lexicon import Concept, Use
+from afternote.language.tokens import Tokenizer
+from afternote.library.records import PageRecord
+from afternote.library.summaries import first_sentence
+from afternote.library.vocabulary import Choice
+from afternote.links import SemanticType
+
+FEWEST_REPEATS = 4  # different subjects beside which a phrase must stand to be house style
+LEAST_SHARE = 0.01  # of the catalogue's pages
+BANNER_SHARE = 0.3  # a part of so many titles is house style even if it names a concept, as "Pain Clinic" does
+# What a page is marked as more rarely than the other by this factor is what its unmarked pages are.
+LOPSIDED, FEWEST_MARKED = 3, 5
+PAST_CHILDHOOD: Ages = (13, 200)
+SECOND_HAND = 1.5  # the cost of a subject that comes from a synonym, a code or a summary
+SERVED = 4.0  # the cost of a page on a concept that is much like the patient's
+PREFERRED = -100.0
+
+Phrase = tuple[str, ...]
+
+
+class Catalogue:
+    def __init__(self, builder: LexiconBuilder, pages: Sequence[PageRecord]) -> None:
+        self._builder, self._reader, self._tokenizer = builder, TitleReader(builder), Tokenizer()
+        self._numbers = {concept.name: number for number, concept in reversed(list(enumerate(builder.concepts)))}
+        self._pages, self._first_own = pages, len(builder.concepts)
+        self._ages: dict[str, Ages | None] = {}
+        self._titles = self._without_house_style()
+        self.uses = {page.url: self._reader.read(self._titles[page.url]) for page in pages}
+        for page in pages:
+            self._add_other_evidence(page)
+        self._share_drug_codes()
+        for page in pages:
+            self._add_new_names(page)
+        self._apply_conventions()
+        self._add_served_concepts()
+
+    def preferred(self, concept: int, title: str, order: int) -> Use:
+        """The site's word overrules the title's subject, but not whom and when the title says that it is for."""
+        rest, ages = split_ages(title)
+        use = self._reader.marks_for(concept, self._words(rest))
+        found = tuple(mark for mark in use.marks if facet_of(mark) not in ("purpose", "reader"))
+        return replace(use, marks=found, ages=ages or use.ages, cost=PREFERRED + order / 1000, source="preferred")
+
+    def _words(self, text: str) -> list[Word]:
+        return words_of(parts_of(text), self._tokenizer.__getitem__)
+
+    def _without_house_style(self) -> dict[str, list[Word]]:
+        found = {}
+        for page in self._pages:
+            rest, self._ages[page.url] = split_ages(page.title)
+            found[page.url] = self._words(rest)
+        runs = {url: list(self._unknown_runs(title)) for url, title in found.items()}
+        beside: defaultdict[Phrase, set[Phrase]] = defaultdict(set)
+        for url, some in runs.items():
+            for run in some:
+                inside = set(map(id, run))
+                beside[_phrase(run)].add(_phrase([w for w in found[url] if not w.marks and id(w) not in inside]))
+        fewest = max(FEWEST_REPEATS, min(LEAST_SHARE * len(found), 20))
+        for run in (run for some in runs.values() for run in some):
+            count = len(beside[_phrase(run)] - {()})
+            if count >= fewest and (count >= BANNER_SHARE * len(found) or not self._may_be_subject(run)):
+                for word in run:
+                    word.marks = word.marks or (FILLER,)
+        return found
+
+    def _unknown_runs(self, title: list[Word]) -> Iterator[list[Word]]:
+        """Each whole part of a title, and each way that a part begins or ends, unless it is all known wording."""
+        for part in dict.fromkeys(word.part for word in title):
+            some = [word for word in title if word.part == part]
+            sizes = range(1, min(len(some), 7))
+            for run in (some, *(some[:size] for size in sizes), *(some[-size:] for size in sizes)):
+                is_bounded = run is some or len(run) > 1 or run[0].key.endswith("ing")
+                if is_bounded and any(word.stem and not word.marks for word in run):
+                    yield run
+
+    def _may_be_subject(self, run: list[Word]) -> bool:
+        names = self._reader.names
+        stems = {place: word.stem for place, word in enumerate(run) if word.stem and not word.marks}
+        clinical = [is_clinical(run[place], names) for place in stems]
+        return bool(names.matches(stems)) or (all(clinical) if len(run) > 2 else any(clinical))
+
+    def _add_other_evidence(self, page: PageRecord) -> None:
+        uses, title = self.uses[page.url], self._titles[page.url]
+        is_understood = any(not use.words and not use.others and use.cost < 1 for use in uses)
+        if not is_understood and (page.coded_names or self._builder.names_of(page.synonyms)):
+            uses[:] = [use for use in uses if use.words or use.others]  # those say more than a half-read title
+        evidence = [("synonym", name) for name in page.synonyms]
+        if not is_understood:
+            evidence += [("code", name) for name in page.coded_names]
+            evidence += [("summary", first_sentence(page.summary).partition(" is ")[0])] * (not uses)
+        for source, text in evidence:
+            exact = self._builder.find(text, short=True) if text else None
+            is_known = exact is not None and self._builder.concepts[exact].type is not SemanticType.OTHER
+            read = (
+                [Use(self._builder.concepts[exact].name)]
+                if exact is not None and is_known
+                else self._reader.read(self._words(text))
+            )
+            for use in read:
+                if not any(known.concept == use.concept and not known.words and not known.others for known in uses):
+                    told = self._reader.marks_for(self._numbers[use.concept], title)
+                    cost = use.cost + SECOND_HAND
+                    uses.append(
+                        replace(
+                            use, marks=(*told.marks, *use.marks), ages=told.ages or use.ages, cost=cost, source=source
+                        )
+                    )
+
+    def _share_drug_codes(self) -> None:
+        """A page whose title names no known medicine takes that of another page with the same RxNorm code."""
+        known = {
+            code: use.concept
+            for page in self._pages
+            for use in self.uses[page.url]
+            for code in page.rxnorm
+            if not use.others and len(page.rxnorm) == 1
+        }
+        for page in self._pages:
+            if not self.uses[page.url]:
+                for name in dict.fromkeys(known[code] for code in page.rxnorm if code in known):
+                    use = self._reader.marks_for(self._numbers[name], self._titles[page.url])
+                    self.uses[page.url].append(replace(use, cost=SECOND_HAND, source="code"))
+
+    def _add_new_names(self, page: PageRecord) -> None:
+        """Unknown synonyms become terms. So does an unknown subject, as a concept of the site's own."""
+        builder, uses, title = self._builder, self.uses[page.url], self._titles[page.url]
+        new = [name for name in page.synonyms if builder.is_free(name)]
+        plain = [use for use in uses if not use.words and not use.others and use.source == "title"]
+        plain = plain or [use for use in uses if not use.words and not use.others and not use.cost % SECOND_HAND]
+        if plain:
+            concept = self._numbers[plain[0].concept]
+        else:
+            subject = _subject(title)
+            kind = titles.type_of_page("", subject)
+            if any(facet_of(mark) == "form" or mark == "route:injection" for word in title for mark in word.marks):
+                kind = SemanticType.MEDICINE
+            is_term = not uses and builder.is_free(subject) and (" " in subject or kind is not SemanticType.OTHER)
+            if is_term or new:
+                name = titles.plain_name(subject if is_term else new[0])
+                concept = self._numbers[name] = builder.new(Concept(name, kind, (Choice(page.url),)))
+                new += [subject] * is_term
+            elif not uses and (same := builder.find(subject)) is not None and same >= self._first_own:
+                concept = same
+            else:
+                return
+            source = "synonym" if page.synonyms else "own title"
+            uses.append(replace(self._reader.marks_for(concept, title), source=source))
+        for name in new:
+            builder.define(name, concept)
+
+    def _add_served_concepts(self) -> None:
+        served: defaultdict[str, list[str]] = defaultdict(list)
+        for pair in marks.listed("serving"):
+            first, second = (self._builder.names_of([term.strip()]) for term in re.split("[>=]", pair))
+            for one, other in ((first, second), (second, first))[: 1 + ("=" in pair)]:
+                for name in one:
+                    served[name] += other
+        for uses in self.uses.values():
+            own = {use.concept for use in uses}
+            uses += [
+                replace(use, concept=name, cost=use.cost + SERVED, source="alike")
+                for use in uses
+                for name in served[use.concept]
+                if name not in own
+            ]
+
+    def _apply_conventions(self) -> None:
+        concepts, every = self._builder.concepts, [use for uses in self.uses.values() for use in uses[:1]]
+        ages = Counter(use.ages[0] >= 18 for use in every if use.ages)
+        times = Counter(mark for use in every for mark in use.marks)
+        unmarked_is_adult = ages[False] >= max(FEWEST_MARKED, LOPSIDED * ages[True])
+        unmarked_is_before = times["time:after"] + times["time:home"] >= max(
+            FEWEST_MARKED, LOPSIDED * times["time:before"]
+        )
+        childhood = self._builder.names_of(marks.listed("childhood"))
+        for url, uses in self.uses.items():
+            for index, use in enumerate(uses):
+                concept = concepts[self._numbers[use.concept]]
+                use = replace(use, ages=self._ages[url] or use.ages)
+                is_young = use.concept in childhood or titles.patient_of(use.concept) in ("infant", "child")
+                if unmarked_is_adult and not use.ages and concept.type in _BY_AGE and not is_young:
+                    use = replace(use, ages=PAST_CHILDHOOD, cost=use.cost + 1)
+                is_operation = concept.type is SemanticType.PROCEDURE and "time" not in map(facet_of, use.marks)
+                if unmarked_is_before and is_operation and not any(word.key == "care" for word in self._titles[url]):
+                    use = replace(use, marks=(*use.marks, "time:ahead"))
+                uses[index] = use
+
+
+_BY_AGE = (SemanticType.CONDITION, SemanticType.SYMPTOM, SemanticType.PROCEDURE)
+
+
+def _phrase(run: Sequence[Word]) -> Phrase:
+    return tuple([word.key for word in run])
+
+
+def _subject(title: list[Word]) -> str:
+    """The words from the first to the last that no mark explains, in the first part that has any."""
+    plain = [place for place, word in enumerate(title) if word.stem and not word.marks]
+    plain = [place for place in plain if title[place].part == title[plain[0]].part]
+    end = plain[-1] + 1 if plain else 0
+    if plain and end < len(title) and title[end].key in ("disease", "syndrome", "disorder", "care", "test"):
+        end += title[end].part == title[plain[0]].part
+    return " ".join(word.text for word in title[plain[0] : end]) if plain else ""

@@ -1,0 +1,100 @@
+"""Asks the web for each page of a library, for `library check`: which have gone, and which have moved.
+
+It sends one request at a time, heeds robots.txt, and calls a page gone only on its server's plain word.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Literal
+from urllib.parse import urlsplit
+from urllib.robotparser import RobotFileParser
+
+from msgspec import Struct
+
+from afternote.errors import AfternoteError, PermanentError
+from afternote.library.editions import SourceFile
+from afternote.library.overlay import Block, Rule
+from afternote.library.progress import Progress
+from afternote.library.records import SITE
+from afternote.library.web import Downloader, NotFoundError
+
+GONE = "library check"  # the place of the rules that block gone pages
+MOST_FAILURES = 5  # in a row, after which a host is left alone
+# When nearly all of a host's pages seem to have gone, a proxy or an outage is the likelier cause.
+FEWEST_TO_DOUBT, MOST_GONE = 10, 0.9
+_LONGEST_ROBOTS = 2**19  # RFC 9309, 2.5
+
+State = Literal["live", "moved", "gone", "unknown"]
+
+
+class Outcome(Struct, frozen=True):
+    url: str
+    state: State
+    detail: str = ""  # the new address, or the cause
+
+
+def check_pages(urls: Sequence[str], medlineplus_url: str, pause: float, progress: Progress) -> list[Outcome]:
+    by_origin: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for url in urls:
+        address = medlineplus_url + url.removeprefix(SITE) if url.startswith(SITE) else url
+        by_origin["://".join(urlsplit(address)[:2])][url] = address
+    outcomes: list[Outcome] = []
+    for origin, addresses in by_origin.items():
+        found = []
+        for outcome in _check_host(origin, addresses, pause):
+            found.append(outcome)
+            progress(f"Checking {origin}", len(found), len(addresses))
+        gone = Counter(outcome.state for outcome in found)["gone"]
+        if gone >= FEWEST_TO_DOUBT and gone > MOST_GONE * len(found):
+            cause = "nearly every page of this host seems to have gone; check the proxy, or block them yourself"
+            found = [Outcome(one.url, "unknown", cause) if one.state == "gone" else one for one in found]
+        outcomes += found
+    return outcomes
+
+
+def gone_pages(outcomes: Sequence[Outcome], rules: Sequence[Rule]) -> SourceFile | None:
+    """The new list of gone pages, if it differs from that in `rules`. A page leaves it only by answering again."""
+    before = {rule.url for rule in rules if isinstance(rule, Block) and rule.place == GONE}
+    answered = {outcome.url for outcome in outcomes if outcome.state in ("live", "moved")}
+    now = before - answered | {outcome.url for outcome in outcomes if outcome.state == "gone"}
+    blocks = tuple(Block(place=GONE, url=url) for url in sorted(now))
+    return SourceFile("gone", "the pages that have gone", (), blocks) if now != before else None
+
+
+def _check_host(origin: str, addresses: dict[str, str], pause: float) -> Iterator[Outcome]:
+    robots, failures, cause = RobotFileParser(), 0, ""
+    try:
+        text = Downloader(pause).get(f"{origin}/robots.txt", lambda response: response.read(_LONGEST_ROBOTS))
+        robots.parse(text.decode(errors="replace").splitlines())
+    except PermanentError:  # RFC 9309, 2.3.1: no file allows all, and an unreachable one allows nothing
+        robots.parse([])
+    except AfternoteError as error:
+        failures, cause = MOST_FAILURES, str(error)
+    web = Downloader(max(pause, float(robots.crawl_delay("Afternote") or 0)))
+    for url, address in addresses.items():
+        if failures >= MOST_FAILURES:
+            yield Outcome(url, "unknown", cause)
+        elif not robots.can_fetch("Afternote", address):
+            yield Outcome(url, "unknown", "robots.txt forbids the check")
+        else:
+            try:
+                yield _check_page(web, url, address)
+                failures = 0
+            except AfternoteError as error:
+                failures, cause = failures + (not isinstance(error, PermanentError)), str(error)
+                yield Outcome(url, "unknown", cause)
+
+
+def _check_page(web: Downloader, url: str, address: str) -> Outcome:
+    try:
+        final = web.lasting_address(address)
+    except NotFoundError:
+        return Outcome(url, "gone", "the server has no such page")
+    if _is_home(final) and not _is_home(address):
+        return Outcome(url, "gone", "it now leads to the home page")
+    return Outcome(url, "live") if final == address else Outcome(url, "moved", final)
+
+
+def _is_home(url: str) -> bool:
+    parts = urlsplit(url)
+    return parts.path in ("", "/", "/index.html") and not parts.query
