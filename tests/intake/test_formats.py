@@ -66,6 +66,15 @@ def test_rtf_may_hold_raw_bytes():
         ("<style>p.a,.b{display:none}@media print{.c{display:none}}</style><p class=a>A<p class=c>C", "C"),
         ("<table><tr><td>☒<td>Gout<td>☐<td>Acne</table>", "☒ Gout / ☐ Acne"),
         ("&lt;p&gt;No fever&lt;/p&gt;Gout &amp;amp; acne", "No fever / Gout & acne"),
+        (
+            "<table><tr><td>Medications<td>Instructions<tr><td>A<td>Omit</table>",
+            "Medications | Instructions / A | Omit",
+        ),
+        ("<table><tr><td>Relatives<td>Conditions<tr><td>Son<td>Gout</table>", "Relatives | Conditions / Son | Gout"),
+        (
+            "<table><tr><td>Name<td>Resolved<tr><td>A<td><tr><td>B<td>2011</table>",
+            "Name | Resolved / A / B | 2011 | Resolved",
+        ),
         ("<b>Plan</b><br>Rest", "Plan / Rest"),
         ("No fever<br>Gout\nBP <120", "No fever / Gout / BP <120"),
         (

@@ -13,7 +13,7 @@ PATIENT_CLASSES = {code: name for name, codes in _CLASS_CODES.items() for code i
 
 SEXES: dict[str, Sex] = {"F": "female", "FEMALE": "female", "M": "male", "MALE": "male"}
 
-# HL7 table 0270, and LOINC's discharge summaries: general, physician's, attending's, hospital and hospitalist's.
+# HL7 table 0270, and LOINC's discharge summaries: the general one, and those of a physician or a hospital.
 DISCHARGE_SUMMARIES = frozenset({"DS", "18842-5", "11490-0", "28655-9", "34105-7", "34106-5"})
 
 # PV1-36 by the UB-04 codes that US senders use, FHIR's discharge-disposition, and both spelt out.

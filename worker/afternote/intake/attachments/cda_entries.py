@@ -113,10 +113,11 @@ def _problem_status(observation: Element, entry: Element, kind: DiagnosisType) -
             return status
     if kind != "problem":  # a stay's diagnosis ends with the stay
         return "active"
-    ended = any(high.get("value") for high in observation.iterfind("{*}effectiveTime/{*}high"))
     concern = attribute(entry, "act/{*}statusCode", "code")
-    concern_ended = any(high.get("value") for high in entry.iterfind("{*}act/{*}effectiveTime/{*}high"))
-    return "resolved" if ended or concern in _STOPPED or (concern == "completed" and concern_ended) else "active"
+    ends = (*observation.iterfind("{*}effectiveTime/{*}high"), *entry.iterfind("{*}act/{*}effectiveTime/{*}high"))
+    # An unknown end means resolved in C-CDA, but some systems write one for every problem.
+    ended = any(end.get("value") or (end.get("nullFlavor") == "UNK" and concern == "completed") for end in ends)
+    return "resolved" if ended or concern in _STOPPED else "active"
 
 
 def _is_stopped(statement: Element) -> bool:

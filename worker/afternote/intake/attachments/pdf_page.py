@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from afternote.intake.attachments.pdf_forms import Span, form_marks
 from afternote.intake.attachments.symbols import signs_of
-from afternote.intake.attachments.tables import Row, by_column, is_row_of_headings
+from afternote.intake.attachments.tables import Row, are_sections, by_column
 
 Line = list[Span]
 
 _CELL_GAP, _WORD_GAP = 1.2, 0.1  # in line heights
+_SAMPLE_LINES = 10
 _LINE_END_HYPHENS = "\x02\ufffe"  # PDFium's marks, each in place of a hyphen and a line break
 _WORD = re.compile(rf"[^\s{_LINE_END_HYPHENS}]+[{_LINE_END_HYPHENS}]?")
 _LEADS_ON = re.compile(r".*:|\W|\(?\w{1,2}[.)]")  # a label, a bullet or a number, which belongs with what follows
@@ -98,7 +99,7 @@ def _blocks(lines: list[Line]) -> Iterator[str]:
     at = 0
     while at < len(lines):
         cells = [cell.text for cell in lines[at]]
-        if len(cells) > 1 and (is_row_of_headings(cells) or _is_prose(list(_columns(lines[at : at + 8])))):
+        if len(cells) > 1 and _are_columns(list(_columns(lines[at : at + _SAMPLE_LINES]))):
             rows = list(_columns(lines[at:]))
             yield by_column(rows)
             at += len(rows)
@@ -124,6 +125,10 @@ def _columns(lines: list[Line]) -> Iterator[Row]:
             columns[at] = min(columns[at][0], cell.left), max(columns[at][1], cell.right)
             row[at] = f"{row[at]} {cell.text}".lstrip()
         yield row
+
+
+def _are_columns(rows: list[Row]) -> bool:
+    return are_sections(rows) or _is_prose(rows)
 
 
 def _is_prose(rows: list[Row]) -> bool:

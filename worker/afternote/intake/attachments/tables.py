@@ -1,7 +1,7 @@
 """A table as text, whichever format drew it: a line for each row, unless it only lays out sections side by side."""
 
 import re
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from afternote.intake.attachments.symbols import TICKED, UNTICKED
 
@@ -17,26 +17,32 @@ _HEADING = re.compile(
     r"(?: today)?[ \t]*(?::|\n|$)|[a-z][a-z /&]{2,30}:[ \t]*(?:\n|$)",
     re.IGNORECASE,
 )
+_RULING_OUT = re.compile(r"famil|allerg|past|[fp]m?hx?\b|immuni", re.IGNORECASE)
+_COMMENTING = re.compile(r"plan|instruction|finding|order|recommend|summary|follow|assessment", re.IGNORECASE)
+_SAID_OF_A_ROW = re.compile(
+    r"(?:\w+ )?(?:(?:grand)?(?:mother|father)|sister|brother|son|daughter|aunt|uncle)|yes|no|negative|positive"
+    r"|(?:resolved|ruled out|not done|stop|discontinue)\b.*",
+    re.IGNORECASE,
+)
+_RESOLVED_ON = re.compile(r"date resolved|(?:resolved|resolution)(?: date| on)?", re.IGNORECASE)
 _WRAP = re.compile(r"\s*\n\s*+(?=[a-z(])")
 
 
 def table_text(rows: list[Row]) -> str:
-    lines: list[str] = []
-    at = 0
-    while at < len(rows):
-        if not is_row_of_headings(rows[at]):
-            lines.append(_row_text(rows[at]))
-            at += 1
-            continue
-        end = at + 1
-        while end < len(rows) and len(rows[end]) == len(rows[at]) and not is_row_of_headings(rows[end]):
-            end += 1
-        lines.append(by_column(rows[at:end]))
-        at = end
-    return "\n".join(filter(None, lines))
+    starts = [at for at, row in enumerate(rows) if at and (_is_row_of_headings(row) or len(row) != len(rows[at - 1]))]
+    blocks = (rows[start:end] for start, end in pairwise([0, *starts, len(rows)]) if start < end)
+    return "\n".join(filter(None, (by_column(each) if are_sections(each) else _by_row(each) for each in blocks)))
 
 
-def is_row_of_headings(cells: Row) -> bool:
+def are_sections(rows: list[Row]) -> bool:
+    """Whether the columns are sections side by side. Those of a table of records must stay together, row by row."""
+    if not _is_row_of_headings(rows[0]) or any(_SAID_OF_A_ROW.fullmatch(cell) for row in rows[1:] for cell in row):
+        return False
+    labels = " ".join(cell.partition("\n")[0] for cell in rows[0])
+    return len(rows) == 1 or bool(_RULING_OUT.search(labels)) or not _COMMENTING.search(labels)
+
+
+def _is_row_of_headings(cells: Row) -> bool:
     """Whether each cell begins a section, which read across would run into its neighbour."""
     filled = list(filter(None, cells))
     return len(filled) > 1 and all(map(_HEADING.match, filled))
@@ -45,6 +51,13 @@ def is_row_of_headings(cells: Row) -> bool:
 def by_column(rows: list[Row]) -> str:
     columns = ("\n".join(filter(None, column)) for column in zip_longest(*rows, fillvalue=""))
     return "\n" + "\n\n".join(filter(None, columns)) + "\n"
+
+
+def _by_row(rows: list[Row]) -> str:
+    """A date under "Resolved" is spelt out, since its line is read without the heading."""
+    if column := next((at for at, label in enumerate(rows[0]) if _RESOLVED_ON.fullmatch(label)), 0):
+        rows = [[*row, "Resolved"] if any(map(str.isdigit, row[column][:20])) else row for row in rows]
+    return "\n".join(filter(None, map(_row_text, rows)))
 
 
 def _row_text(cells: Row) -> str:
