@@ -15,9 +15,10 @@ from afternote.store.reviews.audit import read_audit
 from afternote.store.reviews.deciding import settle_due
 from afternote.store.status import pause, resume
 from tests.delivery.support import ANEMIA, DEPRESSION
-from tests.messages import adt, mdm
+from tests.messages import adt, document_reference, mdm
 from tests.review.support import HIV, Ward, all_stored
 from tests.runtime.site import ASTHMA, GOUT, Site, until
+from tests.servers.fhir import patient
 
 
 def test_a_held_link_reaches_the_chart_only_on_release(ward):
@@ -163,6 +164,14 @@ def test_a_link_that_came_from_a_later_note_of_the_visit_can_be_withdrawn(ward):
     ward.reviewer.withdraw(carrier.key, "https://medlineplus.gov/gout.html", Verdict.NOT_NEEDED)
     ward.site.settle()
     assert ward.chart() == ["asthma"]
+
+
+def test_the_patient_of_a_fhir_note_is_shown_by_name_and_found_by_number(ward):
+    ward.server.put(patient(ward.a, "N" + ward.a) | {"name": [{"family": "Okafor", "given": ["Ada"]}]})
+    ward.site.send(document_reference(HIV, id=ward.a, patient=f"Patient/{ward.a}"))
+    [found] = ward.reviewer.patient(*ward.reviewer.find("N" + ward.a))
+    [question] = found.reviews.questions.values()
+    assert (question.latest.name.family, question.latest.patient.as_sent) == ("Okafor", f"Patient/{ward.a}")
 
 
 def test_a_death_in_any_message_ends_the_waiting_links(ward):

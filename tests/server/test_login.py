@@ -1,5 +1,7 @@
 """Roles, the page that was asked for, and OpenID Connect against a real provider."""
 
+import re
+
 import httpx
 import pytest
 from oidc_provider_mock import User, run_server_in_thread
@@ -7,13 +9,22 @@ from pydantic import ValidationError
 
 from afternote.programs import free_port
 from afternote.settings import Settings
+from afternote.store.reviews.subscribers import Subscriber, subscribers
 from tests.server.served import PASSWORD, Served
 
 # The provider warns of its own use of Authlib.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 PEOPLE = [
-    User(sub="1", claims={"preferred_username": "ana", "groups": ["staff", "afternote-reviewers"]}),
+    User(
+        sub="1",
+        claims={
+            "preferred_username": "ana",
+            "email": "ana@hospital.example",
+            "staff": {"id": 4021},
+            "groups": ["staff", "afternote-reviewers"],
+        },
+    ),
     User(sub="2", claims={"preferred_username": "omar", "groups": "afternote-operators"}),
     User(sub="3", claims={"preferred_username": "alice", "groups": ["not-afternote-operators"]}),
 ]
@@ -29,6 +40,9 @@ def site(tmp_path_factory):
             "oidc_issuer": f"http://localhost:{provider.server_port}",
             "oidc_client_id": "afternote",
             "oidc_client_secret": "s3cret",
+            "oidc_signer_claim": "staff.id",
+            "smtp_url": "smtp://127.0.0.1",
+            "review_email_from": "afternote@hospital.example",
             "reviewers": {"rita": {"password": PASSWORD}},
         }
         with Served(tmp_path_factory.mktemp("site"), **settings) as site:
@@ -47,6 +61,16 @@ def test_the_providers_groups_give_the_role(site, person, role):
     assert client.get(callback(client, sub=person)).status_code == 303
     assert site.logged("logged in")[-1]["roles"] == [role]
     assert client.get("/trace?id=1").status_code == (200 if role == "operator" else 403)
+
+
+def test_a_reviewer_turns_the_daily_email_on_and_off(site):
+    client = site.client()
+    client.get(callback(client, sub="1"))
+    for offer, expected in (("Email me", [Subscriber("ana@hospital.example", ("4021", "ana"))]), ("Stop my", [])):
+        form = client.get("/review").text.partition('action="review-email"')[2]
+        assert offer in form
+        client.post("/review-email", data=dict(re.findall(r'name="(\w+)" value="([^"]*)"', form)))
+        assert subscribers(site.redis) == expected
 
 
 def test_a_user_in_neither_group_is_refused_even_with_a_local_users_name(site):

@@ -1,17 +1,20 @@
 """What a reviewer can do, from the review page or the shell. Whatever they see or decide goes on the audit record."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from afternote.delivery.fhir.other_names import other_names
 from afternote.delivery.handout.model import Handout, compose
-from afternote.errors import PermanentError
+from afternote.errors import AfternoteError, PermanentError
+from afternote.fhir.client import FhirClient
 from afternote.links import Link
 from afternote.policy.review import Verdict
 from afternote.settings import Settings
 from afternote.store.clock import redis_now
 from afternote.store.connection import Redis
-from afternote.store.ledger.documents import Ledger, change_ledger
+from afternote.store.ledger.documents import Ledger, change_ledger, patient_key
 from afternote.store.reviews import audit, deciding, sent
 from afternote.store.reviews.doubted import Doubt, lift_doubt
 from afternote.store.reviews.patients import Answer, Question, patient_of
@@ -61,8 +64,18 @@ class Reviewer:
     def add(self, note: str, link: Link) -> str:
         return self._change(lambda ledger: sent.add(ledger, note, link, self.who))
 
-    def patient(self, index: str) -> list[sent.NoteLinks]:
-        return self._change(lambda ledger: self._seeing(ledger, sent.patient_notes(ledger, index)))
+    def find(self, number: str) -> list[str]:
+        """The indexes to give to `patient`. A FHIR note names its patient by reference, so the server is asked."""
+        names = [number]
+        if self.settings.destination == "fhir" and number and not number.startswith("Patient/"):
+            with suppress(AfternoteError):
+                names += sorted(
+                    name for name, system in other_names(FhirClient(self.settings), number, "") if not system
+                )
+        return list(map(patient_key, names))
+
+    def patient(self, *indexes: str) -> list[sent.NoteLinks]:
+        return self._change(lambda ledger: self._seeing(ledger, sent.patient_notes(ledger, indexes)))
 
     def note(self, key: str) -> sent.NoteLinks:
         found = self._change(lambda ledger: self._seeing(ledger, filter(None, [sent.note_links(ledger, key)])))

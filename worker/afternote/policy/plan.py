@@ -12,7 +12,7 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from afternote.links import Analysis, Hold, Link, Page, Versions
-from afternote.notes import Coding, Demographics, DocumentId, Hl7Segments, Identity, NoteEvent, Visit
+from afternote.notes import Coding, Demographics, DocumentId, Hl7Segments, Identity, NoteEvent, PersonName, Visit
 from afternote.policy.holds import (
     FOR_REVIEW,
     RESTRICTED,
@@ -70,6 +70,7 @@ class Subject(Struct, frozen=True):
     sender: str = ""
     visit: Visit | None = None  # from the Encounter
     priors: tuple[Identity, ...] = ()  # the records that were merged into the patient's
+    name: PersonName | None = None  # from the Patient resource, for a reviewer
 
     @classmethod
     def as_sent(cls, note: NoteEvent) -> Self | None:

@@ -11,7 +11,7 @@ from typing import Literal
 from afternote.errors import PermanentError
 from afternote.fhir.client import FhirClient, Resource, id_in, token
 from afternote.fhir.errors import PatientNotFound, Refused
-from afternote.fhir.patient import demographics_of, family_names, linked_patients
+from afternote.fhir.patient import demographics_of, family_names, linked_patients, name_of
 from afternote.intake.fhir.context import visit_of
 from afternote.intake.hl7.patient import NOT_THE_PATIENTS
 from afternote.names import name_keys
@@ -45,6 +45,7 @@ def find_subject(server: FhirClient, note: NoteEvent, encounters: bool | Literal
         encounter=Identity(reference=f"Encounter/{encounter['id']}") if encounter else None,
         demographics=demographics_of(patient, estimate_birth=True),
         about=Identity(reference=about.reference) if about and about.server_id else by_identifier(about),
+        name=name_of(patient),
         visit=visit_of(encounter, None) if encounter else None,
         priors=tuple(
             Identity(reference=f"Patient/{each}") for each in {*ids, *replaced} if each and each != patient["id"]

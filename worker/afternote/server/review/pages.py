@@ -24,7 +24,6 @@ from afternote.server.review import layout
 from afternote.server.review.search import PageSearch
 from afternote.settings import Settings
 from afternote.store.connection import Redis
-from afternote.store.ledger.documents import patient_key
 from afternote.store.reviews.queue import count_waiting
 from afternote.store.reviews.subscribers import Subscriber, is_subscribed, subscribe
 
@@ -80,7 +79,7 @@ class _Request:
         )
 
     def patient(self) -> web.Response:
-        return self._page("patient", notes=self._reviewer.patient(self["patient"]))
+        return self._page("patient", notes=self._reviewer.patient(*self["patient"].split(".")))
 
     def search(self) -> web.Response:
         found = self._reviewer.note(self["note"])
@@ -119,7 +118,8 @@ class _Request:
         return self._done(f"{link.page.title} is being withdrawn")
 
     def find(self) -> web.Response:
-        return see(f"review-patient?{urlencode({'patient': patient_key(self['number'].strip())})}")
+        indexes = ".".join(self._reviewer.find(self["number"].strip()))
+        return see(f"review-patient?{urlencode({'patient': indexes})}")
 
     def email(self) -> web.Response:
         session, wanted = self._session, bool(self["wanted"] and self._session.email)

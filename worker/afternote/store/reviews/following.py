@@ -63,7 +63,7 @@ class NoteReviews:
                 day=note.visit_date,
                 visit=note.encounter.as_sent if note.encounter else "",
                 signer=note.signer,
-                name=evidence.name or (old.name if old else None),
+                name=evidence.name or (plan.subject and plan.subject.name) or (old.name if old else None),
                 excerpt=evidence.excerpts.get(url)
                 or (old.excerpt if old and old.fingerprint == text.fingerprint else None),
                 born=((plan.subject and plan.subject.demographics) or note.demographics).birth_date,

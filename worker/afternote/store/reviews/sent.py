@@ -4,6 +4,7 @@ Each change is a decision like any other, so delivery carries it out. Only notes
 be seen or changed.
 """
 
+from collections.abc import Collection
 from datetime import date
 
 from msgspec import Struct
@@ -52,13 +53,14 @@ def note_links(ledger: Ledger, key: str) -> NoteLinks | None:
     return NoteLinks(key, text.note, text.analysis, reviews, links, sent)
 
 
-def patient_notes(ledger: Ledger, index: str) -> list[NoteLinks]:
-    """Latest first. `index` is the `patient_key` of a number or reference, which several issuers may use."""
+def patient_notes(ledger: Ledger, indexes: Collection[str]) -> list[NoteLinks]:
+    """Latest first. An index is the `patient_key` of a number or reference, which several issuers may use."""
     with redis_errors():
-        members = ledger.transaction.redis.smembers(keys.PATIENT + index)
+        members = ledger.transaction.redis.sunion([keys.PATIENT + index for index in indexes])
     documents = sorted({member.decode().partition(" ")[0] for member in members})
     ledger.fetch(documents)
-    found = [each for key in documents if index in ledger.record(key).patients and (each := note_links(ledger, key))]
+    theirs = (key for key in documents if not set(indexes).isdisjoint(ledger.record(key).patients))
+    found = [each for key in theirs if (each := note_links(ledger, key))]
     return sorted(found, key=lambda each: each.note.visit_date or date.min, reverse=True)
 
 
@@ -70,7 +72,7 @@ def withdraw(ledger: Ledger, key: str, url: str, verdict: Verdict, who: str) -> 
         raise PermanentError(GONE)
     if url in found.reviews.decisions and found.reviews.decisions[url].verdict is not Verdict.RELEASED:
         raise PermanentError("that link is already being withdrawn")
-    others = [each for name in ledger.record(key).patients for each in patient_notes(ledger, name)]
+    others = patient_notes(ledger, ledger.record(key).patients)
     notes = [each.key for each in others if each.reviews.patient == found.reviews.patient and _has(each, url)]
     counted = (page_count("withdrawn", url), page_count(verdict, url))
     decision = Decision(verdict, found.reviews.today, tuple(dict.fromkeys((key, *notes))), counted=counted)

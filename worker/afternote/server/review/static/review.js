@@ -22,6 +22,10 @@ function goTo(row) {
 }
 
 const isOpen = (row) => !row.classList.contains("decided");
+const isInView = (row) => {
+  const { top, bottom } = row.getBoundingClientRect();
+  return (top + bottom) / 2 > 0 && (top + bottom) / 2 < innerHeight;
+};
 const nextOpen = (row) => links.slice(links.indexOf(row) + 1).find(isOpen) ?? links.find(isOpen);
 
 async function send(form, body) {
@@ -94,7 +98,9 @@ document.addEventListener("keydown", (event) => {
     if (row) goTo(row);
   } else if (current && isOpen(current) && !event.repeat) {
     const row = current;
-    row.querySelector(`[data-key="${CSS.escape(key)}"]`)?.click();
+    const control = row.querySelector(`[data-key="${CSS.escape(key)}"]`);
+    if (control && !isInView(row)) return goTo(row); // nobody decides a link that they cannot see
+    control?.click();
     if (!isOpen(row)) goTo(nextOpen(row));
   }
 });
