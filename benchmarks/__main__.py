@@ -12,6 +12,7 @@ from benchmarks.figures import hardware, keep_to_two_cores, table
 
 ROWS = {
     "one-core": commands.one_core,
+    "dictations": commands.dictations,
     "outbox": pipeline.outbox,
     "opensearch": pipeline.opensearch,
     "fhir-server": pipeline.fhir_server,

@@ -12,7 +12,7 @@ from pathlib import Path
 from afternote.store import keys
 from afternote.store.queues.inbox import Lane
 from benchmarks.rates import Rates, one_core_rates
-from benchmarks.workload import Workload, as_hl7
+from benchmarks.workload import HELD_OUT, Workload, as_hl7
 from tests.server.served import Served
 
 _WARMING_NUMBERS = 90_000_000
@@ -57,6 +57,8 @@ class Bench:
     def __init__(self, shared: Path, folder: Path, quick: bool) -> None:
         self.shared, self.folder, self.quick = shared, folder, quick
         self.workload = Workload.read(shared / "data/notes/unlabelled.jsonl.gz")
+        self.rounds = 1 if quick else 3
+        self._rates: dict[str, Rates] = {}
         self.home = folder / "home"
         # For commands that need no server.
         self.shell = BenchSite(folder, home=self.home)
@@ -66,8 +68,19 @@ class Bench:
         return size // _QUICK_SHARE if self.quick else size
 
     @cached_property
-    def rates(self) -> Rates:
-        return one_core_rates(self.shared, self.shell, self.workload, rounds=1 if self.quick else 3)
+    def hospitals(self) -> dict[str, Workload]:
+        return {name: Workload.of_hospital(name, self.scaled(8000)) for name in HELD_OUT}
+
+    def rates(self, name: str) -> Rates:
+        """Of a hospital's notes, with its counts published."""
+        if name not in self._rates:
+            workload = self.hospitals[name]
+            with self.working_site(workload) as site:
+                site.processes[0].terminate()
+                site.processes[0].wait()
+                first = Workload(workload.timed[: self.scaled(1000)], workload.warming)
+                self._rates[name] = one_core_rates(self.shared, site, first, self.rounds)
+        return self._rates[name]
 
     @contextmanager
     def site(self, **settings: object) -> Iterator[BenchSite]:
@@ -77,11 +90,12 @@ class Bench:
         shutil.rmtree(folder)
 
     @contextmanager
-    def working_site(self, **settings: object) -> Iterator[BenchSite]:
+    def working_site(self, workload: Workload | None = None, **settings: object) -> Iterator[BenchSite]:
         """With a worker that has counted the warming notes, and ranks by a snapshot of them as a site does."""
         with self.site(**settings) as site:
             site.start_worker(2)
-            site.load(map(as_hl7, self.workload.warming, range(_WARMING_NUMBERS, 2 * _WARMING_NUMBERS)), Lane.BACKFILL)
+            warming = (workload or self.workload).warming
+            site.load(map(as_hl7, warming, range(_WARMING_NUMBERS, 2 * _WARMING_NUMBERS)), Lane.BACKFILL)
             site.drain()
             site.run("stats", "refresh")
             yield site

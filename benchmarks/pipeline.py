@@ -22,7 +22,7 @@ _LIVE_RATE = 50
 
 
 def outbox(bench: Bench) -> Iterator[Figure]:
-    yield from _to_outbox(bench, "embedded index", at_least=8)
+    yield from _to_outbox(bench, "embedded index", at_least=40)
 
 
 def opensearch(bench: Bench) -> Iterator[Figure]:
@@ -74,12 +74,12 @@ def _registration(number: int) -> list[dict[str, object]]:
 
 
 def _to_outbox(bench: Bench, index: str, at_least: float | None, **settings: str) -> Iterator[Figure]:
-    peer = bench.rates.peer
-    for name, form in FORMATS.items():
-        with bench.working_site(**settings) as site:
-            rate = drain_rate(site, bench.workload.messages(form, range(bench.scaled(6000))))
+    for (hospital, workload), (name, form) in zip(bench.hospitals.items(), FORMATS.items(), strict=True):
+        peer = bench.rates(hospital).peer
+        with bench.working_site(workload, **settings) as site:
+            rate = drain_rate(site, workload.messages(form, range(len(workload.timed))))
             assert site.redis.xlen(keys.OUTBOX) == site.status().totals.delivered
-        path = f"Inbox to outbox, {name}, {index}"
+        path = f"Inbox to outbox, {hospital} as {name}, {index}"
         yield Figure(path, rate / peer, "× the peer", at_least, detail=f"{number(rate)} notes/s")
 
 

@@ -26,14 +26,24 @@ class Rates:
     one_by_one: float
 
 
-def one_core_rates(shared: Path, shell: Site, workload: Workload, rounds: int) -> Rates:
-    files = [_write(shell.folder / f"{name}.jsonl", getattr(workload, name)) for name in ("warming", "timed")]
-    commands = (
-        [_peer_python(), "-I", _HERE / "time_peer.py", shared / "tools/peer_medspacy.py", *files],
-        *([sys.executable, "-m", "benchmarks.time_afternote", str(at_once), *files] for at_once in (BATCH, 1)),
-    )
-    seconds = [[_cpu_seconds(command, shell) for command in commands] for _ in range(rounds)]
+def one_core_rates(shared: Path, site: Site, workload: Workload, rounds: int) -> Rates:
+    files = _files(site, workload)
+    ours = [[sys.executable, "-m", "benchmarks.time_afternote", str(at_once), *files] for at_once in (BATCH, 1)]
+    commands = [_peer_command(shared, files), *ours]
+    seconds = [[_cpu_seconds(command, site) for command in commands] for _ in range(rounds)]
     return Rates(*(len(workload.timed) / median(column) for column in zip(*seconds, strict=True)))
+
+
+def peer_rate(shared: Path, shell: Site, workload: Workload) -> float:
+    return len(workload.timed) / _cpu_seconds(_peer_command(shared, _files(shell, workload)), shell)
+
+
+def _files(site: Site, workload: Workload) -> list[Path]:
+    return [_write(site.folder / f"{name}.jsonl", getattr(workload, name)) for name in ("warming", "timed")]
+
+
+def _peer_command(shared: Path, files: list[Path]) -> list[str | Path]:
+    return [_peer_python(), "-I", _HERE / "time_peer.py", shared / "tools/peer_medspacy.py", *files]
 
 
 def _write(file: Path, texts: list[str]) -> Path:

@@ -4,12 +4,17 @@ import gzip
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from uuid import NAMESPACE_OID, uuid5
 
+from corpus import hospitals
+from corpus.hospitals.hospital import Hospital
 from tests.messages import MRN_AUTHORITY, MRN_SYSTEM, document_reference, mdm
 
 FEWEST_WORDS, MOST_WORDS = 300, 650
+FEWEST_HOSPITAL_WORDS = 885
+HELD_OUT = ("epic-county", "meditech-community")
 
 Format = Callable[[str, int], bytes]
 
@@ -25,6 +30,14 @@ class Workload:
             texts = list(dict.fromkeys(json.loads(line)["text"] for line in lines))
         timed = [text for text in texts if _is_usual(text)]
         return cls(timed, [text for text in texts if not _is_usual(text)])
+
+    @classmethod
+    def of_hospital(cls, name: str, count: int) -> "Workload":
+        """`count` different notes of about 950 words, and 800 others from which the site learns its templates."""
+        hospital = Hospital(Path(hospitals.__file__).parent / name)
+        counted = [note["text"] for note in hospital.unlabelled(800, seed=1)]
+        made = (note["text"] for note in hospital.unlabelled(40 * count, seed=2))
+        return cls(list(islice((text for text in made if len(text.split()) >= FEWEST_HOSPITAL_WORDS), count)), counted)
 
     @property
     def mean_words(self) -> float:
