@@ -25,7 +25,7 @@ def discharge(case, event="A03", time="20260303120000"):
 
 
 def test_a_stay_gives_nothing_until_its_summary_and_then_one_set(site, server, case):
-    site.send(case.message(1, ASTHMA, **STAY), case.message(2, MIGRAINE, document="2", **STAY))
+    site.send(case.message(1, ASTHMA, **STAY), case.message(2, MIGRAINE, document="2", visit="V1"))
     assert (charts(server)[case.a], case.counted(site.counts())) == ([], {"asthma": 1, "migraine": 1})
     site.send(case.message(3, BOTH, document="3", **SUMMARY))
     site.send(case.message(1, "Phone call. Asked about a flu shot.", document="4", day="0303", visit="V1"))
@@ -149,8 +149,24 @@ def test_a_death_withdraws_recent_links_and_stops_later_ones(site, server):
     found = charts(server)
     assert [found[case.a] for case in deaths] == [[]] * 4
     mistaken = list(deaths)[1]
-    site.send(adt("A13", mistaken.a, pv1_fields={2: "I", 36: "20"}))
-    assert charts(server)[mistaken.a] == active("asthma", "gout")
+    site.send(adt("A13", mistaken.a, pid_fields={30: "Y"}), mistaken.message(4, ASTHMA, document="3"))
+    site.send(adt("A13", mistaken.a, pv1_fields={2: "I", 36: "20"}), mistaken.message(5, MIGRAINE, document="4"))
+    assert charts(server)[mistaken.a] == active("migraine")
+
+
+def test_a_death_withdraws_without_a_look_up_and_also_when_only_the_server_knows(site, server):
+    told, found = Case(server, "a"), Case(server, "a")
+    site.send(told.message(1, ASTHMA), found.message(1, ASTHMA))
+    server.add_patient(told.a, "a number that no note has")
+    server.add_patient(found.a, found.a, deceasedBoolean=True)
+    site.send(adt("A08", told.a, pid_fields={30: "Y"}), found.message(2, GOUT, document="2"))
+    assert charts(server)[told.a] == charts(server)[found.a] == []
+
+
+def test_a_death_spares_a_note_that_was_or_is_moved_to_another_patient(site, server, case):
+    site.send(case.message(1, ASTHMA), case.message(2, ASTHMA, "T08", patient="b"), case.message(1, GOUT, document="2"))
+    site.send(adt("A08", case.a, pid_fields={30: "Y"}), case.message(3, GOUT, "T08", "2", patient="b"))
+    assert (charts(server)[case.a], charts(server)[case.b]) == ([], active("asthma", "gout"))
 
 
 def test_after_a_merge_a_co_signature_changes_nothing_and_no_page_repeats(site, server):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from afternote.lifecycle import DISPUTED
+from afternote.lifecycle.transitions import DISPUTED
 from afternote.operations.alerts import alerts
 from afternote.store import failures
 from tests.messages import adt, document_reference, mdm

@@ -5,7 +5,8 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from afternote.lifecycle import DISPUTED, UNDATED, Document, Event, PublishLevel, TextSummary, advance, withdraw
+from afternote.lifecycle import UNDATED, Document, Event, PublishLevel, TextSummary
+from afternote.lifecycle.transitions import DISPUTED, advance, withdraw
 from afternote.links import Analysis, Versions
 from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
 

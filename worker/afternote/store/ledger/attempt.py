@@ -13,7 +13,7 @@ from afternote.lifecycle import Document, Event, PublishLevel, Record
 from afternote.notes import NoteEvent
 from afternote.policy.plan import DeliveryPlan, LinkStatus, Subject, plan_delivery, withdrawal
 from afternote.policy.review import NOT_REVIEWED
-from afternote.policy.visits import ELSEWHERE, as_stand_in
+from afternote.policy.visits import ELSEWHERE
 from afternote.store import failures, keys
 from afternote.store.history import HistoryEntry, append
 from afternote.store.ledger.documents import Ledger, identifiers
@@ -27,7 +27,7 @@ from afternote.store.reviews.patients import note_days
 from afternote.store.transaction import DAY
 from afternote.store.visits.following import queue_related
 from afternote.store.visits.people import person_key
-from afternote.store.visits.sets import note_in_visit
+from afternote.store.visits.sets import as_recorded, note_in_visit
 
 
 class DeliveryAttempt:
@@ -41,9 +41,8 @@ class DeliveryAttempt:
         self.shadow_text: Event | None = None  # of a note whose patient is only looked up
         if isinstance(self.desired_state, Event) and document.record.reach is PublishLevel.COUNTERS:
             self.shadow_text, self.desired_state = self.desired_state, None
-        if (text := self.text) and text.analysis and document.record.stands_in:
-            note, analysis = as_stand_in(text.note, text.analysis)
-            self.desired_state = replace(text, note=note, analysis=analysis)
+        if text := self.text:
+            self.desired_state = as_recorded(text, document.record)
         self.written = with_strays(self.record.written)  # as last stored
         self.unsaved = DeliveryState()  # what it would have stored next, should it lose its lock
         self.looked_up: str | None = None  # why the patient was not found, or empty if they were
@@ -128,7 +127,7 @@ class DeliveryAttempt:
             return self._add_to_history(ledger, "skipped", f"the source is in shadow, and the note {found}")
         if plan and plan.subject and (plan.active or plan.held):
             ledger.tally.result("delivery", "")
-        if plan is None or result is None or not (entry or result.changed):
+        if plan is None or result is None or not (entry or result.changed or self.record.stands_in):
             return None
         outcome, reason = _outcome(plan, result)
         ledger.tally.add(outcome)

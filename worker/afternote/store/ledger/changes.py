@@ -5,7 +5,8 @@ Recording makes one of these for each event. A change that the chart should show
 
 from msgspec.structs import replace
 
-from afternote.lifecycle import FOREVER, REPEAT, Arrival, Document, Event, PublishLevel, Record, withdraw
+from afternote.lifecycle import FOREVER, Arrival, Document, Event, PublishLevel, Record
+from afternote.lifecycle.transitions import REPEAT, withdraw
 from afternote.notes import DocumentId, NoteEvent
 from afternote.policy.plan import Retraction
 from afternote.store import failures

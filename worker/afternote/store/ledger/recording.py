@@ -6,7 +6,8 @@ The ledger, the counters, the history and the inbox change in one transaction.
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afternote.lifecycle import DISPUTED, Document, Event, PublishLevel, advance
+from afternote.lifecycle import Document, Event, PublishLevel
+from afternote.lifecycle.transitions import DISPUTED, advance
 from afternote.links import Analysis
 from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.settings import Settings
@@ -69,7 +70,9 @@ class Recording:
         entry, lines = reading.entry, []
         for position, (event, analysis) in enumerate(reading.events):
             changes = Changes(self._ledger, self._names, entry, position, event)
-            for happened in event.patient_events:
+            for happened in sorted(
+                event.patient_events, key=lambda each: each.kind == "death"
+            ):  # which outranks an A13
                 follow_patient_event(self._ledger, happened)
             document = changes.stored_as(event.document) if event.document else None
             reason = self._apply(entry, changes, document, event, analysis) or event.reason

@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from afternote.lifecycle import Document, Event, with_patient, withdraw
+from afternote.lifecycle import Document, Event
+from afternote.lifecycle.transitions import with_patient, withdraw
 from afternote.links import Analysis
-from afternote.notes import NoteEvent, PatientEvent
+from afternote.notes import NoteEvent, PatientEvent, Visit
 from afternote.policy.visits import as_addendum, goes_by_visit, has_class, is_stay
 from afternote.store.ledger.documents import Ledger, identifiers, patient_key
 from afternote.store.visits.members import Visits
@@ -15,6 +16,7 @@ from afternote.store.visits.people import (
     recent_notes,
     record_death,
     record_merge,
+    take_back_death,
     visits_key,
 )
 
@@ -33,8 +35,8 @@ def in_context(
     if not identifiers(note.patient):
         return note
     person = person_of(ledger, note.patient)
-    if note.encounter and not has_class(note.visit):
-        note = replace(note, visit=Visits(ledger, person.visits_key).known_visit(note.encounter) or note.visit)
+    if note.encounter and not is_stay(note.visit) and Visits(ledger, person.visits_key).is_in_stay(note):
+        note = replace(note, visit=replace(note.visit or Visit(), patient_class="inpatient"))
     if len(person.names) == len(identifiers(note.patient)):
         return note
     known = document.text or next((each for each in document.events if each.note.patient), None)
@@ -82,9 +84,9 @@ def follow_patient_event(ledger: Ledger, event: PatientEvent) -> None:
     if not identifiers(event.patient):
         return
     if event.kind == "discharge_cancelled":  # which is also how a death that was entered in error is taken back
-        record_death(ledger, event.patient, died=False)
+        take_back_death(ledger, event.patient)
     if event.kind == "death":
-        record_death(ledger, event.patient, died=True)
+        record_death(ledger, event.patient)
     elif event.kind == "merge":
         if event.prior and identifiers(event.prior):
             lists = [person_of(ledger, each).visits_key for each in (event.patient, event.prior)]

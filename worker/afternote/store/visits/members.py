@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from afternote.digests import digest
 from afternote.lifecycle import Event
-from afternote.notes import Identity, PatientEvent, Visit
+from afternote.notes import Identity, NoteEvent, PatientEvent
 from afternote.policy.visits import has_class, is_stay
 from afternote.settings import Settings
 from afternote.store import keys
@@ -61,9 +61,13 @@ class Visits:
         self._notes = [note for note in notes if note.day >= oldest]
         self._stays = {name: stay for name, stay in stays.items() if stay.day >= oldest}
 
-    def known_visit(self, encounter: Identity) -> Visit | None:
-        """For a note that gives no patient class, in a visit that is known to be a stay."""
-        return Visit("inpatient") if _name(encounter) in self._stays else None
+    def is_in_stay(self, note: NoteEvent) -> bool:
+        """Whether a note with no patient class is of a stay, or one with another class is of a stay that goes on."""
+        name = _name(note.encounter)
+        if not (stay := self._stays.get(name)) or not has_class(note.visit):
+            return stay is not None
+        ended = stay.discharged or any(each.summary and each.encounter == name for each in self._notes)
+        return not ended and (self._today - stay.day) * DAY <= _SAME_VISIT_SECONDS
 
     def has_others(self, key: str, encounter: Identity) -> bool:
         return any(each.encounter == _name(encounter) and each.group and each.key != key for each in self._notes)

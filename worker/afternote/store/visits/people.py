@@ -52,13 +52,16 @@ def person_named(ledger: Ledger, names: list[Name]) -> Person:
     return _joined([*known, Person(tuple(dict.fromkeys(names)))]) if known else Person(tuple(names))
 
 
-def record_death(ledger: Ledger, patient: Identity, *, died: bool) -> None:
-    """Queue the patient's recent notes, whose links delivery then withdraws, or writes again after a false report."""
-    person = person_of(ledger, patient)
-    if person.died != died:
-        _store(ledger, replace(person, died=died))
-        for key in recent_notes(ledger, person):
-            ledger.requeue(key)
+def record_death(ledger: Ledger, patient: Identity) -> None:
+    if not (person := person_of(ledger, patient)).died:
+        _store(ledger, replace(person, died=True))
+        _withdraw_recent_links(ledger, person)
+
+
+def take_back_death(ledger: Ledger, patient: Identity) -> None:
+    """Only for later notes, since the discharge may be entered again as it was."""
+    if (person := person_of(ledger, patient)).died:
+        _store(ledger, replace(person, died=False))
 
 
 def record_merge(ledger: Ledger, survivor: Identity, prior: Identity) -> Person:
@@ -68,8 +71,8 @@ def record_merge(ledger: Ledger, survivor: Identity, prior: Identity) -> Person:
     lists = (*person.page_lists, pages_key(survivor), pages_key(prior), *(ledger.record(key).pages for key in notes))
     person = replace(person, page_lists=tuple(filter(None, dict.fromkeys(lists))))
     _store(ledger, person)
-    for key in notes if both[0].died != both[1].died else ():
-        ledger.requeue(key)
+    if both[0].died != both[1].died:
+        _withdraw_recent_links(ledger, person)
     return person
 
 
@@ -80,10 +83,23 @@ def add_page_list(ledger: Ledger, person: Person, page_list: str) -> None:
 
 
 def recent_notes(ledger: Ledger, person: Person) -> list[str]:
-    """The keys of the notes whose links the ledger still has."""
+    """The keys of the notes whose links the ledger still has. The index also lists those that have moved away."""
     found = [key for name, issuer in person.names for key, its in ledger.indexed(name) if its == issuer]
     ledger.fetch(found)
-    return [key for key in dict.fromkeys(found) if ledger.transaction.peek(keys.CONTENTS + key)]
+    charts = {pages_key(Identity(reference=name)) for name, issuer in person.names if not issuer}
+    documents = {key: ledger.document(key) for key in found}
+    return [
+        key
+        for key, each in documents.items()
+        if each.text and (person.is_called(each.text.note.patient) or each.record.pages in charts)
+    ]
+
+
+def _withdraw_recent_links(ledger: Ledger, person: Person) -> None:
+    """Marked in the record, so that delivery needs no look-up, which a server may now refuse."""
+    for key in recent_notes(ledger, person):
+        ledger.store_record(key, replace(ledger.record(key), died=True))
+        ledger.requeue(key)
 
 
 def _joined(people: Iterable[Person]) -> Person:

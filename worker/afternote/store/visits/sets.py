@@ -3,15 +3,15 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afternote.lifecycle import Event, PublishLevel
+from afternote.lifecycle import Event, PublishLevel, Record
 from afternote.links import Analysis
 from afternote.notes import NoteEvent, Visit
 from afternote.policy.plan import Subject
-from afternote.policy.visits import Share, VisitNote, corrected, has_class, is_stay, share_of
+from afternote.policy.visits import Share, VisitNote, as_stand_in, corrected, has_class, is_stay, share_of
 from afternote.store.ledger.documents import Ledger, identifiers
 from afternote.store.ledger.repeats import pages_key
 from afternote.store.visits.members import Visits
-from afternote.store.visits.people import add_page_list, person_of
+from afternote.store.visits.people import add_page_list, person_of, recent_notes
 
 
 class NoteInVisit(Struct, frozen=True):
@@ -21,6 +21,14 @@ class NoteInVisit(Struct, frozen=True):
     page_lists: tuple[str, ...] = ()  # of the patient's other records
 
 
+def as_recorded(text: Event, record: Record) -> Event:
+    """The text with what its record says of the visit and the patient, which is known before any look-up."""
+    if record.stands_in and text.analysis:
+        note, analysis = as_stand_in(text.note, text.analysis)
+        text = replace(text, note=note, analysis=analysis)
+    return replace(text, note=_of_the_dead(text.note)) if record.died else text
+
+
 def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None) -> NoteInVisit:
     assert text.analysis
     note = text.note
@@ -28,7 +36,11 @@ def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None
         return NoteInVisit(note, text.analysis)
     person = person_of(ledger, note.patient, subject.patient)
     if person.died:
-        return NoteInVisit(replace(note, demographics=replace(note.demographics, deceased=True)), text.analysis)
+        return NoteInVisit(_of_the_dead(note), text.analysis)
+    if subject.demographics and subject.demographics.deceased and ledger.record(key).undelivered:
+        for other in recent_notes(ledger, person):  # each learns of the death from the server, as this one has
+            if not ledger.record(other).undelivered:
+                ledger.requeue(other)
     if note.encounter and not has_class(note.visit) and is_stay(subject.visit):
         Visits(ledger, person_of(ledger, note.patient).visits_key).learn_stay(note.encounter)
     add_page_list(ledger, person, pages_key(subject.patient))
@@ -43,17 +55,21 @@ def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None
     return NoteInVisit(own.note, replace(own.analysis, links=share.links), share, page_lists)
 
 
+def _of_the_dead(note: NoteEvent) -> NoteEvent:
+    return replace(note, demographics=replace(note.demographics, deceased=True))
+
+
 def _shares(ledger: Ledger, key: str, visit: str) -> bool:
     """A failed note may be another patient's, and must not hold up the rest of the visit."""
     record = ledger.record(key)
-    usable = record.reach is PublishLevel.CHART and not record.failed and not record.stands_in
+    usable = record.reach is PublishLevel.CHART and not (record.failed or record.stands_in or record.died)
     return bool(visit) and record.visit == visit and usable
 
 
 def _visit_note(ledger: Ledger, key: str, text: Event, visit: Visit | None) -> VisitNote:
     assert text.analysis
     note, record = text.note, ledger.record(key)
-    if visit and not has_class(note.visit):
+    if has_class(visit) and not (note.visit and note.visit.class_code):
         note = replace(note, visit=visit)
     addenda = (ledger.text(other) for other in record.addenda)
     analysis = corrected(text.analysis, [each.analysis for each in addenda if each and each.analysis])

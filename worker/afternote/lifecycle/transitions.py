@@ -1,0 +1,166 @@
+"""How an event or a withdrawal changes a note's state. The ledger calls these as it records a message."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from afternote.lifecycle import (
+    DAY,
+    FOREVER,
+    UNDATED,
+    Arrival,
+    Document,
+    Event,
+    PublishLevel,
+    Record,
+    TextSummary,
+    has_moved,
+    patient_names,
+)
+from afternote.notes import Identity, NoteEvent, Outcome
+from afternote.policy.plan import Retraction
+from afternote.policy.restrictions import amended, restrictions, restrictions_only
+
+_MOST_EVENTS = 32
+_MOST_WITHDRAWALS = 4
+
+REPEAT = "a repeat of an earlier message"
+STALE = "a later version is already known"
+WITHDRAWN = "the note has been withdrawn"
+MOVED = "the note has moved to another patient, and its text must be sent again"
+DISPUTED = "a version with an earlier date names another patient: check whose note it is, and resend or cancel it"
+
+
+def advance(document: Document, event: Event, reach: PublishLevel) -> tuple[Document, str]:
+    """The document after an event that is not a withdrawal, and why it changed nothing, if so."""
+    record = document.record
+    widened = event.signs and reach > record.reach
+    if widened:
+        record = replace(record, reach=reach)
+    expired = None if document.text else record.summary
+    if expired and event.fingerprint == expired.fingerprint and not widened and not record.failed:
+        return document, REPEAT
+    # Release 0.1.0 stored dates in the future as they came.
+    if expired and event.is_ordered_by_date and event.version < expired.version < event.arrival[0] * 1000:
+        return Document(record, document.events), STALE
+
+    twin = next((other for other in document.events if other.fingerprint == event.fingerprint), None)
+    if twin:
+        event = _sent_again(twin, event)
+    after = _rebuilt(record, [*(other for other in document.events if other is not twin), event], expired)
+    kept = next((other for other in after.events if other.fingerprint == event.fingerprint), None)
+    text = after.text
+    if kept is None or (event.is_signed_text and not text):
+        return after, WITHDRAWN if record.withdrawn_until else STALE
+    if text and kept is not text and kept not in after.after(text):
+        late = not twin and event.arrival > text.first_arrival
+        if late and has_moved(patient_names(text.note.patient), [event.note]):
+            return after, DISPUTED
+        return after, "" if late and after.desired_state != document.desired_state else STALE
+    if text and after.desired_state == "cancelled":
+        return after, MOVED
+    return after, REPEAT if twin and not widened else ""
+
+
+def withdraw(
+    document: Document, version: int, retraction: Retraction, arrival: Arrival | None = None, fingerprint: str = ""
+) -> Document:
+    """The document without anything dated up to `version`, and without anything that arrived before `arrival`."""
+    record = document.record
+    if fingerprint in record.withdrawals:  # sent again, it must not undo a signature that came in between
+        return document
+    if arrival:
+        seen = (*record.withdrawals, fingerprint)[-_MOST_WITHDRAWALS:] if fingerprint else record.withdrawals
+        record = replace(record, withdrawn_on=max(arrival, record.withdrawn_on or arrival), withdrawals=seen)
+    expired = None if document.text else record.summary
+    if expired and arrival and expired.version > arrival[0] * 1000 + DAY * 365:
+        expired = None  # release 0.1.0 stored its date in the future
+    if expired and expired.version <= max(version, arrival[0] * 1000 if arrival else 0):
+        version, expired = max(version, expired.version), None
+    record = replace(record, **{retraction: max(version, getattr(record, retraction))})
+    return _rebuilt(record, document.events, expired)
+
+
+def with_patient(document: Document, patient: Identity | None, is_them: Callable[[Identity | None], bool]) -> Document:
+    """The document with one identity in the place of the patient's others."""
+    events = [
+        replace(each, note=replace(each.note, patient=patient)) if is_them(each.note.patient) else each
+        for each in document.events
+    ]
+    return _rebuilt(document.record, events, None)
+
+
+def _sent_again(twin: Event, event: Event) -> Event:
+    """The first analysis stands, so that sending a note again never changes its links."""
+    first, last = min(twin.first_arrival, event.arrival), max(twin.arrival, event.arrival)
+    event = replace(twin if twin.note.document else event, arrival=first, earlier_arrival=None)
+    # Of two texts with one date or none, the one that is sent again has been restored.
+    restored = first != last and (event.is_ordered_by_date or event.version == UNDATED)
+    return replace(event, arrival=last, earlier_arrival=first) if restored else event
+
+
+def _rebuilt(record: Record, events: Sequence[Event], expired: TextSummary | None) -> Document:
+    before = record.summary
+    if record.withdrawn_until:
+        record, events = _outlasting_withdrawals(record, events)
+    document = _bounded(Document(replace(record, summary=expired), _in_order(events)))
+    summary, text = expired, document.text
+    if text:
+        earlier = document.events[: document.events.index(text) + 1]
+        version = max((each.version for each in earlier if each.is_ordered_by_date), default=UNDATED)
+        marks = restrictions(amended(text.note, document.amendments(text)))
+        summary = TextSummary(version, text.fingerprint, patient_names(text.note.patient), marks)
+    record = replace(record, summary=summary, caveat=_caveat(document.after(text), summary))
+    if before and (summary is None or set(before.patient).isdisjoint(summary.patient)):
+        record = replace(record, moved=bool(record.reach), patients=() if summary else record.patients, died=False)
+    return Document(record, document.events)
+
+
+def _outlasting_withdrawals(record: Record, events: Sequence[Event]) -> tuple[Record, list[Event]]:
+    """A withdrawal takes on the dates of all that it withdraws, so that no copy of those brings the note back."""
+    arrival = record.withdrawn_on or (0, 0)
+    until = max([record.withdrawn_until, *(each.date for each in events if each.first_arrival <= arrival)])
+    if until > record.withdrawn_until:
+        record = replace(record, cancelled=until) if record.cancelled else replace(record, replaced=until)
+    later = (each for each in events if each.first_arrival > arrival and until < FOREVER)
+    return record, [each for each in later if each.date > until or each.date == UNDATED]
+
+
+def _in_order(events: Sequence[Event]) -> tuple[Event, ...]:
+    if len(events) < 2:
+        return tuple(events)
+    dated = [each for each in events if each.is_ordered_by_date]
+
+    def place(event: Event) -> tuple[int, int, Arrival]:
+        if event.is_ordered_by_date:  # a status applies to a text of the same moment, whichever arrived first
+            return event.version, event.note.status_only, event.arrival
+        earlier = (each.version for each in dated if each.first_arrival < event.first_arrival)
+        return max(earlier, default=0), 2, event.arrival
+
+    ordered = sorted(events, key=place)
+    start = max((at for at, each in enumerate(ordered) if each.is_signed_text and each.is_ordered_by_date), default=0)
+    return (*(_superseded(each) if each.is_ordered_by_date else each for each in ordered[:start]), *ordered[start:])
+
+
+def _superseded(event: Event) -> Event:
+    return replace(event, note=restrictions_only(event.note), analysis=None, counted=b"")
+
+
+def _caveat(later: Sequence[Event], summary: TextSummary | None) -> Event | None:
+    """The events as one that signs nothing, unless they only agree with the text in force."""
+    notes = [event.note for event in later]
+    if not notes or (summary and not has_moved(summary.patient, notes) and not any(map(restrictions, notes))):
+        return None
+    patient = next((note.patient for note in reversed(notes) if note.patient), None)
+    blank = NoteEvent(outcome=Outcome.UNSIGNED, patient=patient, status_only=notes[-1].status_only)
+    note = replace(amended(blank, notes), outcome=Outcome.UNSIGNED, signed=any(note.signed for note in notes))
+    return Event(later[-1].version, later[-1].arrival, "", replace(note, signer=None))
+
+
+def _bounded(document: Document) -> Document:
+    """Drop the oldest event that makes no difference, when a sender reports every keystroke."""
+    if len(document.events) <= _MOST_EVENTS:
+        return document
+    events, desired_state = document.events, document.desired_state
+    shorter = (Document(document.record, events[:at] + events[at + 1 :]) for at in range(len(events) - 1))
+    return next((candidate for candidate in shorter if candidate.desired_state == desired_state), document)
