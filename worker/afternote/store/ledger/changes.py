@@ -110,7 +110,7 @@ class Changes:
     def _is_rehearsed(self, before: Document, after: Document) -> bool:
         """A note in shadow has its patient looked up, so that wrong settings show before the source goes live."""
         settings, document = self._ledger.settings, self._event.document
-        if not (settings.fhir_url and document and self._entry.lane is Lane.LIVE):
+        if not (settings.destination == "fhir" and document and self._entry.lane is Lane.LIVE):
             return False
         return settings.source(document.source).mode == "shadow" and bool(after.text) and not before.text
 
