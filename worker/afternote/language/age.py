@@ -68,7 +68,7 @@ def _ages(tokens: list[Token], keys: list[str], sentences: list[Sentence]) -> It
             beside_another = not RELATIVES.isdisjoint((*before, *after)) or "baby" in before[:-3]
             owned = not {"his", "her", "their", "has", "with"}.isdisjoint(before[-4:])
             aside = bool(sentence.section.implies) or sentence.section.name == "social" or index > 5 * OPENING
-            sure = not (beside_another or owned or aside)
+            sure = not (beside_another or owned or (aside and before[-2:-1] != ["now"]))
             known = known or sure
             yield age, index, sure
 

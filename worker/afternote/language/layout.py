@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from afternote.language.words import OPEN
 
 NARROWEST, WIDEST = 38, 135  # the widths at which systems wrap text
+# Record systems write a medicine's row in lower case, as in "spironolactone (ALDACTONE) 25 mg".
+_DOSE_ROW = re.compile(r"\s*[a-z][\w-]{4,}(?: [a-z]{4,})?(?: \([^)]{2,30}\))? \d[\d./,-]* ?(?:mg|mcg|g|mEq|units?|%)")
+_LIST_TITLES = ("medications", "Medications", "Encounter", "encounter", "admission", "CHANGED")
 _ITEM = re.compile(r"\s*(?:[-*•·#>☐☒☑□|]|\[.?\]|\(?\d{1,2}[.)]\s|[A-Za-z][.)]\s|[A-Za-z][\w /&'-]{0,30}:(?:\s|$))")
 
 
@@ -43,6 +46,8 @@ def _goes_on(line: str, following: str, width: int | None, wrapped: bool) -> boo
     last = line.rsplit(None, 1)[-1]
     if line[-1] == "," or (last.lower() in OPEN and last != "A" and not _is_answer(line, last)):
         return True
+    if _DOSE_ROW.match(following) and (len(line) < NARROWEST or _DOSE_ROW.match(line) or line.endswith(_LIST_TITLES)):
+        return False
     first = following.split(None, 1)[0]
     if first.lower() in ("or", "and", "nor", "of") or first in (
         "for",

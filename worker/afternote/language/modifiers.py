@@ -300,6 +300,6 @@ def _interrupts(cue: Cue, between: list[str]) -> bool:
     if cue.sets in ("denied", "possible", "resolved", "hypothetical") and not cue.answer:
         aside = between[-1:] == ["("] or (cue.sets == "resolved" and between == [","])
         return any(key in (",", "with", "(", "and", "on") for key in (between[:-1] if aside else between))
-    if cue.sets == "route":
+    if cue.sets == "route" or (cue.sets == "family" and between == [","] and not cue.answer):
         return False
     return "," in between[:-1] or (cue.sets != "stopped" and "," in between)

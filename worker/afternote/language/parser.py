@@ -16,6 +16,7 @@ from afternote.language.lines import LineKind, Lines
 from afternote.language.medicine_lists import mark_lists
 from afternote.language.mentions import Mention, find_mentions
 from afternote.language.modifiers import Scope, SentenceReader
+from afternote.language.general_text import mark_general_text
 from afternote.language.people import mark_other_people
 from afternote.language.sections import Sentence, sentences
 from afternote.language.spelling import respell
@@ -64,6 +65,7 @@ class Parser:
             mark_lists(note.keys, note.findings, note.statements)
             mark_codes(note.text, note.keys, note.findings)
             mark_other_people(note)
+            mark_general_text(note)
         return parsed
 
     def mentions(self, tokens: list[Token], keys: list[str]) -> list[Mention]:

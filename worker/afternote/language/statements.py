@@ -29,7 +29,7 @@ REACH = 40  # tokens of its sentence on each side that are read for a statement
 _NOT_NOW = EXCLUDING | OPEN_QUESTION | {"history"}
 _BOILERPLATE = frozenset((LineKind.LEGEND, LineKind.QUESTIONNAIRE, LineKind.INSTRUCTIONS))
 _BEFORE_HEADING = BULLETS | {LINE, STOP, "|"}
-_AFTER_HEADING = frozenset((LINE, ":", "(", "-", "—", "=", "#"))
+_AFTER_HEADING = frozenset((LINE, ":", "(", "-", "—", "=", "#", "|"))
 _OF_THE_VISIT = frozenset(
     ("during", "at", "on", "this", "encounter", "visit", "admission", "stay", "discharge", "hospitalization", "today")
 )

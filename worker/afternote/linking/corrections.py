@@ -4,6 +4,7 @@ The linker calls it. It only drops candidates, each with its reason.
 """
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from afternote.language.findings import OPEN_QUESTION, PROBLEMS, Finding, ParsedNote, Statement
 from afternote.language.lexicon import Concept
@@ -16,6 +17,9 @@ MACHINE_LINES = 3  # above an overread, that hold the reading which it corrects
 SURELY_A_REPORT = 0.9
 _REPORT = KINDS.index(LineKind.REPORT)
 _RULING_OUT = frozenset(("ruled", "excluded", "error", "misdiagnosis", "wrong", "incorrect", "disproven"))
+_OWN_IMPRESSIONS = ("clinical", "final", "diagnostic", "overall")
+_LAST_WORDS = ("clinical", "final", "discharge", "assessment", "diagnosis", "primary")
+_START = attrgetter("start")
 _FINAL = frozenset(("diagnosis", "assessment"))
 
 
@@ -150,25 +154,26 @@ def _is_an_idea(candidate: Candidate, keys: list[str]) -> bool:
 
 def _incidental(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     """A condition that is only in an imported report, when the clinician's own diagnoses leave it out."""
-    reported = [
-        one
-        for one in standing
-        if one.live[0].line_kind is LineKind.REPORT
-        and one.concept.type in PROBLEMS
-        and all(note.lines.probabilities[finding.line, _REPORT] > SURELY_A_REPORT for finding in one.live)
-    ]
-    if not reported:
+    problems = [one for one in standing if one.concept.type in PROBLEMS]
+    last = max((finding for one in problems for finding in one.live if _is_final(finding)), key=_START, default=None)
+    if last is None:
         return
-    final = [
-        one.concept
-        for one in standing
-        if one.concept.type in PROBLEMS and any(_is_final(finding) for finding in one.live)
-    ]
-    yield from (one for one in reported if final and not any(_is_akin(one.concept, other) for other in final))
+    reported = [one for one in problems if all(_is_reported(finding, last, note) for finding in one.live)]
+    final = [one.concept for one in problems if reported and one not in reported and any(map(is_concluded, one.live))]
+    yield from (one for one in reported if not any(_is_akin(one.concept, other) for other in final))
+
+
+def _is_reported(finding: Finding, last: Finding, note: ParsedNote) -> bool:
+    """An impression is a report's if a heading of the clinician's own gives the diagnosis after it."""
+    heading, later = finding.sentence.heading, last.sentence.heading
+    if heading.endswith("impression") and heading.split()[0] not in _OWN_IMPRESSIONS:
+        is_overruled = finding.start < last.start and heading != later and later.startswith(_LAST_WORDS)
+        return is_overruled or finding.sentence.section.name == "results"
+    return finding.line_kind is LineKind.REPORT and note.lines.probabilities[finding.line, _REPORT] > SURELY_A_REPORT
 
 
 def _is_final(finding: Finding) -> bool:
-    return finding.line_kind is LineKind.ASSESSMENT and OPEN_QUESTION.isdisjoint(finding.modifiers)
+    return is_concluded(finding) and finding.sentence.section.name in _FINAL and OPEN_QUESTION.isdisjoint(finding.modifiers)
 
 
 def _overdosed(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from afternote.language.findings import LISTED, OPEN_QUESTION, PROBLEMS, Finding, ParsedNote
+from afternote.language.lines import LineKind
 from afternote.linking import rules
 from afternote.linking.candidates import Candidate
 from afternote.linking.ranking import MOST_RISK, choose, rival_of
@@ -16,6 +17,7 @@ from afternote.links import SemanticType, Status
 
 MOST_LINKS = 10
 LEAST_RELEVANCE = 0.4  # of a listed diagnosis, or of a listed medicine that may or may not be new
+LIKELY, SURE = 0.6, 0.9  # the relevance of a medicine that is on no list, without and with marked lists
 _HIGH_RISK = {name: rank for rank, name in enumerate(rules.names(rules.read("discharge")["high_risk"]))}
 _BEFORE_THE_STAY = frozenset(("story", "history", "complaint"))
 _AT_ADMISSION = frozenset(("home", "admission", "prior"))
@@ -35,12 +37,16 @@ def choose_set(candidates: Sequence[Candidate], note: ParsedNote) -> list[Candid
     new, unsure = _new_medicines(medicines, note)
     problems = [one for one in best if one.concept.type in PROBLEMS]
     procedures = [one for one in ranked if _is_main_procedure(one, best, note)]
-    listed = [one for one in ranked if _is_listed_diagnosis(one)]
-    diagnoses = sorted(dict.fromkeys((*problems, *listed)), key=_is_resolved)
+    listed = [one for one in ranked if _is_listed_diagnosis(one) and not _is_resolved(one, note)]
+    resolved = [one for one in problems if _is_resolved(one, note)]
+    diagnoses = [one for one in dict.fromkeys((*problems, *listed)) if one not in resolved]
+    rest = [one for one in best if one not in resolved or one is problems[0]]
+    for candidate in resolved:
+        candidate.dropped = "it has resolved"
     for candidate in medicines:
         candidate.dropped = "it is not a new or changed medicine to take at home"
     chosen: list[Candidate] = []
-    for candidate in dict.fromkeys((*diagnoses[:1], *procedures[:1], *new, *diagnoses, *unsure, *best)):
+    for candidate in dict.fromkeys((*diagnoses[:1], *procedures[:1], *new, *diagnoses, *unsure, *rest)):
         if rival := rival_of(candidate, chosen):
             candidate.dropped = f"the link for {rival.concept.name} serves the same need"
         elif len(chosen) == MOST_LINKS:
@@ -62,15 +68,20 @@ def _in_order(chosen: list[Candidate], main: list[Candidate], new: list[Candidat
 
 
 def _is_listed_diagnosis(candidate: Candidate) -> bool:
-    if candidate.concept.type is not SemanticType.CONDITION or _is_resolved(candidate):
+    if candidate.concept.type is not SemanticType.CONDITION:
         return False
     listed = (one for one in candidate.live if one.sentence.section.name == "diagnosis")
     sure = any(OPEN_QUESTION.isdisjoint(one.modifiers) for one in listed)
     return sure and candidate.relevance > LEAST_RELEVANCE and candidate.risk <= MOST_RISK[-1]
 
 
-def _is_resolved(candidate: Candidate) -> bool:
-    return any("resolved" in finding.modifiers for finding in candidate.live)
+def _is_resolved(candidate: Candidate, note: ParsedNote) -> bool:
+    """In "Septic shock due to pneumonia, resolved", the last word is of the diagnosis that heads the line."""
+    return any(
+        "resolved" in one.modifiers
+        or (one.start == one.sentence.start and note.keys[one.sentence.end - 2 : one.sentence.end] == [",", "resolved"])
+        for one in candidate.live
+    )
 
 
 def _is_main_procedure(candidate: Candidate, best: list[Candidate], note: ParsedNote) -> bool:
@@ -84,28 +95,31 @@ def _new_medicines(medicines: list[Candidate], note: ParsedNote) -> tuple[list[C
     home = {one for one in medicines if any(map(_is_from_before, one.findings))}
     has_home_list = any(finding.sentence.section.name == "medicines" for one in home for finding in one.findings)
     to_take = {one for one in medicines if any(map(_is_on_discharge_list, one.live))}
-    marked = any(_is_marked(finding) for one in medicines for finding in one.live)
+    marked = any(_is_marked(finding) and _is_begun(finding) for one in medicines for finding in one.live)
     classes = {name for one in medicines for name in one.concept.broader if "/druginfo/" in one.url}
     new, unsure = [], []
     for one in medicines:
-        status = status_of(one, note)
-        if one.concept.name in classes and "/druginfo/" not in one.url:
+        status, listed = status_of(one, note), one in to_take
+        is_class = one.concept.name in classes and "/druginfo/" not in one.url
+        if is_class or not (listed or _is_for_home(one)) or (status is Status.CONTINUED and any(map(_is_marked, one.live))):
             continue
-        if status in (Status.STARTED, Status.CHANGED) and (one in to_take or not to_take or _is_for_home(one)):
+        begun = any(map(_is_begun, one.live))
+        if listed:
+            is_new = begun or (has_home_list and one not in home and not marked)
+        else:
+            is_new = begun and not to_take and one.relevance > LEAST_RELEVANCE and one.risk <= MOST_RISK[0]
+        if is_new or status in (Status.STARTED, Status.CHANGED):
             new.append(one)
-        elif (status is Status.CONTINUED and marked) or one.risk > MOST_RISK[0]:
-            continue
-        elif one in to_take:
-            if any(map(_is_begun, one.live)) or (has_home_list and one not in home and not marked):
-                new.append(one)
-            elif one not in home and one.relevance > LEAST_RELEVANCE:
-                unsure.append(one)
-        elif not to_take and one.relevance > LEAST_RELEVANCE and _is_for_home(one):
-            if any(map(_is_begun, one.live)):
-                new.append(one)
-            elif one not in home:
-                unsure.append(one)
+        elif one not in home and _may_be_new(one, listed=listed, marked=marked):
+            unsure.append(one)
     return sorted(new, key=_risk_rank), sorted(unsure, key=_risk_rank)
+
+
+def _may_be_new(candidate: Candidate, *, listed: bool, marked: bool) -> bool:
+    """A list that marks its new medicines is complete. Otherwise the ranker judges, and a risky one needs no more."""
+    if listed:
+        return candidate.relevance > LEAST_RELEVANCE or (not marked and _risk_rank(candidate) < len(_HIGH_RISK))
+    return candidate.relevance > (SURE if marked else LIKELY) and candidate.risk <= MOST_RISK[-1]
 
 
 def _is_from_before(finding: Finding) -> bool:
@@ -119,7 +133,8 @@ def _is_on_discharge_list(finding: Finding) -> bool:
     section = finding.sentence.section.name
     if section == "medicines":
         return not _is_from_before(finding) and "inpatient" not in finding.sentence.heading
-    return section == "prescriptions" or _is_marked(finding)
+    is_row = finding.line_kind is LineKind.MEDICINES and section not in _BEFORE_THE_STAY
+    return section == "prescriptions" or is_row or _is_marked(finding)
 
 
 def _is_marked(finding: Finding) -> bool:

@@ -70,7 +70,7 @@ class PageFinder:
                 continue
             choices = candidate.concept.pages
             if time == "after":
-                lineage = (self._by_name.get(name) for name in candidate.concept.broader[:1])
+                lineage = (self._by_name.get(name) for name in candidate.concept.broader[:2])
                 choices += tuple(choice for concept in lineage if concept for choice in concept.pages)
                 timely = [choice for choice in choices if self._time_of_page(choice.url) == time]
             elif self._time_of_page(candidate.url):

@@ -40,7 +40,7 @@ def is_of_this_stay(candidate: Candidate, note: ParsedNote) -> bool:
         sentence = finding.sentence
         if sentence.section.name not in ("diagnosis", "assessment", "course") or "history" in finding.modifiers:
             continue
-        principal = sentence.section.name == "diagnosis" and sentence.position == 0
+        principal = sentence.position == 0 and _is_a_conclusion(finding) and finding.start - sentence.start <= 4
         if principal or "new" in finding.modifiers or "presenting" in finding.modifiers:
             return True
         if (course and course.value == "active") or not _WORDS["acute"].isdisjoint(
@@ -52,12 +52,15 @@ def is_of_this_stay(candidate: Candidate, note: ParsedNote) -> bool:
 
 def _of_medicine(live: list[Finding], keys: list[str]) -> Status:
     said: set[Status] = set()
+    # What the hospital course starts is the patient's only if they go home on it.
+    goes_home = any(finding.sentence.section.name in ("prescriptions", "medicines") for finding in live[1:])
+    sections = _ORDERS | {"course"} if goes_home else _ORDERS
     for finding in live:
         for status in (Status.STARTED, Status.CHANGED, Status.CONTINUED):
             modifier = finding.modifiers.get(status)
             if modifier and modifier.value == LISTED:
                 return status
-            if modifier and _is_order(finding, status, keys):
+            if modifier and finding.sentence.section.name in sections and _is_order(finding, status, keys):
                 said.add(status)
     if said == {Status.CHANGED, Status.CONTINUED}:
         return Status.CHANGED
@@ -67,7 +70,7 @@ def _of_medicine(live: list[Finding], keys: list[str]) -> Status:
 def _is_order(finding: Finding, status: Status, keys: list[str]) -> bool:
     """Whether the cue for `status` is this visit's order for this very medicine."""
     cue, sentence = finding.modifiers[status], finding.sentence
-    if sentence.section.name not in _ORDERS or "history" in finding.modifiers or "conditional" in finding.modifiers:
+    if "history" in finding.modifiers or "conditional" in finding.modifiers:
         return False
     if status is Status.CONTINUED:
         return keys[cue.start] not in ("resume", "resumed")
@@ -82,7 +85,7 @@ def _is_order(finding: Finding, status: Status, keys: list[str]) -> bool:
 
 
 def _of_condition(live: list[Finding], keys: list[str]) -> Status:
-    concluded = [one for one in live if one.sentence.section.name in _CONCLUSIONS]
+    concluded = [one for one in live if _is_a_conclusion(one)]
     if all(not UNSURE.isdisjoint(one.modifiers) for one in concluded or live):
         return Status.POSSIBLE
     if any("resolved" in one.modifiers for one in live):
@@ -91,6 +94,11 @@ def _of_condition(live: list[Finding], keys: list[str]) -> Status:
         return Status.ONGOING
     asserted = (one for one in concluded if UNSURE.isdisjoint(one.modifiers) and _PAST.isdisjoint(one.modifiers))
     return Status.DIAGNOSED if any(map(_is_stated_alone, asserted)) else Status.UNSTATED
+
+
+def _is_a_conclusion(finding: Finding) -> bool:
+    section = finding.sentence.section.name
+    return section in _CONCLUSIONS or (section == "course" and finding.sentence.item and finding.sentence.opens_line)
 
 
 def _is_ongoing(finding: Finding, keys: list[str]) -> bool:
