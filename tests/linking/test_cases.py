@@ -28,7 +28,9 @@ def faults(linker, text, expected):
     on_all = note_holds(SIGNED, analysis, linker.settings)
     held = {f"{link.page.title} / {link.concept}": bool(on_all or link_holds(link)) for link in analysis.links}
     for one in expected:
-        if {is_held for name, is_held in held.items() if re.search(one[1:], name, re.IGNORECASE)} not in ALLOWED[one[0]]:
+        if {is_held for name, is_held in held.items() if re.search(one[1:], name, re.IGNORECASE)} not in ALLOWED[
+            one[0]
+        ]:
             yield f"{one} in {text!r}, which has {held}"
 
 

@@ -154,7 +154,8 @@ class LexiconBuilder:
             self._add_found(name, pack(owner, Origin.MESH))
         elif concept.type is SemanticType.CONDITION and self._is_usable(name) and self.find(name) is None:
             pages = concept.pages or concept.fallback
-            narrower = Concept(titles.plain_name(name), concept.type, (), (concept.name,), concept.trees, pages, True)
+            broader = (concept.name, *concept.broader)
+            narrower = Concept(titles.plain_name(name), concept.type, (), broader, concept.trees, pages, True)
             self._add_found(name, pack(self.new(narrower), Origin.MESH))
 
     def _broader_pages(self, descriptor: Descriptor, by_tree: dict[str, int]) -> tuple[Choice, ...]:

@@ -7,8 +7,10 @@ from afternote.language.words import OPEN
 
 NARROWEST, WIDEST = 38, 135  # the widths at which systems wrap text
 # Record systems write a medicine's row in lower case, as in "spironolactone (ALDACTONE) 25 mg".
-_DOSE_ROW = re.compile(r"\s*[a-z][\w-]{4,}(?: [a-z]{4,})?(?: \([^)]{2,30}\))? \d[\d./,-]* ?(?:mg|mcg|g|mEq|units?|%)")
-_LIST_TITLES = ("medications", "Medications", "Encounter", "encounter", "admission", "CHANGED")
+_DOSE_ROW = re.compile(
+    r"\s*[a-z][\w/-]{4,}(?: [a-z]{4,})? (?:\([^)\d]{2,40}(?:\) )?)?\d[\d./,-]* ?(?:mg|mcg|g|mEq|units?|%)"
+)
+_LIST_TITLE = re.compile(r"\s*[A-Z][^.,]{0,40}\b[Mm]edications\b[^.,]{0,45}$|\s*Medications\b[^.,]{0,50}$")
 _ITEM = re.compile(r"\s*(?:[-*•·#>☐☒☑□|]|\[.?\]|\(?\d{1,2}[.)]\s|[A-Za-z][.)]\s|[A-Za-z][\w /&'-]{0,30}:(?:\s|$))")
 
 
@@ -46,7 +48,7 @@ def _goes_on(line: str, following: str, width: int | None, wrapped: bool) -> boo
     last = line.rsplit(None, 1)[-1]
     if line[-1] == "," or (last.lower() in OPEN and last != "A" and not _is_answer(line, last)):
         return True
-    if _DOSE_ROW.match(following) and (len(line) < NARROWEST or _DOSE_ROW.match(line) or line.endswith(_LIST_TITLES)):
+    if _DOSE_ROW.match(following) and (len(line) < NARROWEST or _DOSE_ROW.match(line) or _LIST_TITLE.match(line)):
         return False
     first = following.split(None, 1)[0]
     if first.lower() in ("or", "and", "nor", "of") or first in (

@@ -29,9 +29,12 @@ def mark_lists(keys: list[str], findings: list[Finding], statements: list[Statem
     for heading, end in zip(by_start.values(), [*list(by_start)[1:], len(keys)], strict=False):
         for finding in _listed(heading, end, keys, medicines):
             _set(finding, heading)
+    taken = 0
     for cell in cells:
-        for finding in _in_row(cell, keys, medicines):
-            _set(finding, cell)
+        if cell.end > taken:  # "no change" hides "change"
+            taken = cell.end
+            for finding in _in_row(cell, keys, medicines):
+                _set(finding, cell)
 
 
 def _set(finding: Finding, statement: Statement) -> None:

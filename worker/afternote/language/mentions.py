@@ -119,8 +119,10 @@ def _read(readings: list[Reading], tokens: list[Token], keys: list[str], at: int
     text = tokens[at].text
     fitting = [reading for reading in readings if text in (reading.form, reading.form + "s")]
     ordinary = text.lower() in ORDINARY
-    doubtful = ordinary and all(
-        token.text.isupper() for token in tokens[max(at - 1, 0) : at + 2] if token.text.isalpha()
+    doubtful = (
+        ordinary
+        and not (keys[at + 1] == ":" and tokens[at + 2].text.islower())
+        and all(token.text.isupper() for token in tokens[max(at - 1, 0) : at + 2] if token.text.isalpha())
     )
     if not fitting and not ordinary:
         fitting = [reading for reading in readings if text.lower() in _forms(reading)]

@@ -126,6 +126,7 @@ class SentenceReader(Struct, gc=False):
             listed = scope.kind is finding.concept.type and not keys[finding.end][0].isdigit()
             return not listed and not self._list_closes(finding.start - 1)
         if cue.sets == "denied" and scope.items and self._is_one_item(scope) and not self._list_closes(finding.start):
+            finding.modifiers["affirmed"] = Modifier(finding.start - 1, finding.start)
             return True
         if cue.sets == "denied" and keys[finding.end : finding.end + 2] in (
             ["this", "bad"],
@@ -214,7 +215,7 @@ class SentenceReader(Struct, gc=False):
         if scope.modifier.end > start:
             return True
         if scope.modifier.end == start:
-            return names.isdisjoint(("_reports", "_turn", "_worries"))
+            return names.isdisjoint(("_reports", "_turn", "_worries", "_unremarkable"))
         return "_subject" in names and not scope.kind and self.keys[scope.modifier.end] == "that"
 
     def _list_closes(self, index: int) -> bool:

@@ -10,13 +10,13 @@ from afternote.language.bars import has_died, is_psychotherapy
 from afternote.language.codes import mark_codes
 from afternote.language.cues import FARTHEST_BEHIND
 from afternote.language.findings import Finding, Modifier, ParsedNote, StatedPatient
+from afternote.language.general_text import mark_general_text
 from afternote.language.lexicon import Lexicon, unpack
 from afternote.language.line_kinds import LineTagger, LineWeights
 from afternote.language.lines import LineKind, Lines
 from afternote.language.medicine_lists import mark_lists
 from afternote.language.mentions import Mention, find_mentions
 from afternote.language.modifiers import Scope, SentenceReader
-from afternote.language.general_text import mark_general_text
 from afternote.language.people import mark_other_people
 from afternote.language.sections import Sentence, sentences
 from afternote.language.spelling import respell

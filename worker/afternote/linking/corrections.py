@@ -173,7 +173,11 @@ def _is_reported(finding: Finding, last: Finding, note: ParsedNote) -> bool:
 
 
 def _is_final(finding: Finding) -> bool:
-    return is_concluded(finding) and finding.sentence.section.name in _FINAL and OPEN_QUESTION.isdisjoint(finding.modifiers)
+    return (
+        is_concluded(finding)
+        and finding.sentence.section.name in _FINAL
+        and OPEN_QUESTION.isdisjoint(finding.modifiers)
+    )
 
 
 def _overdosed(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:

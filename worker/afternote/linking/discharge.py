@@ -101,7 +101,11 @@ def _new_medicines(medicines: list[Candidate], note: ParsedNote) -> tuple[list[C
     for one in medicines:
         status, listed = status_of(one, note), one in to_take
         is_class = one.concept.name in classes and "/druginfo/" not in one.url
-        if is_class or not (listed or _is_for_home(one)) or (status is Status.CONTINUED and any(map(_is_marked, one.live))):
+        if (
+            is_class
+            or not (listed or _is_for_home(one))
+            or (status is Status.CONTINUED and any(map(_is_marked, one.live)))
+        ):
             continue
         begun = any(map(_is_begun, one.live))
         if listed:

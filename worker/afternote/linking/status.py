@@ -9,6 +9,7 @@ from afternote.language.findings import LISTED, OPEN_QUESTION, Finding, ParsedNo
 from afternote.linking import rules
 from afternote.linking.candidates import Candidate
 from afternote.links import SemanticType, Status
+from afternote.policy.evidence import is_concluded
 
 UNSURE = OPEN_QUESTION | {"probable"}
 _WORDS = {name: rules.word_keys(words) for name, words in rules.read("status").items()}
@@ -98,7 +99,8 @@ def _of_condition(live: list[Finding], keys: list[str]) -> Status:
 
 def _is_a_conclusion(finding: Finding) -> bool:
     section = finding.sentence.section.name
-    return section in _CONCLUSIONS or (section == "course" and finding.sentence.item and finding.sentence.opens_line)
+    heads_course = section == "course" and finding.sentence.item and finding.sentence.opens_line
+    return (section in _CONCLUSIONS or heads_course) and is_concluded(finding)
 
 
 def _is_ongoing(finding: Finding, keys: list[str]) -> bool:

@@ -49,8 +49,12 @@ def is_concluded(finding: Finding) -> bool:
     """Whether it stands in the clinician's assessment, diagnoses or plan."""
     if finding.template:
         return False
-    kind, in_section = finding.line_kind, finding.sentence.section.name in _CONCLUDING
-    return kind is LineKind.ASSESSMENT or (in_section and kind in (LineKind.NARRATIVE, LineKind.HISTORY))
+    kind, sentence = finding.line_kind, finding.sentence
+    if kind is LineKind.ASSESSMENT or sentence.heading == "clinical impression":
+        return True
+    # "Diagnosis" is also the title of a column in an old problem list.
+    is_own = kind is LineKind.NARRATIVE or (kind is LineKind.HISTORY and sentence.heading != "diagnosis")
+    return is_own and sentence.section.name in _CONCLUDING
 
 
 def _is_claimed(finding: Finding, keys: list[str]) -> bool:
