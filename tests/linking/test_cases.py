@@ -1,7 +1,7 @@
 r"""Short model-written notes, each with what its patient must and must not be sent.
 
 A line of a file in `cases/` is `note => expectations`, with `\n` and `\t` for line breaks and tabs. Each expectation is
-a sign and a pattern for a link's title or concept: `+` released, `!` held, `?` either, `-` not linked, `/` not released.
+a sign and a pattern for a title or concept: `+` released, `!` held, `?` either, `-` not linked, `/` not released.
 """
 
 import re
