@@ -81,6 +81,15 @@ def test_a_release_survives_the_replacement_of_its_note_but_not_a_restriction(wa
     assert ward.chart() == ["hiv"]
 
 
+def test_a_release_does_not_cover_a_reason_that_only_a_later_note_gives(ward):
+    ward.send("Assessment: Acne.\nPlan: Start doxycycline.", availability="UN")
+    ward.reviewer.decide(
+        next(each.id for each in ward.waiting() if "Doxy" in each.question.page.title), Verdict.RELEASED
+    )
+    ward.send("Assessment: Sexual assault.\nPlan: Start doxycycline.", document="2", time="20260501120000")
+    assert "Doxycycline" in ward.titles()
+
+
 def test_a_link_waits_for_as_long_as_any_note_calls_for_it(ward):
     ward.send(HIV)
     ward.send(HIV, document="2")

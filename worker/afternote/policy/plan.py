@@ -22,7 +22,7 @@ from afternote.policy.holds import (
     note_holds,
     source_of,
 )
-from afternote.policy.review import NOT_REVIEWED, Reviewed, is_embargoed
+from afternote.policy.review import NOT_REVIEWED, Reviewed
 from afternote.policy.visits import ELSEWHERE, waits_for_discharge
 from afternote.settings import Settings
 
@@ -132,7 +132,7 @@ def plan_links(
     def planned(link: Link) -> PlannedLink:
         url = link.page.url
         own = tuple(dict.fromkeys((*holds[url], *reviewed.holds(url))))
-        if released := url in reviewed.decisions and reviewed.releases(url, embargoed=is_embargoed(note, analysis)):
+        if released := reviewed.releases(url, note, analysis):
             own = ()
         status = LinkStatus.REPEAT if url in already_active else LinkStatus.HELD if own else LinkStatus.ACTIVE
         if reviewed.declines(url, held=bool(own)):

@@ -4,7 +4,7 @@ A decision is about one patient and one page, so it holds for all of that patien
 itself: the store queues those notes again, and their plans take it into account.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 
 from msgspec import Struct
@@ -41,6 +41,7 @@ class Decision(Struct, frozen=True, array_like=True, omit_defaults=True):
     link: Link | None = None  # the page that takes a swapped one's place, or one that was added
     added_to: str = ""  # the key of the note that it was added to
     counted: tuple[str, ...] = ()  # the report's counts that it raised, so that an undo can lower them
+    knew: tuple[str, ...] = ()  # `reason_marks` of the holds that the clinician saw
 
 
 class Reviewed(Struct, frozen=True):
@@ -63,10 +64,16 @@ class Reviewed(Struct, frozen=True):
     def holds(self, url: str) -> tuple[Hold, ...]:
         return (*([DOUBTED] if url in self.doubted else ()), *([SAMPLED] if self.sampled else ()))
 
-    def releases(self, url: str, *, embargoed: bool) -> bool:
-        """A release does not cover an embargo that the clinician did not see."""
+    def releases(self, url: str, note: NoteEvent, analysis: Analysis) -> bool:
+        """A release does not cover an embargo, or a reason from the rest of the note, that the clinician did not see.
+
+        The antibiotic that was released for a sore throat is asked about again after a sexual assault.
+        """
         decision = self.decisions.get(url)
-        return decision is not None and decision.verdict is Verdict.RELEASED and decision.knew_embargo >= embargoed
+        if decision is None or decision.verdict is not Verdict.RELEASED:
+            return False
+        context = reason_marks(hold.reason for link in analysis.links if link.page.url == url for hold in link.holds)
+        return decision.knew_embargo >= is_embargoed(note, analysis) and set(context) <= set(decision.knew)
 
     def declines(self, url: str, *, held: bool) -> bool:
         decision = self.decisions.get(url)
@@ -85,6 +92,10 @@ class Reviewed(Struct, frozen=True):
 
 
 NOT_REVIEWED = Reviewed()
+
+
+def reason_marks(reasons: Iterable[str]) -> tuple[str, ...]:
+    return tuple(digest(reason, size=3) for reason in reasons)
 
 
 def is_embargoed(note: NoteEvent, analysis: Analysis) -> bool:

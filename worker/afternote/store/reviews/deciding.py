@@ -10,7 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
-from afternote.policy.review import DECLINES, Decision, Verdict
+from afternote.policy.review import DECLINES, Decision, Verdict, reason_marks
 from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.clock import expiry_now, redis_now
@@ -129,7 +129,9 @@ def _settle(link_ids: Iterable[str], now: float, oldest: float, ledger: Ledger) 
 def _decide(ledger: Ledger, reviews: PatientReviews, url: str, given: Answer) -> None:
     question = reviews.questions.pop(url)
     embargoed = any(request.embargoed for request in question.requests.values())
-    decision = Decision(given.verdict, reviews.today, tuple(question.requests), embargoed)
+    decision = Decision(
+        given.verdict, reviews.today, tuple(question.requests), embargoed, knew=reason_marks(question.reasons)
+    )
     sampled = (f"sample:{given.verdict}",) if question.is_sample else ()
     counted = (page_count(given.verdict, url), *sampled)
     store_decision(ledger, reviews, url, replace(decision, link=given.instead, counted=counted))

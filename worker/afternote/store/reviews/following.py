@@ -87,9 +87,10 @@ class NoteReviews:
 
     def _ask(self, url: str, request: Request) -> None:
         question = self._patient.questions[url]
-        # A release that has not taken effect yet was given without sight of a new embargo.
-        unseen = request.embargoed and not any(each.embargoed for each in question.requests.values())
-        answer = None if unseen else question.answer
+        answer = question.answer
+        # A release that has not taken effect yet was given without sight of a new reason.
+        if answer and answer.verdict not in DECLINES and not set(request.reasons) <= set(question.reasons):
+            answer = None
         self._patient.questions[url] = replace(
             question, requests=question.requests | {self._key: request}, answer=answer
         )

@@ -13,7 +13,7 @@ from afternote.errors import PermanentError
 from afternote.lifecycle import PublishLevel
 from afternote.links import Analysis, Link
 from afternote.notes import NoteEvent
-from afternote.policy.review import Decision, Reviewed, Verdict, is_embargoed
+from afternote.policy.review import Decision, Reviewed, Verdict, is_embargoed, reason_marks
 from afternote.store import keys
 from afternote.store.connection import redis_errors
 from afternote.store.ledger.documents import Ledger
@@ -87,7 +87,8 @@ def add(ledger: Ledger, key: str, link: Link, who: str) -> str:
     if any(each.page.url == link.page.url for each in found.sent):
         raise PermanentError("the patient has that page already")
     embargoed, counted = is_embargoed(found.note, found.analysis), (page_count("added", link.page.url),)
-    decision = Decision(Verdict.RELEASED, found.reviews.today, (key,), embargoed, link, key, counted)
+    knew = reason_marks(hold.reason for each in (link, *found.links) if each.page == link.page for hold in each.holds)
+    decision = Decision(Verdict.RELEASED, found.reviews.today, (key,), embargoed, link, key, counted, knew)
     _store(ledger, found, link, decision, who, "added")
     return found.reviews.id_of(link.page.url)
 
