@@ -117,6 +117,12 @@ def test_csv_is_read_in_the_encodings_that_excel_saves(encoding):
     assert list(read_csv(text.encode(encoding))) == [CAST]
 
 
+@pytest.mark.parametrize(("cell", "codes"), [("1364430.0", ("1364430",)), ("161; 5640", ("161", "5640")), ("n/a", ())])
+def test_drug_codes_are_read_as_spreadsheets_write_numbers(cell, codes):
+    [page] = read_csv(f"url,title,RxNorm code\nhttps://example.org/,A,{cell}".encode())
+    assert page.rxnorm == codes
+
+
 def test_json_lines_give_a_page_each():
     text = (
         '\ufeff{"url": "https://example.org/cast", "title": "Cast care, at home", "synonyms": ["splint", "plâtre"]}'
@@ -139,6 +145,7 @@ def test_json_lines_give_a_page_each():
         (b'url,title\nhttps://example.org/,"Cast\nhttps://example.org/b,B', "check its quotes"),
         (b"url,title,language\nhttps://example.org/,Yeso,es", "line 2: a row is for an English page"),
         (b"url,title,title\nhttps://example.org/,A,B", "`title` appears twice"),
+        (b"url,title,RxCUI\nhttps://example.org/,A,1.36E+06", "line 2: `rxnorm` .* format the column as text"),
         (b"address,name\nhttps://example.org/,A", "no header row"),
     ],
 )

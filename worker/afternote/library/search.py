@@ -105,11 +105,13 @@ def _analyser() -> tantivy.TextAnalyzer:
 
 
 def _plan(query: Query) -> Plan:
-    fields = ("title", "names" if query.names_only else "text")
+    body = "names" if query.names_only else "text"
+    # Among a few tagged pages the words only break ties, so one field is enough.
+    fields = (body,) if query.among else ("title", body)
     found = terms(query.text) if query.limit > 0 else []
     counts = Counter(found).most_common(MAX_TERMS)
     clauses = [Clause(field, term, float(count)) for term, count in counts for field in fields]
-    if found:
+    if found and not query.among:
         clauses += [Clause(field, _whole(found), 1.0) for field in ("whole_title", "whole_names")]
     clauses += [Clause("tags", tag, weight) for tag, weight in query.tags]
     return Plan(tuple(clauses), min(query.limit + SPARE_HITS, MAX_HITS), query.among)

@@ -73,7 +73,10 @@ def pages_for_term(linker: Linker, term: str) -> list[ShownConcept]:
 
 def _pages(linker: Linker, concept: Concept) -> Iterator[ShownPage]:
     pages = linker.lexicon.pages
-    for url, use, _ in sorted(linker.site_pages.options(concept), key=lambda option: option[1].cost + option[2]):
+    search = linker.site_pages.search
+    ask = search.ask(concept)
+    search.fetch([ask] if ask else [])
+    for url, use, *_ in sorted(search.found[ask] if ask else (), key=lambda one: one.use.cost + one.distance):
         never = _never(use)
         fit = f"never sent, since {never}" if never else ", ".join(_conditions(use)) or "for any patient"
         yield ShownPage(Page(url, pages[url].title), f"{_SOURCES[use.source].format(use.concept)}; {fit}")

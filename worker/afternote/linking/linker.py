@@ -26,7 +26,8 @@ from afternote.linking.model import FILE_NAME, SHIPPED, Model, line_weights, loa
 from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
 from afternote.linking.reasons import link_for
-from afternote.linking.site_pages import SitePages, catalogue_index
+from afternote.linking.site_pages import SitePages
+from afternote.linking.site_search import SiteSearch
 from afternote.linking.strategies import queries_for, retrieve
 from afternote.linking.unmet import unmet_needs
 from afternote.links import Analysis, Link, Versions
@@ -74,7 +75,7 @@ def prepare(library: Library) -> None:
     if lexicon.faults:
         raise PermanentError("\n".join(lexicon.faults))
     if lexicon.catalogue:
-        catalogue_index(library, lexicon).ensure_index()
+        SiteSearch(library, lexicon).index.ensure_index()
 
 
 class Linker:

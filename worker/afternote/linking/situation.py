@@ -4,61 +4,72 @@ A page that says whom or when it is for fits only if the note shows as much. The
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property
+from functools import cache
 from itertools import groupby
 
 from afternote.language import titles
 from afternote.language.catalogue.marks import FORMS, KINDS, USUAL, facet_of, in_notes, stem
 from afternote.language.findings import PROBLEMS, ParsedNote
 from afternote.language.lexicon import Use
-from afternote.language.trie import longest
 from afternote.linking.candidates import Candidate
 from afternote.linking.routes import route_of
 from afternote.links import Link, Status
 
 # Of the pages that fit, the one with the lowest cost is sent.
 SHOWN, ASSUMED, ASIDE = -2.0, 0.5, 3.0
-NEARBY = 20  # tokens on each side of a mention, in which the words that narrow it are looked for
+NEARBY = 20  # tokens beside a mention, in which the words that narrow it are looked for
 YOUNGEST_FOR_TABLETS = 10
+ADULT = 30  # the age of a patient whose age is unknown
+CHILDBEARING = (10, 56)
+TIMES = {Status.DONE: "time:after", Status.PLANNED: "time:before", Status.ORDERED: "time:before"}
 
 _DENIALS = frozenset(("no", "not", "without", "deny", "negative", "avoid", "if", "non"))
 _YEAR = re.compile(r"(19\d|20[01])\d$")
-_GESTATION = re.compile(r"[1-4]?\dw\dd?$")
-TIMES = {Status.DONE: "time:after", Status.PLANNED: "time:before", Status.ORDERED: "time:before"}
-# A mark that fits unless the note shows the time beside it.
-_WEAK_TIMES = {"time:home": ("time:after", "time:before"), "time:ahead": ("time:before", "time:after")}
+_GESTATIONS = frozenset(f"{weeks}w{days}d" for weeks in range(4, 43) for days in range(7))
+# Where the note shows the value, if not SHOWN. A page for pregnancy wins over one for adults.
+_LEAST = {"state": 2 * SHOWN, "aspect": ASIDE, "form": 0.0}
+# These marks fit when the note leaves the time open, and best at the time beside them.
+_WEAK_TIMES = {"time:home": "time:after", "time:ahead": "time:before"}
 
 
 class Situation:
     """What one note shows of its patient."""
 
-    def __init__(self, note: ParsedNote, candidates: list[Candidate]) -> None:
-        self.note = note
-        self.upheld = candidates  # those that the note does not rule out
+    def __init__(self, note: ParsedNote, upheld: list[Candidate]) -> None:
+        self.note, self.upheld = note, upheld
+        self._marks: dict[str, list[str]] = {}
 
-    @cached_property
-    def concepts(self) -> set[str]:
-        return {name for one in self.upheld for name in (one.concept.name, *one.concept.broader)}
+    def has(self, name: str) -> bool:
+        return bool([one for one in self.upheld if name == one.concept.name or name in one.concept.broader])
 
-    @cached_property
-    def marks(self) -> Counter[str]:
-        found = self.marks_in([range(len(self.note.keys))])
-        if any(map(_GESTATION.match, self.note.keys)) or "pregnancy" in self.concepts:
-            found["state:pregnant"] += 1
-        if found["state:postpartum"] or self.note.patient.sex == "male" or (self.note.patient.age or 20) < 10:
-            del found["state:pregnant"]
-        return found
+    def marks(self, facet: str) -> list[str]:
+        """Each time that the note shows a value of the facet."""
+        if facet not in self._marks:
+            self._marks[facet] = self._state() if facet == "state" else marks_in(self.note.keys, facet)
+        return self._marks[facet]
 
-    def marks_in(self, spans: Iterable[range]) -> Counter[str]:
-        keys, phrases = self.note.keys, in_notes()
-        found: Counter[str] = Counter()
-        for start in {start for span in spans for start in span if keys[start] in phrases}:
-            marks = longest(phrases, keys, start)[1]
-            if marks and _DENIALS.isdisjoint(keys[max(start - 2, 0) : start]):
-                found.update(marks)
-        return found
+    def _state(self) -> list[str]:
+        patient, keys = self.note.patient, self.note.keys
+        if patient.sex == "male" or (patient.age is not None and not CHILDBEARING[0] <= patient.age < CHILDBEARING[1]):
+            return []
+        signs = _signs_of_pregnancy().intersection(keys)
+        found = marks_in(keys, "state") if signs else []
+        if "state:postpartum" in found:
+            return ["state:postpartum"]
+        return ["state:pregnant"] if found or self.has("pregnancy") or not _GESTATIONS.isdisjoint(signs) else []
+
+
+def marks_in(keys: list[str], facet: str) -> list[str]:
+    phrases, found = in_notes(facet), []
+    for word in phrases.keys() & keys:
+        at = -1
+        for _ in range(keys.count(word)):
+            at = keys.index(word, at + 1)
+            for place, phrase, mark in phrases[word]:
+                start = at - place
+                if keys[start : start + len(phrase)] == phrase and _DENIALS.isdisjoint(keys[max(start - 2, 0) : start]):
+                    found.append(mark)
+    return found
 
 
 class Need:
@@ -66,96 +77,122 @@ class Need:
 
     def __init__(self, candidate: Candidate, link: Link, situation: Situation) -> None:
         self.candidate, self.link, self._situation, self._note = candidate, link, situation, situation.note
+        self._costs: dict[tuple[str, frozenset[str]], float | None] = {}
+        self._age = ADULT if self._note.patient.age is None else self._note.patient.age
+        self._time: str | None = None
 
     def cost(self, use: Use) -> float | None:
         """None if the page does not fit."""
-        cost, age = use.cost + ASIDE * bool(use.others), self._note.patient.age
-        if use.ages:
-            low, high = use.ages
-            if not (low <= age < high if age is not None else low <= 30 < high):
-                return None
-            cost += SHOWN - 1 / (1 + high - low)
-        if use.others and not self._situation.concepts.issuperset(use.others):
+        if use.ages and not use.ages[0] <= self._age < use.ages[1]:
             return None
-        if use.words and not self._near_stems.issuperset(use.words):
+        if use.others and not all(map(self._situation.has, use.others)):
             return None
-        for facet, marks in groupby(sorted(use.marks), facet_of):
-            more = self._facet_cost(facet, set(marks))
-            if more is None:
+        cost = _fixed_cost(use)
+        for group in _by_facet(use.marks):
+            if group not in self._costs:
+                self._costs[group] = self._facet_cost(*group)
+            if (more := self._costs[group]) is None:
                 return None
             cost += more
-        return cost
+        return cost if not use.words or self._says(use.words) else None
 
-    def is_over(self, *, is_first: bool) -> bool:
+    def is_over(self) -> bool:
         """Whether the note tells of it only as past. A handout gives orders, which are then out of date."""
         keys = self._note.keys
-        return not is_first and all(
-            "resolved" in keys[one.end : min(one.end + 4, one.sentence.end)]
-            or any(map(_YEAR.match, keys[one.end : one.end + 2]))
-            for one in self.candidate.live
-        )
+        for one in self.candidate.live:
+            after = keys[one.end : min(one.end + 4, one.sentence.end)]
+            if "resolved" not in after and not any(map(_YEAR.match, after[:2])):
+                return False
+        return True
 
     def is_reason_for(self, operation: "Need") -> bool:
         """Whether this is what an operation has just dealt with, so that a page on living with it no longer fits."""
         sentences = {one.sentence.start for one in operation.candidate.live}
-        return self.link.semantic_type in PROBLEMS and any(
-            one.sentence.start in sentences for one in self.candidate.live
-        )
+        is_beside = any(one.sentence.start in sentences for one in self.candidate.live)
+        return is_beside and self.link.semantic_type in PROBLEMS
 
-    def _facet_cost(self, facet: str, marks: set[str]) -> float | None:
-        if facet == "sex":
-            return SHOWN if f"sex:{self._note.patient.sex}" in marks else None
-        if facet == "time":
-            [mark, *_] = marks
-            if mark in _WEAK_TIMES:
-                return {_WEAK_TIMES[mark][0]: SHOWN / 2, "": ASSUMED}.get(self.time)
-            return SHOWN if self.time == mark else None
-        if facet == "reader" and (self._note.patient.age or 18) < 18:
-            return None
-        if facet == "route":
-            return SHOWN if f"route:{self.route}" in marks else None
-        if facet == "aspect":
-            return ASIDE if all(mark == "aspect:again" or self._situation.marks[mark] for mark in marks) else None
-        found = self._beside if facet in KINDS or facet in FORMS else self._situation.marks
-        shown = {mark for mark in found if facet_of(mark) == facet}
-        if facet == "form":
-            # The form only chooses between pages: one on the tablet still tells of the medicine.
-            is_young = (self._note.patient.age or YOUNGEST_FOR_TABLETS) < YOUNGEST_FOR_TABLETS
-            return ASSUMED * marks.isdisjoint(shown or {"form:liquid" if is_young else "form:solid"})
-        if shown & marks:
-            return SHOWN - (facet == "state")
+    def _facet_cost(self, facet: str, marks: frozenset[str]) -> float | None:
+        match facet:
+            case "sex":
+                return SHOWN if f"sex:{self._note.patient.sex}" in marks else None
+            case "time" if (mark := min(marks)) in _WEAK_TIMES:
+                return {_WEAK_TIMES[mark]: SHOWN / 2, "": ASSUMED}.get(self._when())
+            case "time":
+                return SHOWN if self._when() in marks else None
+            case "route":
+                return SHOWN if f"route:{self._route()}" in marks else None
+            case "reader" if self._age < 18:
+                return None
+            case "aspect":
+                return ASIDE if marks <= {"aspect:again", *self._situation.marks(facet)} else None
+            case "form":  # it only chooses between pages: one on the tablet still tells of the medicine
+                is_young = self._age < YOUNGEST_FOR_TABLETS
+                return ASSUMED * marks.isdisjoint(self._beside(facet) or ["form:liquid" if is_young else "form:solid"])
+        shown = self._beside(facet) if facet in KINDS or facet in FORMS else self._situation.marks(facet)
+        if not marks.isdisjoint(shown):
+            return _LEAST.get(facet, SHOWN)
         return ASSUMED if not shown and marks & USUAL else None
 
-    @cached_property
-    def time(self) -> str:
+    def _when(self) -> str:
         """`time:before` or `time:after`, or nothing if the note leaves it open."""
-        if self.link.status in TIMES:
-            return TIMES[self.link.status]
-        for found in (self._beside, self._situation.marks):
-            if lead := found["time:after"] - found["time:before"]:
-                return "time:after" if lead > 0 else "time:before"
-        return ""
+        if self._time is None:
+            self._time = (
+                TIMES.get(self.link.status) or _leading(self._beside("time")) or _leading(self._situation.marks("time"))
+            )
+        return self._time
 
-    @cached_property
-    def route(self) -> str:
+    def _route(self) -> str:
         """The note's, or else the medicine's usual one, which is that of its MedlinePlus page."""
-        tags = [choice.tag for choice in self.candidate.concept.pages if choice.url == self.link.page.url]
-        usual = titles.split_route(self.link.page.title)[1] or "".join(tags[:1]) or "oral"
-        given = route_of(self.candidate, self._note)
+        given, page = route_of(self.candidate, self._note), self.link.page
+        if given and given != "topical":
+            return given
+        tags = (choice.tag for choice in self.candidate.concept.pages if choice.url == page.url)
+        usual = _route_in(page.title) or next(tags, "") or "oral"
         # "Gel" and "apply" are also said of what goes in the eye or the vagina.
-        return usual if not given or (given == "topical" and usual not in ("oral", "injection")) else given
+        return given if given and usual in ("oral", "injection") else usual
 
-    @cached_property
-    def _beside(self) -> Counter[str]:
+    def _beside(self, facet: str) -> list[str]:
         """The marks in the sentences that mention the concept."""
-        return self._situation.marks_in(
-            range(max(one.sentence.start, one.start - NEARBY), min(one.sentence.end, one.end + NEARBY))
-            for one in self.candidate.live
-        )
+        keys: list[str] = []
+        for one in self.candidate.live:
+            start, end = max(one.sentence.start, one.start - NEARBY), min(one.sentence.end, one.end + NEARBY)
+            keys += self._note.keys[start:end]
+            keys.append(".")
+        return marks_in(keys, facet)
 
-    @cached_property
-    def _near_stems(self) -> set[str]:
-        keys = self._note.keys
-        return {
-            stem(key) for one in self.candidate.live for key in keys[max(one.start - 2 * NEARBY, 0) : one.end + NEARBY]
-        }
+    def _says(self, stems: tuple[str, ...]) -> bool:
+        keys, near = self._note.keys, set[str]()
+        for one in self.candidate.live:
+            near.update(keys[max(one.start - 2 * NEARBY, 0) : one.end + NEARBY])
+        return set(map(stem, near)).issuperset(stems)
+
+
+def least_cost(use: Use) -> float:
+    """No patient's cost is lower, which lets most pages be passed over without reading the note."""
+    return _fixed_cost(use) + sum([_LEAST.get(facet, SHOWN) for facet, _ in _by_facet(use.marks)])
+
+
+def _fixed_cost(use: Use) -> float:
+    """Of two pages for the patient's age, that with the narrower range is the better."""
+    by_age = SHOWN - 1 / (1 + use.ages[1] - use.ages[0]) if use.ages else 0
+    return use.cost + by_age + ASIDE * bool(use.others)
+
+
+@cache
+def _by_facet(marks: tuple[str, ...]) -> tuple[tuple[str, frozenset[str]], ...]:
+    return tuple((facet, frozenset(some)) for facet, some in groupby(sorted(marks), facet_of))
+
+
+@cache
+def _signs_of_pregnancy() -> frozenset[str]:
+    return _GESTATIONS.union(in_notes("state"))
+
+
+@cache
+def _route_in(title: str) -> str:
+    return titles.split_route(title)[1]
+
+
+def _leading(times: list[str]) -> str:
+    lead = 2 * times.count("time:after") - len(times)
+    return "time:after" if lead > 0 else "time:before" if lead else ""

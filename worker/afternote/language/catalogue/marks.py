@@ -5,7 +5,8 @@ The title reader finds marks in titles, and the linker looks for the same marks 
 
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from afternote.language import words
@@ -48,14 +49,25 @@ def listed(name: str) -> list[str]:
 @cache
 def in_titles() -> Trie:
     """By stems. A phrase's value is its marks, since "vaginal" is both a route and an approach."""
-    phrases = {FILLER: _RULES["filler"]} | {mark: value["title"] for mark, value in _VALUES.items()}
-    phrases |= {f"age:{name}": age["title"] for name, age in _RULES["ages"].items()}
-    return _trie(phrases, stemmed=True)
+    patterns = {FILLER: _RULES["filler"]} | {mark: value["title"] for mark, value in _VALUES.items()}
+    patterns |= {f"age:{name}": age["title"] for name, age in _RULES["ages"].items()}
+    trie: Trie = {}
+    for mark, keys in _keys(patterns):
+        node = node_for(trie, list(map(stem, keys)))
+        node[VALUE] = tuple(dict.fromkeys((*node.get(VALUE, ()), mark)))
+    return trie
 
 
 @cache
-def in_notes() -> Trie:
-    return _trie({mark: value.get("note", "") for mark, value in _VALUES.items()}, stemmed=False)
+def in_notes(facet: str) -> dict[str, list[tuple[int, list[str], str]]]:
+    """Each phrase and its mark, under its longest word and with that word's place, since long words are rare."""
+    phrases = defaultdict(list)
+    for mark, keys in _keys(
+        {mark: value.get("note", "") for mark, value in _VALUES.items() if facet_of(mark) == facet}
+    ):
+        word = max(keys, key=len)
+        phrases[word].append((keys.index(word), keys, mark))
+    return dict(phrases)
 
 
 @cache
@@ -65,15 +77,9 @@ def title_words(prefix: str) -> frozenset[str]:
     return frozenset(word for word, node in nodes if any(mark.startswith(prefix) for mark in node.get(VALUE, ())))
 
 
-def _trie(phrases: dict[str, str], *, stemmed: bool) -> Trie:
-    trie: Trie = {}
+def _keys(patterns: dict[str, str]) -> Iterator[tuple[str, list[str]]]:
     tokenizer = Tokenizer()
-    for mark, patterns in phrases.items():
-        for phrase in _phrases(patterns):
-            keys: Sequence[str] = tokenizer.phrase(phrase)
-            node = node_for(trie, list(map(stem, keys)) if stemmed else keys)
-            node[VALUE] = tuple(dict.fromkeys((*node.get(VALUE, ()), mark)))
-    return trie
+    return ((mark, tokenizer.phrase(phrase)) for mark, some in patterns.items() for phrase in _phrases(some))
 
 
 def _phrases(patterns: str) -> Iterator[str]:

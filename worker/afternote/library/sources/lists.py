@@ -92,8 +92,8 @@ def _icd10_name(code: str) -> str:
 def _row(values: dict[str, Any]) -> PageRow:
     if isinstance(synonyms := values.get("synonyms"), str):
         values["synonyms"] = split_cell(synonyms)
-    for name in ("icd10", "rxnorm"):
-        values[name] = re.findall(r"\w[\w.]*", str(values.get(name) or ""))
+    values["icd10"] = re.findall(r"(?i)\b[A-Z]\d[\w.]+", str(values.get("icd10") or ""))
+    values["rxnorm"] = _rxnorm_codes(str(values.get("rxnorm") or ""))
     tidied = {name: tidy(value) if isinstance(value, str) else value for name, value in values.items()}
     if missing := [name for name in ("url", "title") if not tidied.get(name)]:
         raise ValueError(f"a page needs a `{missing[0]}`")
@@ -104,6 +104,12 @@ def _row(values: dict[str, Any]) -> PageRow:
     if not re.fullmatch(r"en|eng|english|en[-_]\w+", row.language.lower()):
         raise ValueError("a row is for an English page; give its Spanish version in `spanish_url` and `spanish_title`")
     return row
+
+
+def _rxnorm_codes(cell: str) -> list[str]:
+    if re.search(r"(?i)\de[+-]?\d|^\s*\d{1,3}([,.\s]\d{3})+\s*$", cell):
+        raise ValueError(f"`rxnorm` has “{cell}”, which looks like a formatted number; format the column as text")
+    return [str(int(code)) for code in re.findall(r"(?<![\d.])\d{2,9}(?!\d)", cell)]
 
 
 def split_cell(cell: str) -> Any:
