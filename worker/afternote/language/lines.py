@@ -35,6 +35,7 @@ class LineKind(StrEnum):
 
 
 KINDS = list(LineKind)
+WRITTEN = frozenset(map(LineKind, ("assessment", "narrative", "history", "medicines")))
 # These are the same for every patient, whatever they name.
 BOILERPLATE = frozenset(map(LineKind, ("legend", "questionnaire", "checklist", "goal", "instructions", "admin")))
 
@@ -52,6 +53,7 @@ class Frequency(IntEnum):
 class Lines(Struct, frozen=True):
     text: str
     probabilities: NDArray[np.float32]  # a row for each of `text.splitlines()`, and a column for each of `KINDS`
+    written: NDArray[np.float32]  # the log-odds that a clinician wrote the line, by its own words alone
     frequencies: NDArray[np.uint8]
     kinds: list[LineKind]  # the likeliest
     template: list[bool]

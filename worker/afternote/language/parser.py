@@ -13,7 +13,7 @@ from afternote.language.findings import Finding, Modifier, ParsedNote, StatedPat
 from afternote.language.general_text import mark_general_text
 from afternote.language.lexicon import Lexicon, unpack
 from afternote.language.line_kinds import LineTagger, LineWeights
-from afternote.language.lines import LineKind, Lines
+from afternote.language.lines import WRITTEN, Lines
 from afternote.language.medicine_lists import mark_lists
 from afternote.language.mentions import Mention, find_mentions
 from afternote.language.modifiers import Scope, SentenceReader
@@ -28,7 +28,6 @@ from afternote.language.words import BODY
 from afternote.links import SemanticType
 
 _LIST_MODIFIERS = frozenset(("denied", "hypothetical", "family", "stopped", "allergy", "possible"))
-_CLINICIANS = (LineKind.ASSESSMENT, LineKind.NARRATIVE, LineKind.HISTORY, LineKind.MEDICINES)
 _PRESCRIBING = frozenset(("so", "treated", "treat", "give", "use", "chosen", "instead"))
 _OWN_WORDS = frozenset(("presenting", "started", "ordered", "continued", "changed"))
 
@@ -129,7 +128,7 @@ def _block_starts(note: TaggedNote, lines: Lines) -> dict[int, bool]:
     changes, inside = {}, False
     if any(note.imported):
         for number, start in zip(lines.read, lines.starts, strict=True):
-            if not inside if note.imported[number] else inside and lines.kinds[number] in _CLINICIANS:
+            if not inside if note.imported[number] else inside and lines.kinds[number] in WRITTEN:
                 changes[start] = inside = not inside
     return changes
 

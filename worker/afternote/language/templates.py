@@ -11,7 +11,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from afternote.language.line_kinds import LONGEST_REMEMBERED, LineTagger, fold
+from afternote.language.line_features import fold
+from afternote.language.line_kinds import LONGEST_REMEMBERED, LineTagger
 from afternote.language.lines import BOILERPLATE, KINDS, Frequency, LineKind, Lines
 from afternote.language.tokens import REMEMBERED
 
@@ -41,7 +42,7 @@ class TaggedNote(Struct, frozen=True):
 
     @classmethod
     def plain(cls, line: str) -> "TaggedNote":
-        unknown = np.zeros((1, len(KINDS)), np.float32), np.zeros(1, np.uint8)
+        unknown = np.zeros((1, len(KINDS)), np.float32), np.zeros(1, np.float32), np.zeros(1, np.uint8)
         return cls(Lines(line, *unknown, [LineKind.NARRATIVE], [False], [0], []), [line], [False])
 
 
@@ -56,7 +57,7 @@ class TemplateFinder:
         lengths, lines = list(map(len, split)), list(chain.from_iterable(split))
         edges, folded = list(accumulate(lengths, initial=0)), fold(lines)
         frequencies = np.frombuffer(counts(lines) if counts else bytes(len(lines)), np.uint8)
-        probabilities = self._tagger.tag(folded, lengths, frequencies)
+        probabilities, written = self._tagger.tag(folded, lengths, frequencies)
         # Where a note has no assessment, as in a report or a letter, the rest is all that it has to say.
         assessed = (np.maximum.reduceat(probabilities[:, _ASSESSMENT], edges[:-1]) > 0.5).repeat(lengths)
         imported = probabilities @ _IMPORTED
@@ -73,7 +74,9 @@ class TemplateFinder:
         for text, own, (start, end) in zip(texts, split, pairwise(edges), strict=True):
             rows = slice(start, end)
             read = list(compress(count(), wanted[rows])) or [0]
-            found = Lines(text, probabilities[rows], frequencies[rows], kinds[rows], templates[rows], read, [])
+            found = Lines(
+                text, probabilities[rows], written[rows], frequencies[rows], kinds[rows], templates[rows], read, []
+            )
             notes.append(TaggedNote(found, [own[number] for number in read], ends_section[rows]))
         return notes
 

@@ -8,7 +8,8 @@ import sklearn_crfsuite
 
 from afternote.language.findings import ParsedNote
 from afternote.language.lexicon import Lexicon
-from afternote.language.line_kinds import LABELS, LineWeights, context_features, fold, has_words, line_features
+from afternote.language.line_features import contexts, fold, has_words, line_features, outline, parts
+from afternote.language.line_kinds import LABELS, LineWeights
 from afternote.language.lines import KINDS, LineKind
 from afternote.language.templates import Counts
 from afternote.training.corpus import LabelledNote
@@ -48,27 +49,28 @@ class LineChains:
 
     def __init__(self, lexicon: Lexicon, words: frozenset[str]) -> None:
         self._lexicon, self._stems = lexicon, {word[:7] for word in words}
-        self._features: dict[bytes, dict[str, float]] = {}
+        self._features: dict[str, dict[str, float]] = {}
 
     def of(self, note: LabelledNote, counts: Counts | None) -> Chain:
         dice, lines = Random(note.id), note.text.splitlines()
-        frequencies = counts(lines) if counts else bytes(len(lines))
-        features, labels = [], []
-        after_gap, before, previous = True, 0, None
-        for line, kind, frequency in zip(fold(lines), note.line_kinds, frequencies, strict=True):
-            if not has_words(line.decode()):
-                after_gap = True
-                continue
-            own = {n: v for n, v in self._of_line(line) if "word=" not in n or dice.random() > HIDDEN_WORDS}
-            features.append(own | dict.fromkeys(context_features(int(after_gap), before, frequency), 1.0))
+        folded = [line.decode() for line in fold(lines)]
+        worded = np.flatnonzero(list(map(has_words, folded)))
+        frequencies = np.frombuffer(counts(lines) if counts else bytes(len(lines)), np.uint8)[worded]
+        outlines = np.array([outline(*parts(folded[number])) for number in worded], np.intp).reshape(-1, 2)
+        columns = contexts(np.zeros_like(worded), worded, frequencies, outlines)
+        features, labels, previous = [], [], None
+        for row, number in enumerate(worded):
+            own = {n: v for n, v in self._of_line(folded[number]) if "word=" not in n or dice.random() > HIDDEN_WORDS}
+            features.append(own | {f"{name}={values[row]}": 1.0 for name, values in columns.items()})
+            kind = note.line_kinds[number]
             labels.append(LABELS[KINDS.index(kind) + len(KINDS) * (kind is previous)])
-            after_gap, before, previous = False, frequency, kind
+            previous = kind
         return features, labels
 
-    def _of_line(self, line: bytes) -> Iterator[tuple[str, float]]:
+    def _of_line(self, line: str) -> Iterator[tuple[str, float]]:
         """Without the words that are not public, which a model must not store."""
         if line not in self._features:
-            found = line_features(line.decode(), self._lexicon).items()
+            found = line_features(line, self._lexicon).items()
             self._features[line] = {n: v for n, v in found if "word=" not in n or n.split("=")[1] in self._stems}
         return iter(self._features[line].items())
 

@@ -45,7 +45,9 @@ class FeatureExtractor:
             candidate.crf, candidate.tf_idf = crf, tf_idf
         measures = np.array([measure(batch) for measure in _MEASURES.values()], np.float32)
         counts = np.log1p(np.array([count(batch) for count in _COUNTS.values()], np.float32))
-        return np.concatenate((measures.T, counts.T, flag_matrix(notes, eligible)), axis=1, dtype=np.float32)
+        return np.concatenate(
+            (measures.T, counts.T, flag_matrix(notes, eligible, batch.weighed)), axis=1, dtype=np.float32
+        )
 
 
 class _Batch(Mentions):
@@ -109,6 +111,7 @@ _MEASURES: dict[str, Callable[[_Batch], Column]] = {
     "position:first-decisive": lambda b: (b.decisive / (1 + b.company.decisive_before))[b.main],
     **{f"line:{kind}": _on_line(kind) for kind in KINDS},
     "line:written": lambda b: b.most(b.assessed + b.line_is[LineKind.NARRATIVE]),
+    "line:own-words": lambda b: b.most(b.own_words),
     "line:boilerplate": lambda b: b.least(b.boilerplate),
     "line:asserted": lambda b: b.most(b.assessed * b.decisive * (1 - b.doubtful)),
     "line:rare": lambda b: b.most((b.line_frequency == Frequency.RARE).astype(float)),

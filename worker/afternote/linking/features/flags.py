@@ -50,13 +50,15 @@ _CHILD = _bits("note:")["child"]
 _BYTES = (len(FLAGS) + 7) // 8
 
 
-def flag_matrix(notes: Sequence[ParsedNote], eligible: Sequence[list[Candidate]]) -> NDArray[np.uint8]:
-    """A row for each candidate of each note, and a column for each of `FLAGS`."""
+def flag_matrix(
+    notes: Sequence[ParsedNote], eligible: Sequence[list[Candidate]], weighed: Sequence[list[list[Finding]]]
+) -> NDArray[np.uint8]:
+    """A row for each candidate of each note, and a column for each of `FLAGS`. `weighed` has their mentions."""
     packed = bytearray()
-    for note, candidates in zip(notes, eligible, strict=True):
+    for note, candidates, findings in zip(notes, eligible, weighed, strict=True):
         shared = _note_flags(note)
-        for candidate in candidates:
-            packed += (shared | _candidate_flags(candidate, note.keys)).to_bytes(_BYTES, "little")
+        for candidate, live in zip(candidates, findings, strict=True):
+            packed += (shared | _candidate_flags(candidate, live, note.keys)).to_bytes(_BYTES, "little")
     return np.unpackbits(np.frombuffer(packed, np.uint8).reshape(-1, _BYTES), 1, len(FLAGS), "little")
 
 
@@ -65,10 +67,10 @@ def _note_flags(note: ParsedNote) -> int:
     return sum([_HAS[name] for name in {sentence.section.name for sentence in note.sentences}]) | _CHILD * is_child
 
 
-def _candidate_flags(candidate: Candidate, keys: list[str]) -> int:
+def _candidate_flags(candidate: Candidate, live: list[Finding], keys: list[str]) -> int:
     folder = candidate.url[len(SITE) : candidate.url.rfind("/", 0, -1)]
     flags = _TYPE[candidate.concept.type] | _SOURCE.get(candidate.match, 0) | _SOURCE.get(folder, 0)
-    for finding in candidate.live:
+    for finding in live:
         flags |= _finding_flags(finding, keys)
     if len(candidate.findings) > len(candidate.live):
         written = [finding for finding in candidate.findings if not finding.template]

@@ -40,7 +40,7 @@ class Plan(NamedTuple):
 
 class Mentions:
     def __init__(self, notes: Sequence[ParsedNote], eligible: Sequence[list[Candidate]]) -> None:
-        weighed = [[_weighed(one.live) for one in candidates] for candidates in eligible]
+        self.weighed = weighed = [[_weighed(one.live) for one in candidates] for candidates in eligible]
         self.by_note = [list(chain.from_iterable(of_note)) for of_note in weighed]
         live = list(chain.from_iterable(self.by_note))
         sentences = [finding.sentence for finding in live]
@@ -59,6 +59,7 @@ class Mentions:
         kinds = np.concatenate([lines.probabilities.take(rows, axis=0) for lines, rows in on_lines], dtype=np.float64)
         self.line_is = dict(zip(KINDS, kinds.T, strict=True))
         self.boilerplate: Column = kinds @ column([kind in BOILERPLATE for kind in KINDS])
+        self.own_words = np.concatenate([lines.written.take(rows) for lines, rows in on_lines], dtype=np.float64)
         self.line_frequency = np.concatenate([lines.frequencies.take(rows) for lines, rows in on_lines])
         company = zip(map(_company, notes), self.by_note, strict=True)
         self.company = Company(*columns([of[f.sentence.start] for of, some in company for f in some], 3))

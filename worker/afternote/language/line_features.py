@@ -1,0 +1,155 @@
+"""The features of the CRF over lines. Training gives them to CRFsuite, and `LineTagger` adds up their weights."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afternote.language import words
+from afternote.language.lexicon import Lexicon, unpack
+from afternote.language.lines import Frequency
+from afternote.language.sections import section_named
+from afternote.language.tokens import REMEMBERED
+from afternote.language.trie import VALUE
+
+Form = tuple[int, int, bool, int, bool]
+
+MOST_WORDS = 28  # of a line; its kind shows by then
+LONGEST_HEAD = 60  # characters before a colon, or of a whole line, that may be a heading
+CONTEXT_VALUES = 48
+
+_TITLE = 1  # the group of a line that looks like a heading, but is none that `sections.toml` lists
+# A model stores these groups by number, so a new one goes last.
+_GROUPS = (
+    "diagnosis provisional assessment plan course procedure differential",
+    "complaint indication story technique findings",
+    "history operations problems family social allergies",
+    "medicines prescriptions stopped",
+    "exam systems",
+    "results",
+    "instructions warnings",
+)
+_GROUP_OF = {name: group for group, names in enumerate(_GROUPS, _TITLE + 2) for name in names.split()}
+_FOLD_DIGITS = bytes.maketrans(b"0123456789", b"1111111111")
+_LETTER = re.compile(r"[^\W\d_]")
+_WORD = re.compile(r"[^\W\d_]+")
+_SHAPES = ((re.compile(r"[a-z]+"), "x"), (re.compile(r"[A-Z]"), "X"), (re.compile(r"(.)\1+"), r"\1"))
+
+
+def fold(lines: Sequence[str]) -> list[bytes]:
+    """The lines with every digit made 1, under which a line is remembered."""
+    return "\n".join(lines).encode(errors="replace").translate(_FOLD_DIGITS).split(b"\n")
+
+
+def has_words(line: str) -> bool:
+    """Other lines are left out of the chain, and count as a gap."""
+    return _LETTER.search(line) is not None
+
+
+def line_features(line: str, lexicon: Lexicon) -> dict[str, float]:
+    """What CRFsuite is given for a folded line. `LineTagger` adds up the same weights without building the names."""
+    chunks, head, form = parts(line)
+    features = Counter(name for chunk in chunks for name in word_features("", lexicon, chunk))
+    ends = (*word_features("first:", lexicon, chunks[0]), *word_features("last:", lexicon, chunks[-1]))
+    whole = Counter((*ends, *head_features(head), *form_features(form)))
+    return {name: count * len(chunks) ** -0.5 for name, count in features.items()} | dict(whole)
+
+
+def outline(chunks: list[str], head: str, form: Form) -> tuple[int, int]:
+    """What a line means to those after it: its heading's group, if it is one, and a number for how it starts."""
+    return _heading_group(head), _lead(chunks[0]) * 2 + form[1]
+
+
+def contexts(
+    note: NDArray[np.intp], number: NDArray[np.intp], frequency: NDArray[np.uint8], outlines: NDArray[np.intp]
+) -> dict[str, NDArray[np.intp]]:
+    """The features that depend on earlier lines, as columns of values below `CONTEXT_VALUES`.
+
+    The arguments have a row for each line with words, of several notes end to end.
+    """
+    heading, lead = outlines.T
+    rows, opens = np.arange(len(note)), np.diff(note, prepend=-1) > 0
+    after_gap = opens | (np.diff(number, prepend=-1) > 1)
+
+    def latest(marked: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.maximum.accumulate(rows * (marked | opens))
+
+    known = latest(heading > _TITLE)
+    interrupted = (latest(after_gap) > known) + 2 * (latest(heading == _TITLE) > known)
+    counted = frequency.astype(np.intp)
+    return {
+        "gap": after_gap + 2 * opens,
+        "like-last": (lead == np.roll(lead, 1)) * (1 + lead % 4) * ~opens,
+        "under": heading[known] * 4 + interrupted,
+        "frequency": counted,
+        "frequencies": (np.roll(counted, 1) * ~opens * len(Frequency) + counted) * (counted > 0),
+    }
+
+
+@lru_cache(REMEMBERED)
+def _heading_group(head: str) -> int:
+    name, _, rest = head.partition(":")
+    if section := section_named(name) if name else None:
+        return _GROUP_OF.get(section.name, _TITLE + 1)
+    return _TITLE * (name[:1].isupper() and not rest and not name.endswith("."))
+
+
+@lru_cache(REMEMBERED)
+def _lead(chunk: str) -> int:
+    return crc32(_shape(chunk[:40]).encode()) % 4096 * 2 + chunk[0].isalpha()
+
+
+def parts(line: str) -> tuple[list[str], str, Form]:
+    chunks, text = line.split(None, MOST_WORDS)[:MOST_WORDS], line.strip()
+    head, colon, rest = text.partition(":")
+    columns = "  " in text or "\t" in text or "|" in text
+    form = (len(text).bit_length(), line[0].isspace(), columns, min(text.count(":"), 3), "?" in text)
+    return chunks, head + colon + "…" * bool(rest) if len(head) <= LONGEST_HEAD else "", form
+
+
+def word_features(role: str, lexicon: Lexicon, chunk: str) -> list[str]:
+    word = found[0] if (found := _WORD.search(chunk)) else ""
+    features = [f"{role}shape={_shape(chunk)}"]
+    if word:
+        key = words.key(word)
+        features.append(f"{role}word={key[:7]}")
+        if (meaning := lexicon.terms.get(key, {}).get(VALUE)) is not None:
+            features.append(f"{role}type={lexicon.concepts[unpack(meaning)[0]].type}")
+    return features
+
+
+def _shape(chunk: str) -> str:
+    if chunk.isalpha():
+        return "x" if chunk.islower() else "X" if chunk.isupper() else "Xx"
+    for pattern, replacement in _SHAPES:
+        chunk = pattern.sub(replacement, chunk)
+    return chunk if len(chunk) <= 4 else f"{chunk[:2]}…{chunk[-1]}"
+
+
+def head_features(head: str) -> list[str]:
+    """Of the words before a colon, or of a short line. The rest of the line is shown as an ellipsis."""
+    name, colon, rest = head.partition(":")
+    keys = [words.key(word) for word in _WORD.findall(name)]
+    titled = name[:1].isupper() and not name.endswith(".") and len(keys) < 9
+    features = [f"head={titled},{colon}{rest}"]
+    if titled or colon:
+        features += [f"head:word={key[:7]}" for key in keys]
+        if section := section_named(name):
+            features += [f"head:section={section.name}", f"head:section={section.name},{bool(rest)}", "head:section"]
+    return features
+
+
+def form_features(form: Form) -> list[str]:
+    length, indented, columns, colons, asks = form
+    return [
+        "bias",
+        f"length={length}",
+        f"indented={indented}",
+        f"columns={columns}",
+        f"colons={colons}",
+        f"asks={asks}",
+    ]
