@@ -10,7 +10,7 @@ from afternote.links import SemanticType
 from afternote.notes import Sex
 
 # Each of these says that the concept is not this patient's, or not now.
-EXCLUDING = frozenset(("denied", "hypothetical", "screened", "family", "allergy", "stopped"))
+EXCLUDING = frozenset(("denied", "hypothetical", "screened", "family", "allergy", "stopped", "inactive"))
 # These leave open whether the patient has it, or will.
 OPEN_QUESTION = frozenset(("possible", "conditional"))
 PROBLEMS = (SemanticType.CONDITION, SemanticType.SYMPTOM)

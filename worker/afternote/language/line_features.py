@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afternote.language import words
+from afternote.language.headings import section_named
 from afternote.language.lexicon import Lexicon, unpack
 from afternote.language.lines import Frequency
-from afternote.language.sections import section_named
 from afternote.language.tokens import REMEMBERED
 from afternote.language.trie import VALUE
 

@@ -52,7 +52,8 @@ class Frequency(IntEnum):
 
 class Lines(Struct, frozen=True):
     text: str
-    probabilities: NDArray[np.float32]  # a row for each of `text.splitlines()`, and a column for each of `KINDS`
+    texts: list[str]  # `text.splitlines()`
+    probabilities: NDArray[np.float32]  # a row for each line, and a column for each of `KINDS`
     written: NDArray[np.float32]  # the log-odds that a clinician wrote the line, by its own words alone
     frequencies: NDArray[np.uint8]
     kinds: list[LineKind]  # the likeliest

@@ -18,6 +18,7 @@ from afternote.language.medicine_lists import mark_lists
 from afternote.language.mentions import Mention, find_mentions
 from afternote.language.modifiers import Scope, SentenceReader
 from afternote.language.people import mark_other_people
+from afternote.language.rows import mark_rows
 from afternote.language.sections import Sentence, sentences
 from afternote.language.spelling import respell
 from afternote.language.statements import find_statements
@@ -62,6 +63,7 @@ class Parser:
         parsed = list(map(ParsedNote, tokens, keys, found, findings, patients, psychotherapy, lines, statements))
         for note in parsed:
             mark_lists(note.keys, note.findings, note.statements)
+            mark_rows(note)
             mark_codes(note.text, note.keys, note.findings)
             mark_other_people(note)
             mark_general_text(note)
@@ -169,6 +171,8 @@ def _section_applies(finding: Finding, neighbours: list[Finding], keys: list[str
         return False
     if implies == "allergy" and (not _OWN_WORDS.isdisjoint(finding.modifiers) or keys[finding.end] == "daily"):
         return False  # "Allergies: start cetirizine" is a problem and its plan
+    if implies == "inactive":
+        return sentence.first or _OWN_WORDS.isdisjoint(finding.modifiers)
     if implies == "screened":
         return finding.concept.type is SemanticType.CONDITION
     if implies == "allergy" and any(key.startswith("tolerat") for key in keys[sentence.start : finding.start]):

@@ -3,33 +3,29 @@
 A section lasts until the next heading, and is suspended over text that the record system put in.
 """
 
-import re
-import tomllib
+from collections.abc import Iterable
 from itertools import compress, count
 
 from msgspec import Struct
 
-from afternote.language.tokens import LINE, STOP, WEAK_STOP, Token, Tokenizer
-from afternote.language.trie import VALUE, Trie, longest, node_for
-from afternote.language.words import DATA
-from afternote.library.vocabulary import expand
+from afternote.language.headings import ASSESSMENT, HEADINGS, NO_SECTION, RESULTS, Section, section_by_words
+from afternote.language.tokens import LINE, STOP, WEAK_STOP, Token
+from afternote.language.trie import longest
+from afternote.language.words import RELATIVES
 
 BULLETS = frozenset("-*•·#>—=●▪◦")
 _BREAKS = frozenset((LINE, STOP, WEAK_STOP, ";", "!", ":", "#", "•", "-"))
 _AFTER_HEADING = frozenset((":", LINE, "-", "—"))
 _PROBLEM_LISTS = frozenset(("assessment", "plan", "course", "diagnosis", "problems", "history", "family", "allergies"))
 _CONCLUDING = frozenset(("assessment", "plan", "diagnosis", "procedure"))
-_TOKENIZER = Tokenizer()
+_OPENING_MARKS = BULLETS | frozenset("[({<~|+/") | {"___", "…"}
+_CLOSING_MARKS = BULLETS | frozenset("])}>~|+/:") | {"___", "…", STOP}
+_COLUMN_NAMES = frozenset(("diagnosis", "problem", "condition", "procedure"))
+_LISTS = frozenset(("history", "operations", "problems", "family", "resolved"))
+_OF_A_FAMILY = RELATIVES | {"paternal", "other", "positive", "significant", "relative", "side", "notable", "for"}
+_SURE_HEADINGS = frozenset(("assessment", "plan", "impression", "diagnosis", "allergy", "medication"))
+MOST_LINES_COLLAPSED = 4  # a note with no more lines than this may have lost its line breaks
 _TITLES = frozenset(("dr", "mr", "mrs", "ms", "st", "vs", "prof"))
-
-
-class Section(Struct, frozen=True):
-    name: str
-    implies: str = ""
-    short: bool = False
-
-
-NO_SECTION = Section("none")
 
 
 class Sentence(Struct, frozen=True, gc=False):
@@ -41,24 +37,6 @@ class Sentence(Struct, frozen=True, gc=False):
     item: bool  # it follows a bullet, "#" or a number
     position: int  # how many lines or items of its section come before it
     first: bool  # the first after its heading
-
-
-def _load() -> tuple[Trie, list[Section], dict[str, int]]:
-    trie: Trie = {}
-    sections: list[Section] = []
-    by_word: dict[str, int] = {}
-    for name, table in tomllib.loads((DATA / "sections.toml").read_text(encoding="utf-8")).items():
-        by_word |= dict.fromkeys(_TOKENIZER.phrase(table.get("words", "")), len(sections))
-        sections.append(Section(name, table.get("implies", ""), "implies" in table or table.get("short", False)))
-        for pattern in re.split(r"[;\n]", table["headings"]):
-            for heading in expand(pattern):
-                shorthand = heading[0].isupper() and len(heading) > 2
-                node_for(trie, _TOKENIZER.phrase(heading)).setdefault(VALUE, (sections[-1], shorthand))
-    return trie, sections, by_word
-
-
-_HEADINGS, SECTIONS, _BY_WORD = _load()
-_ASSESSMENT, _RESULTS = (next(one for one in SECTIONS if one.name == name) for name in ("assessment", "results"))
 
 
 class _Reader:
@@ -73,21 +51,40 @@ class _Reader:
         self.start = self.position = 0
         self.opens_line, self.item = True, False
         self.first = self.inline = False
+        self.numbered = False  # the last heading was
 
     def read(self, in_term: set[int]) -> list[Sentence]:
         keys = self.keys
         self._open_line(0)
-        for index in compress(count(), map(_BREAKS.__contains__, keys)):
+        marks: Iterable[int] = compress(count(), map(_BREAKS.__contains__, keys))
+        if collapsed := self._collapsed_headings():
+            marks = sorted({*marks, *collapsed})
+        for index in marks:
             key = keys[index]
             if index < self.start or index in in_term:
                 continue
-            if key == ":" or (key == "-" and keys[self.start] == "allergy"):
+            if index in collapsed:
+                self._close(index)
+                self._enter(collapsed[index][1], index, collapsed[index][0])
+            elif key == ":" or (key == "-" and keys[self.start] == "allergy"):
                 self._heading_before(index)
             elif key == LINE:
                 self._end_line(index)
             elif key != "-" and (key != WEAK_STOP or self._ends_at_weak_stop(index)):
                 self._close(index, key)
         return self.sentences
+
+    def _collapsed_headings(self) -> dict[int, tuple[int, Section]]:
+        """By its start, the end and section of each heading that only its capitals show, in a note of one long line."""
+        tokens, keys, found = self.tokens, self.keys, {}
+        if keys.count(LINE) <= MOST_LINES_COLLAPSED:
+            for start in compress(count(), map(HEADINGS.__contains__, keys)):
+                text = tokens[start].text
+                if len(text) > 2 and text[0].isupper() and keys[start - 1] != LINE:
+                    end, heading = longest(HEADINGS, keys, start)
+                    if heading and _stands_out(tokens, start, end):
+                        found[start] = end, heading[0]
+        return found
 
     def _close(self, end: int, mark: str = "") -> None:
         start = self.start
@@ -130,8 +127,10 @@ class _Reader:
         if start in self.blocks:
             self._change_block(self.blocks[start])
         if keys[start] == "#" and keys[start + 1].isalpha() and self.section.name not in _PROBLEM_LISTS:
-            self.section = self.outer = _ASSESSMENT  # a plan by problem often has no heading
+            self.section = self.outer = ASSESSMENT  # a plan by problem often has no heading
             self.heading, self.position = "#", 0
+        if not keys[start].isalpha() and self._marked_heading(start):
+            return
         while keys[start] in BULLETS:
             start, self.item = start + 1, True
         if keys[start].isdigit() and keys[start + 1] == ")":
@@ -139,18 +138,42 @@ class _Reader:
         self.start = start
         if keys[start] == LINE:
             return
-        end, found = longest(_HEADINGS, keys, start) if keys[start] in _HEADINGS else (start, None)
-        titled = keys[start - 1] in "#=" and keys[end] == LINE  # as in Markdown
+        end, found = longest(HEADINGS, keys, start) if keys[start] in HEADINGS else (start, None)
         if found is None:
             self._unknown_heading(start)
+        elif self.first and self.section.name in _LISTS and keys[start] in _COLUMN_NAMES and keys[end] in (LINE, "|"):
+            self.start = keys.index(LINE, end)  # the column names of the list's table
         elif keys[end] == "(" and LINE in keys[end : end + 7] and keys[keys.index(LINE, end) - 1] in (")", ":"):
             self._enter(found[0], start, keys.index(LINE, end), end)  # "Allergies (verified)"
         elif found[1] and keys[end] == "|":
             self._enter(found[0], start, keys.index(LINE, end), end)  # a table's header row
-        elif found[1] or (keys[end] in _AFTER_HEADING and (not self.item or keys[end] == ":" or titled)):
+        elif found[1] or (keys[end] in _AFTER_HEADING and (not self.item or keys[end] == ":")):
             is_letter = end - start == 1 and len(keys[start]) == 1
             if keys[end] == ":" or not is_letter:
                 self._enter(found[0], start, end)
+
+    def _marked_heading(self, start: int) -> bool:
+        """Enters a heading in brackets or rules, or after a number: "[Family History]", "== Plan ==", "## Plan"."""
+        keys, first = self.keys, start
+        numbered = keys[start].isdigit() and keys[start + 1] in (STOP, ")")
+        start += 2 * numbered
+        while keys[start] in _OPENING_MARKS:
+            start += 1
+        if start == first or keys[start] not in HEADINGS:
+            return False
+        name_end, found = longest(HEADINGS, keys, start)
+        end = name_end
+        while keys[end] in _CLOSING_MARKS:
+            end += 1
+        if not found or len(keys[start]) == 1 or (keys[end] != LINE and keys[name_end] not in ("]", "=")):
+            return False
+        closed = end > name_end and keys[name_end] != STOP and not numbered
+        # "- Allergies" is an item of a plan, and so is "2. Allergies" unless the headings are numbered.
+        if not (closed or keys[start - 1] in "#=" or (numbered and (self.numbered or not self.heading))):
+            return False
+        self._enter(found[0], start, end, name_end)
+        self.numbered = numbered
+        return True
 
     def _change_block(self, imported: bool) -> None:
         """A section that rules findings out, such as the allergies, goes on over imported text."""
@@ -165,23 +188,32 @@ class _Reader:
             self.section, self.heading = NO_SECTION, ""
 
     def _unknown_heading(self, start: int) -> None:
-        """A heading in capitals is placed by its words. Failing that, it still ends a section that implies one."""
-        text = self.tokens[start].text
-        if self.item or len(text) < 4 or not text.isupper() or ":" not in self.keys[start : start + 7]:
+        """A heading in capitals, or alone on its line, is placed by its words, or may end a section that rules out."""
+        keys, text, implies = self.keys, self.tokens[start].text, self.section.implies
+        in_capitals = len(text) > 3 and text.isupper()
+        if self.item or not (in_capitals or implies) or ":" not in keys[start : start + 7]:
             return
-        end = self.keys.index(":", start)
-        words = self.keys[start:end]
-        if LINE in words:
+        end = keys.index(":", start)
+        words = keys[start:end]
+        if LINE in words or not (in_capitals or keys[end + 1] == LINE):
             return
-        if known := [_BY_WORD[word] for word in words if word in _BY_WORD]:
-            self._enter(SECTIONS[min(known)], start, end)
-        elif self.section.implies and not self.first and not self.tokens[self.sentences[-1].start].text.isupper():
+        known = section_by_words(words)
+        if known and (in_capitals or known.name in _CONCLUDING or known.name == "course"):
+            self._enter(known, start, end)
+        elif in_capitals:
+            if implies and not self.first and not self.tokens[self.sentences[-1].start].text.isupper():
+                self.section, self.heading = self.outer, ""
+        elif implies == "family" and _OF_A_FAMILY.isdisjoint(words) and not self._relative_follows(end + 2):
             self.section, self.heading = self.outer, ""
+
+    def _relative_follows(self, start: int) -> bool:
+        """As under "Diabetes:" in a family history."""
+        return not RELATIVES.isdisjoint(self.keys[start : start + 6])
 
     def _heading_before(self, colon: int) -> None:
         for start in range(max(self.start, colon - 6), colon):
-            if self.keys[start] in _HEADINGS and self._may_start_heading(start):
-                end, found = longest(_HEADINGS, self.keys, start)
+            if self.keys[start] in HEADINGS and self._may_start_heading(start):
+                end, found = longest(HEADINGS, self.keys, start)
                 if end == colon:
                     self._close(start)
                     self._enter(found[0], start, end)
@@ -196,7 +228,8 @@ class _Reader:
 
     def _enter(self, section: Section, start: int, end: int, name_end: int = 0) -> None:
         if self.suspended and section.name in _CONCLUDING:
-            section = _RESULTS  # an imported report's impression is not the clinician's
+            section = RESULTS  # an imported report's impression is not the clinician's
+        self.numbered = False
         if not section.short:
             self.outer = section
         self.section, self.heading = section, " ".join(self.keys[start : name_end or end])
@@ -208,12 +241,17 @@ class _Reader:
         return following[:1].isupper() and self.tokens[index - 1].text.lower() not in _TITLES
 
 
+def _stands_out(tokens: list[Token], start: int, end: int) -> bool:
+    words = [token.text for token in tokens[start:end] if len(token.text) > 3]
+    before, after = tokens[start - 1].text, tokens[end].text
+    if not words or not (after[:1].isupper() or after[:1].isdigit()):
+        return False
+    sure = len(words) > 1 or tokens[start].key in _SURE_HEADINGS
+    if all(map(str.isupper, words)):  # unless the whole note is
+        return not (before.isupper() and after.isupper()) and (sure or not (before.isupper() or after.isupper()))
+    return sure and all(map(str.istitle, words))
+
+
 def sentences(tokens: list[Token], keys: list[str], in_term: set[int], blocks: dict[int, bool]) -> list[Sentence]:
     """`in_term` has the marks inside a term, as in "C. diff". `blocks` has where imported text starts or ends."""
     return _Reader(tokens, keys, blocks).read(in_term)
-
-
-def section_named(heading: str) -> Section | None:
-    keys = _TOKENIZER.phrase(heading.strip(" -*#=•>"))
-    end, found = longest(_HEADINGS, keys, 0)
-    return found[0] if found and end == len(keys) else None

@@ -15,10 +15,11 @@ from msgspec import Struct
 
 from afternote.language.cues import FARTHEST_BEHIND, phrase_keys
 from afternote.language.findings import EXCLUDING, OPEN_QUESTION, Finding, Statement
+from afternote.language.headings import NO_SECTION
 from afternote.language.lexicon import Concept
 from afternote.language.lines import LineKind, Lines
 from afternote.language.modifiers import SentenceReader
-from afternote.language.sections import BULLETS, NO_SECTION, Sentence
+from afternote.language.sections import BULLETS, Sentence
 from afternote.language.tokens import LINE, STOP, Token
 from afternote.language.trie import VALUE, Trie, node_for
 from afternote.language.words import DATA

@@ -43,7 +43,7 @@ class TaggedNote(Struct, frozen=True):
     @classmethod
     def plain(cls, line: str) -> "TaggedNote":
         unknown = np.zeros((1, len(KINDS)), np.float32), np.zeros(1, np.float32), np.zeros(1, np.uint8)
-        return cls(Lines(line, *unknown, [LineKind.NARRATIVE], [False], [0], []), [line], [False])
+        return cls(Lines(line, [line], *unknown, [LineKind.NARRATIVE], [False], [0], []), [line], [False])
 
 
 class TemplateFinder:
@@ -75,7 +75,7 @@ class TemplateFinder:
             rows = slice(start, end)
             read = list(compress(count(), wanted[rows])) or [0]
             found = Lines(
-                text, probabilities[rows], written[rows], frequencies[rows], kinds[rows], templates[rows], read, []
+                text, own, probabilities[rows], written[rows], frequencies[rows], kinds[rows], templates[rows], read, []
             )
             notes.append(TaggedNote(found, [own[number] for number in read], ends_section[rows]))
         return notes

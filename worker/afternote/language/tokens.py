@@ -87,12 +87,17 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
         starts: list[int] = []
         of_chunk, line_break = self.__getitem__, self[LINE]
         for line, joins in zip(lines, continuations(lines, numbers), strict=True):
-            if starts and not joins:
+            if starts and not joins and not (tokens and tokens[-1].terms and self._ends_term(tokens[-1].terms, line)):
                 tokens += line_break
             starts.append(len(tokens))
             reduce(iadd, map(of_chunk, line.split()), tokens)
         tokens += line_break
         return tokens, starts
+
+    def _ends_term(self, rest: Trie, line: str) -> bool:
+        """Whether a line in lower case carries on the term that the last one ended in, as in a narrow column."""
+        line = line.lstrip()
+        return line[:1].islower() and any(token.key in rest for token in self[line.split(None, 1)[0]][:1])
 
     def phrase(self, text: str) -> list[str]:
         return [token.key for chunk in text.split() for token in self[chunk]]

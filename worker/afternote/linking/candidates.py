@@ -17,6 +17,7 @@ REASONS = {
     "denied": "it is denied",
     "hypothetical": "it is only a risk or a warning",
     "screened": "it is only screened for or prevented",
+    "inactive": "it is listed as over, or as not done",
 }
 CORRECTED = "a later part of the note corrects it"
 _EXCLUDED_LATER = "it was considered, then ruled out"

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afternote.language.findings import EXCLUDING, Finding, ParsedNote
+from afternote.language.headings import NO_SECTION, SECTIONS
 from afternote.language.lexicon import Origin
-from afternote.language.sections import NO_SECTION, SECTIONS
 from afternote.library.records import SITE
 from afternote.linking.candidates import Candidate
 from afternote.links import SemanticType

@@ -1,0 +1,56 @@
+"""Reads a table row's status, result or relation, by the cells of `data/rows.toml`. `Parser` calls it after the cues.
+
+A medicine's row is read by `medicine_lists`.
+"""
+
+import re
+import tomllib
+
+from afternote.language.findings import Finding, Modifier, ParsedNote
+from afternote.language.words import DATA, RELATIVES
+from afternote.library.vocabulary import expand
+from afternote.links import SemanticType
+
+LONGEST_ROW = 300  # characters
+_GAP = re.compile(r"\s*(?:[\t|]|  )\s*")
+_DATE = re.compile(r"\d+[/-]\d+[/-]\d+.*")
+_RULES = tomllib.loads((DATA / "rows.toml").read_text(encoding="utf-8"))
+_STATUSES, _RESULTS = (
+    {cell: name for name, cells in _RULES[table].items() for one in re.split(r"[;\n]", cells) for cell in expand(one)}
+    for table in ("status", "result")
+)
+_WHICH_RELATIVE = frozenset(("maternal", "paternal", "half", "natural", "birth", "(m)", "(p)"))
+_BY_ITS_ROW = Modifier(0, 0)
+
+
+def mark_rows(note: ParsedNote) -> None:
+    lines, number, cells = note.lines.texts, -1, [""]
+    for finding in note.findings:
+        if finding.line != number:
+            line = lines[number := finding.line]
+            is_row = len(line) < LONGEST_ROW and ("  " in line or "\t" in line or "|" in line)
+            cells = _GAP.split(line.lower().strip()) if is_row else []
+        if len(cells) > 1 and finding.concept.type is not SemanticType.MEDICINE:
+            _mark(finding, note.tokens[finding.start].text.lower(), cells)
+
+
+def _mark(finding: Finding, word: str, cells: list[str]) -> None:
+    own = next((place for place, cell in enumerate(cells) if word in cell), len(cells))
+    later = [cell for cell in cells[own + 1 :] if cell and not _DATE.fullmatch(cell)]
+    # A later "Negative" is more often the reference range, so a result counts only in the next cell.
+    result = _RESULTS.get(later[0].rstrip("*")) if later else None
+    status = result or next(filter(None, map(_STATUSES.get, later)), None)
+    if status == "denied" and result and finding.concept.type is SemanticType.TEST:
+        return  # the test was done, whatever it showed
+    if status == "affirmed":
+        if result and finding.modifiers.get("denied", _BY_ITS_ROW).start >= finding.end:
+            del finding.modifiers["denied"]
+    elif status:
+        finding.modifiers.setdefault(status, _BY_ITS_ROW)
+    if any(map(_is_relative, cells)):
+        finding.modifiers.setdefault("family", _BY_ITS_ROW)
+
+
+def _is_relative(cell: str) -> bool:
+    words = set(cell.replace(",", " ").split()) - _WHICH_RELATIVE
+    return bool(words) and words <= RELATIVES
