@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from afternote.language import words
 from afternote.language.headings import section_named
 from afternote.language.lexicon import Lexicon, unpack
-from afternote.language.lines import Frequency
+from afternote.language.lines import Frequency, latest
 from afternote.language.tokens import REMEMBERED
 from afternote.language.trie import VALUE
 
@@ -72,13 +72,10 @@ def contexts(
     The arguments have a row for each line with words, of several notes end to end.
     """
     heading, lead = outlines.T
-    rows, opens = np.arange(len(note)), np.diff(note, prepend=-1) > 0
+    opens = np.diff(note, prepend=-1) > 0
     after_gap = opens | (np.diff(number, prepend=-1) > 1)
 
-    def latest(marked: NDArray[np.bool_]) -> NDArray[np.intp]:
-        return np.maximum.accumulate(rows * (marked | opens))
-
-    known = latest(heading > _TITLE)
+    known = latest((heading > _TITLE) | opens)
     interrupted = (latest(after_gap) > known) + 2 * (latest(heading == _TITLE) > known)
     counted = frequency.astype(np.intp)
     return {

@@ -50,6 +50,14 @@ class Frequency(IntEnum):
     STOCK = 4  # fixed, and in the notes of a large share of patients
 
 
+class Block(IntEnum):
+    """A run of lines whose kind is sure enough to end a section."""
+
+    IMPORTED = 1  # the record system put it there
+    ASSESSMENT = 2
+    WRITTEN = 3  # the clinician's other text
+
+
 class Lines(Struct, frozen=True):
     text: str
     texts: list[str]  # `text.splitlines()`
@@ -91,6 +99,11 @@ class Lines(Struct, frozen=True):
         place = bisect(self.starts, token) - 1
         number = self.read[place]
         return _align(self.text, edges[number], edges[number + 1], tokens[self.starts[place] : token + 1])[-1]
+
+
+def latest(marked: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each row, the last marked one up to it, or 0."""
+    return np.maximum.accumulate(np.arange(len(marked)) * marked)
 
 
 def _align(text: str, at: int, end: int, tokens: list[Token]) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """Turns notes' text into findings, for `Linker` and the trainer: lines, tokens, mentions, sentences, then modifiers."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
 
@@ -13,17 +14,17 @@ from afternote.language.findings import Finding, Modifier, ParsedNote, StatedPat
 from afternote.language.general_text import mark_general_text
 from afternote.language.lexicon import Lexicon, unpack
 from afternote.language.line_kinds import LineTagger, LineWeights
-from afternote.language.lines import WRITTEN, Lines
+from afternote.language.lines import Block, Lines
 from afternote.language.medicine_lists import mark_lists
 from afternote.language.mentions import Mention, find_mentions
 from afternote.language.modifiers import Scope, SentenceReader
 from afternote.language.people import mark_other_people
 from afternote.language.rows import mark_rows
 from afternote.language.sections import Sentence, sentences
+from afternote.language.skipping import Skipper
 from afternote.language.spelling import respell
 from afternote.language.statements import find_statements
 from afternote.language.templates import Counts, TaggedNote, TemplateFinder
-from afternote.language.ticks import with_answers
 from afternote.language.tokens import LINE, REMEMBERED, Token, Tokenizer
 from afternote.language.words import BODY
 from afternote.links import SemanticType
@@ -39,18 +40,24 @@ class Parser:
         self.tokenizer = Tokenizer(
             lexicon.terms, lru_cache(REMEMBERED)(partial(respell, lexicon=lexicon, real_words=real_words))
         )
-        self._templates = TemplateFinder(LineTagger(line_weights, lexicon), self._has_effect)
+        self._skipper = Skipper(lambda lines: self._read([TaggedNote.of_template(lines)])[0])
+        self._templates = TemplateFinder(LineTagger(line_weights, lexicon), self._skipper)
 
     def parse(self, text: str) -> ParsedNote:
         return self.parse_all([text])[0]
 
     def parse_all(self, texts: Sequence[str], counts: Counts | None = None) -> list[ParsedNote]:
         """`counts` are the site's, of lines."""
-        return self._read(self._templates.tag(texts, counts)) if texts else []
+        tagged = self._templates.tag(texts, counts) if texts else []
+        notes = self._read(tagged)
+        for place, (note, lines) in enumerate(zip(notes, tagged, strict=True)):
+            if len(note.lines.read) < len(lines.folded) and self._skipper.missed_a_denial(note, lines.folded):
+                [notes[place]] = self._read([lines.whole()])
+        return notes
 
     def _read(self, notes: list[TaggedNote]) -> list[ParsedNote]:
         """Each step runs on all the notes in turn, which keeps its tables in the processor's cache."""
-        tokenised = [self.tokenizer.lines(note.texts, note.lines.read) for note in notes]
+        tokenised = [self.tokenizer.lines(note.lines.texts, note.lines.read) for note in notes]
         tokens = [some for some, _ in tokenised]
         lines = [replace(note.lines, starts=starts) for note, (_, starts) in zip(notes, tokenised, strict=True)]
         keys = [[token.key for token in some] for some in tokens]
@@ -71,15 +78,6 @@ class Parser:
 
     def mentions(self, tokens: list[Token], keys: list[str]) -> list[Mention]:
         return find_mentions(tokens, keys, self.lexicon)
-
-    def _has_effect(self, line: str) -> bool:
-        """Whether a template line can open a section or list, rule a concept out, or say something of the patient."""
-        if line.rstrip().endswith(":") or with_answers(line) != line:
-            return True
-        [note] = self._read([TaggedNote.plain(line)])
-        if not note.sentences or note.statements or any(sentence.heading for sentence in note.sentences):
-            return True
-        return note.psychotherapy or note.patient != StatedPatient() or any(map(_may_rule_out, note.findings))
 
     def _findings(self, keys: list[str], found: list[Sentence], mentions: list[Mention], lines: Lines) -> list[Finding]:
         findings: list[Finding] = []
@@ -119,20 +117,10 @@ class Parser:
         return Finding(concept, start, end, sentence, modifiers, origin, mention.abbreviated, line, kind, template)
 
 
-def _may_rule_out(finding: Finding) -> bool:
-    """Any medicine may, since the heading above it can make it an allergy or a stop."""
-    kind = finding.concept.type
-    return kind is SemanticType.MEDICINE or (kind is SemanticType.CONDITION and "denied" in finding.modifiers)
-
-
-def _block_starts(note: TaggedNote, lines: Lines) -> dict[int, bool]:
-    """By its first token, each line where imported text begins (True) or the clinician's own resumes (False)."""
-    changes, inside = {}, False
-    if any(note.imported):
-        for number, start in zip(lines.read, lines.starts, strict=True):
-            if not inside if note.imported[number] else inside and lines.kinds[number] in WRITTEN:
-                changes[start] = inside = not inside
-    return changes
+def _block_starts(note: TaggedNote, lines: Lines) -> dict[int, Block]:
+    """By the first token that is read of each block, or after it."""
+    places = ((bisect_left(lines.read, number), block) for number, block in note.blocks)
+    return {lines.starts[place]: block for place, block in places if place < len(lines.starts)}
 
 
 def _inside_terms(mentions: list[Mention]) -> set[int]:

@@ -12,13 +12,13 @@ from afternote.library.vocabulary import expand
 from afternote.links import SemanticType
 
 LONGEST_ROW = 300  # characters
-_GAP = re.compile(r"\s*(?:[\t|]|  )\s*")
 _DATE = re.compile(r"\d+[/-]\d+[/-]\d+.*")
 _RULES = tomllib.loads((DATA / "rows.toml").read_text(encoding="utf-8"))
 _STATUSES, _RESULTS = (
     {cell: name for name, cells in _RULES[table].items() for one in re.split(r"[;\n]", cells) for cell in expand(one)}
     for table in ("status", "result")
 )
+_MODIFYING = frozenset({*_RESULTS, *(cell for cell, name in _STATUSES.items() if name != "affirmed")})
 _WHICH_RELATIVE = frozenset(("maternal", "paternal", "half", "natural", "birth", "(m)", "(p)"))
 _BY_ITS_ROW = Modifier(0, 0)
 
@@ -28,17 +28,24 @@ def mark_rows(note: ParsedNote) -> None:
     for finding in note.findings:
         if finding.line != number:
             line = lines[number := finding.line]
-            is_row = len(line) < LONGEST_ROW and ("  " in line or "\t" in line or "|" in line)
-            cells = _GAP.split(line.lower().strip()) if is_row else []
-        if len(cells) > 1 and finding.concept.type is not SemanticType.MEDICINE:
+            is_row = len(line) < LONGEST_ROW and ("  " in line or "\t" in line or "|" in line) and ".  " not in line
+            cells = _cells(line) if is_row else []
+        if cells and finding.concept.type is not SemanticType.MEDICINE:
             _mark(finding, note.tokens[finding.start].text.lower(), cells)
+
+
+def _cells(line: str) -> list[str]:
+    """None, if no cell is one that gives a modifier."""
+    line = line.lower().replace("|", "  ").replace("\t", "  ")
+    cells = [cell.strip(" *") for cell in line.split("  ") if cell]
+    return cells if not _MODIFYING.isdisjoint(cells) or not RELATIVES.isdisjoint(line.split()) else []
 
 
 def _mark(finding: Finding, word: str, cells: list[str]) -> None:
     own = next((place for place, cell in enumerate(cells) if word in cell), len(cells))
     later = [cell for cell in cells[own + 1 :] if cell and not _DATE.fullmatch(cell)]
     # A later "Negative" is more often the reference range, so a result counts only in the next cell.
-    result = _RESULTS.get(later[0].rstrip("*")) if later else None
+    result = _RESULTS.get(later[0]) if later else None
     status = result or next(filter(None, map(_STATUSES.get, later)), None)
     if status == "denied" and result and finding.concept.type is SemanticType.TEST:
         return  # the test was done, whatever it showed

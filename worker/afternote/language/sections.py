@@ -9,6 +9,7 @@ from itertools import compress, count
 from msgspec import Struct
 
 from afternote.language.headings import ASSESSMENT, HEADINGS, NO_SECTION, RESULTS, Section, section_by_words
+from afternote.language.lines import Block
 from afternote.language.tokens import LINE, STOP, WEAK_STOP, Token
 from afternote.language.trie import longest
 from afternote.language.words import RELATIVES
@@ -22,6 +23,7 @@ _OPENING_MARKS = BULLETS | frozenset("[({<~|+/") | {"___", "…"}
 _CLOSING_MARKS = BULLETS | frozenset("])}>~|+/:") | {"___", "…", STOP}
 _COLUMN_NAMES = frozenset(("diagnosis", "problem", "condition", "procedure"))
 _LISTS = frozenset(("history", "operations", "problems", "family", "resolved"))
+_NEVER_ASSESSED = _LISTS | {"social", "allergies", "medicines", "immunizations", "directives"}
 _OF_A_FAMILY = RELATIVES | {"paternal", "other", "positive", "significant", "relative", "side", "notable", "for"}
 _SURE_HEADINGS = frozenset(("assessment", "plan", "impression", "diagnosis", "allergy", "medication"))
 MOST_LINES_COLLAPSED = 4  # a note with no more lines than this may have lost its line breaks
@@ -42,7 +44,7 @@ class Sentence(Struct, frozen=True, gc=False):
 class _Reader:
     """Walks the marks that can end a sentence, and keeps track of the section."""
 
-    def __init__(self, tokens: list[Token], keys: list[str], blocks: dict[int, bool]) -> None:
+    def __init__(self, tokens: list[Token], keys: list[str], blocks: dict[int, Block]) -> None:
         self.tokens, self.keys, self.blocks = tokens, keys, blocks
         self.suspended: tuple[Section, str] | None = None  # the section and heading that imported text interrupts
         self.sentences: list[Sentence] = []
@@ -175,17 +177,22 @@ class _Reader:
         self.numbered = numbered
         return True
 
-    def _change_block(self, imported: bool) -> None:
-        """A section that rules findings out, such as the allergies, goes on over imported text."""
-        if imported and not self.suspended:
-            self.suspended = self.outer, self.heading if self.section is self.outer else ""
+    def _change_block(self, block: Block) -> None:
+        """A section that rules findings out, such as the allergies, goes on over imported text until an assessment."""
+        if block is Block.IMPORTED:
+            if not self.suspended:
+                self.suspended = self.outer, self.heading if self.section is self.outer else ""
             self.outer = NO_SECTION
-        elif not imported and self.suspended:
-            (self.outer, heading), self.suspended = self.suspended, None
             if not self.section.short:
+                self.section, self.heading = NO_SECTION, ""
+            return
+        ends = block is Block.ASSESSMENT and self.section.name in _NEVER_ASSESSED and not self.first
+        if self.suspended:
+            (self.outer, heading), self.suspended = self.suspended, None
+            if ends or not self.section.short:
                 self.section, self.heading = self.outer, heading
-        if imported and not self.section.short:
-            self.section, self.heading = NO_SECTION, ""
+        elif ends:
+            self.section, self.heading = self.outer, ""
 
     def _unknown_heading(self, start: int) -> None:
         """A heading in capitals, or alone on its line, is placed by its words, or may end a section that rules out."""
@@ -252,6 +259,6 @@ def _stands_out(tokens: list[Token], start: int, end: int) -> bool:
     return sure and all(map(str.istitle, words))
 
 
-def sentences(tokens: list[Token], keys: list[str], in_term: set[int], blocks: dict[int, bool]) -> list[Sentence]:
-    """`in_term` has the marks inside a term, as in "C. diff". `blocks` has where imported text starts or ends."""
+def sentences(tokens: list[Token], keys: list[str], in_term: set[int], blocks: dict[int, Block]) -> list[Sentence]:
+    """`in_term` has the marks inside a term, as in "C. diff". `blocks` has the blocks by their first token."""
     return _Reader(tokens, keys, blocks).read(in_term)

@@ -1,26 +1,27 @@
-"""Decides which of a note's lines are template text, and which lines need reading at all. `Parser` calls it.
+"""Decides which of a note's lines are template text, for `Parser`.
 
 A line is template if its site repeats it and it is not of a kind that clinicians write, so a common diagnosis, a stock
 plan or a medicine list never is. With no counts, only a line that is plainly boilerplate is.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, chain, compress, count, pairwise
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from afternote.language.line_features import fold
-from afternote.language.line_kinds import LONGEST_REMEMBERED, LineTagger
-from afternote.language.lines import BOILERPLATE, KINDS, Frequency, LineKind, Lines
-from afternote.language.tokens import REMEMBERED
+from afternote.language.line_kinds import LineTagger
+from afternote.language.lines import BOILERPLATE, KINDS, Block, Frequency, LineKind, Lines, latest
+from afternote.language.skipping import Skipper
 
 Counts = Callable[[list[str]], bytes]  # the `Frequency` of each line
 
 # These were chosen on hospitals that were left out of training in turn.
 SURELY_BOILERPLATE = 0.97
-SURELY_IMPORTED = 0.8
+SURELY_IMPORTED = SURELY_ASSESSMENT = 0.8
 
 
 def _of(*kinds: LineKind) -> NDArray[np.float32]:
@@ -29,6 +30,7 @@ def _of(*kinds: LineKind) -> NDArray[np.float32]:
 
 _BOILERPLATE = _of(*BOILERPLATE)
 _IMPORTED = _BOILERPLATE + _of(LineKind.REPORT, LineKind.TABLE)
+_EVERY = _of(*KINDS)
 _CLINICAL = _of(LineKind.ASSESSMENT, LineKind.HISTORY, LineKind.MEDICINES)
 _ASSESSMENT = KINDS.index(LineKind.ASSESSMENT)
 _GAP = KINDS.index(LineKind.ADMIN)  # the kind that is given to a line with no letters
@@ -37,20 +39,24 @@ _KIND_OF = np.array(KINDS, object)
 
 class TaggedNote(Struct, frozen=True):
     lines: Lines  # with no tokens yet
-    texts: list[str]  # of the lines to read
-    imported: list[bool]  # for each of all the lines: the record system put it there, so it ends a section
+    folded: list[bytes]
+    blocks: list[tuple[int, Block]]  # each line where one begins
 
     @classmethod
-    def plain(cls, line: str) -> "TaggedNote":
-        unknown = np.zeros((1, len(KINDS)), np.float32), np.zeros(1, np.float32), np.zeros(1, np.uint8)
-        return cls(Lines(line, [line], *unknown, [LineKind.NARRATIVE], [False], [0], []), [line], [False])
+    def of_template(cls, lines: list[str]) -> "TaggedNote":
+        size = len(lines)
+        unknown = np.zeros((size, len(KINDS)), np.float32), np.zeros(size, np.float32), np.zeros(size, np.uint8)
+        kinds = [LineKind.NARRATIVE] * size
+        return cls(Lines("\n".join(lines), lines, *unknown, kinds, [True] * size, range(size), []), [], [])
+
+    def whole(self) -> "TaggedNote":
+        """With no line skipped."""
+        return replace(self, lines=replace(self.lines, read=range(len(self.folded))))
 
 
 class TemplateFinder:
-    """`has_effect` tells whether a line by itself can rule a concept out, open a section or describe the patient."""
-
-    def __init__(self, tagger: LineTagger, has_effect: Callable[[str], bool]) -> None:
-        self._tagger, self._effects = tagger, _Effects(has_effect)
+    def __init__(self, tagger: LineTagger, skipper: Skipper) -> None:
+        self._tagger, self._skipper = tagger, skipper
 
     def tag(self, texts: Sequence[str], counts: Counts | None) -> list[TaggedNote]:
         split = [text.splitlines() or [""] for text in texts]
@@ -66,41 +72,36 @@ class TemplateFinder:
             | ((frequencies == Frequency.COMMON) & (imported > 0.5))
             | (assessed & (probabilities @ _BOILERPLATE > SURELY_BOILERPLATE))
         )
-        worded = probabilities @ _of(*KINDS) > 0
-        wanted = self._wanted(folded, template, worded, edges)
-        kinds, templates = _KIND_OF[np.where(worded, probabilities.argmax(axis=1), _GAP)].tolist(), template.tolist()
-        ends_section = (assessed & (imported > SURELY_IMPORTED)).tolist()
+        worded = probabilities @ _EVERY > 0
+        likeliest = np.where(worded, probabilities.argmax(axis=1), _GAP)
+        skippable, opens = template & (frequencies >= Frequency.COMMON), np.zeros(len(lines), np.bool_)
+        opens[edges[:-1]] = True
+        wanted = self._skipper.wanted(folded, skippable, likeliest, worded, opens) if skippable.any() else opens
+        skips = np.logical_or.reduceat(skippable, edges[:-1]).tolist()
+        kinds, templates = _KIND_OF[likeliest].tolist(), template.tolist()
+        blocks = np.select(
+            [
+                assessed & (imported > SURELY_IMPORTED),
+                probabilities[:, _ASSESSMENT] > SURELY_ASSESSMENT,
+                imported < 0.5,
+            ],
+            [Block.IMPORTED, Block.ASSESSMENT, Block.WRITTEN],
+        )
+        begins = _beginnings(blocks * worded, opens, edges)
         notes = []
-        for text, own, (start, end) in zip(texts, split, pairwise(edges), strict=True):
+        for text, own, skipping, (start, end) in zip(texts, split, skips, pairwise(edges), strict=True):
             rows = slice(start, end)
-            read = list(compress(count(), wanted[rows])) or [0]
-            found = Lines(
-                text, own, probabilities[rows], written[rows], frequencies[rows], kinds[rows], templates[rows], read, []
-            )
-            notes.append(TaggedNote(found, [own[number] for number in read], ends_section[rows]))
+            read = np.flatnonzero(wanted[rows]).tolist() if skipping else range(len(own))
+            scores = probabilities[rows], written[rows], frequencies[rows]
+            found = Lines(text, own, *scores, kinds[rows], templates[rows], read, [])
+            notes.append(TaggedNote(found, folded[rows], begins[len(notes)]))
         return notes
 
-    def _wanted(
-        self, folded: list[bytes], template: NDArray[np.bool_], worded: NDArray[np.bool_], edges: list[int]
-    ) -> list[bool]:
-        """All but the template lines that have no effect and touch no other line."""
-        own = worded & ~template
-        before, after = np.roll(own, 1), np.roll(own, -1)
-        before[edges[:-1]] = after[np.array(edges[1:]) - 1] = False
-        wanted = ~template | before | after
-        rest = np.flatnonzero(~wanted)
-        wanted[rest] = [self._effects[folded[row]] for row in rest.tolist()]
-        return list(wanted.tolist())
 
-
-class _Effects(dict[bytes, bool]):
-    def __init__(self, has_effect: Callable[[str], bool]) -> None:
-        self._has_effect = has_effect
-
-    def __missing__(self, line: bytes) -> bool:
-        if len(line) > LONGEST_REMEMBERED:
-            return True
-        if len(self) >= REMEMBERED:
-            self.clear()
-        found = self[line] = self._has_effect(line.decode())
-        return found
+def _beginnings(blocks: NDArray[np.intp], opens: NDArray[np.bool_], edges: list[int]) -> list[list[tuple[int, Block]]]:
+    """For each note. A line whose block is 0, for unsure, stays in the block above."""
+    above = np.roll(blocks[latest((blocks > 0) | opens)], 1) * ~opens
+    rows = np.flatnonzero((blocks > 0) & (blocks != above))
+    found = list(zip(rows.tolist(), map(Block, blocks[rows].tolist()), strict=True))
+    bounds = pairwise(rows.searchsorted(edges).tolist())
+    return [[(row - edge, block) for row, block in found[a:b]] for edge, (a, b) in zip(edges, bounds, strict=False)]

@@ -80,7 +80,8 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
         return token
 
     def lines(self, lines: list[str], numbers: Sequence[int]) -> tuple[list[Token], list[int]]:
-        """The tokens of a note's lines, which always end in a line break, and where each line's tokens start."""
+        """The tokens of the lines with these numbers, which end in a line break, and where each line's tokens start."""
+        lines = lines if len(numbers) == len(lines) else [lines[number] for number in numbers]
         text = with_answers("\n".join(lines).replace(LINE, " ") + "\n")
         lines = list(map(str.rstrip, (_CELL_GAP.sub(" | ", text) if "\t" in text else text).split("\n")))[: len(lines)]
         tokens: list[Token] = []

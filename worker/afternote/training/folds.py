@@ -5,6 +5,7 @@ kinds that were given to templates never seen before, as they will be at a new h
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -17,7 +18,11 @@ LONGEST_WRAPPED = 2500  # characters
 # For the CRF over lines, which gains little from more: a site's own unlabelled notes, wrapped notes and plain ones.
 TAGGED_OF_A_SITE, TAGGED_WRAPPED, TAGGED_PLAIN = 30, 30, 150
 
-Reading = tuple[LabelledNote, Counts | None]  # a note, on its site's first day or with its counts
+
+class Reading(NamedTuple):
+    note: LabelledNote
+    counts: Counts | None = None  # none on the site's first day
+    wrapped: bool = False  # so its lists of problems and medicines are another patient's, and have no labels
 
 
 class Fold(Struct, frozen=True):
@@ -32,8 +37,9 @@ def make_folds(plain: Sequence[LabelledNote], notes: Sequence[LabelledNote], han
     folds = [Fold([], []) for _ in range(FOLDS)]
     for number, fold in enumerate(folds):
         own, marked, here = plain[number::FOLDS], unsited[number::FOLDS], sites[number::FOLDS]
-        fold.ranked.extend((note, None) for note in (*own, *marked) if note.is_labelled)
-        fold.tagged.extend((restyled(note), None) for note in (*_spread(own, TAGGED_PLAIN), *marked))
+        # Twice, since the notes that are wrapped would otherwise outweigh them.
+        fold.ranked.extend(Reading(note) for note in (*own, *own, *marked) if note.is_labelled)
+        fold.tagged.extend(Reading(restyled(note)) for note in (*_spread(own, TAGGED_PLAIN), *marked))
         for place, site in enumerate(here):
             short = [note for note in own[place :: len(here)] if len(note.text) < LONGEST_WRAPPED]
             _add_site(fold, site, short, handouts[number::FOLDS])
@@ -46,13 +52,17 @@ def _add_site(fold: Fold, site: list[LabelledNote], plain: list[LabelledNote], h
     frames = [note for note in site if note.line_kinds and not note.is_labelled]
     first_day = [restyled(wrapped(note, frames, handouts)) for note in plain[::2] if frames]
     counted = [wrapped(note, frames, ()) for note in plain[1::2] if frames]
-    fold.ranked.extend((note, None) for note in (*labelled, *map(restyled, labelled), *first_day))
-    fold.ranked.extend((note, counts) for note in (*labelled, *labelled, *counted))
+    fold.ranked.extend(Reading(note) for note in (*labelled, *map(restyled, labelled)))
+    fold.ranked.extend(Reading(note, wrapped=True) for note in first_day)
+    fold.ranked.extend(Reading(note, counts, wrapped=True) for note in counted)
+    fold.ranked.extend(Reading(note, counts) for note in (*labelled, *labelled))
     generated = frames[: TAGGED_OF_A_SITE * (1 if labelled else 5)]
-    fold.tagged.extend((restyled(note), None) for note in (*labelled, *generated[::2]))
-    fold.tagged.extend((note, None) for note in _spread(first_day, 2 * TAGGED_WRAPPED))
-    fold.tagged.extend((note, counts) for note in (*labelled[::2], *generated[1::2], *_spread(counted, TAGGED_WRAPPED)))
-    fold.tagged.extend((note, counts) for note in _spread(plain[1:], TAGGED_PLAIN // 3))
+    fold.tagged.extend(Reading(restyled(note)) for note in (*labelled, *generated[::2]))
+    fold.tagged.extend(Reading(note) for note in _spread(first_day, 2 * TAGGED_WRAPPED))
+    fold.tagged.extend(
+        Reading(note, counts) for note in (*labelled[::2], *generated[1::2], *_spread(counted, TAGGED_WRAPPED))
+    )
+    fold.tagged.extend(Reading(note, counts) for note in _spread(plain[1:], TAGGED_PLAIN // 3))
 
 
 def _spread(notes: Sequence[LabelledNote], count: int) -> Sequence[LabelledNote]:

@@ -17,7 +17,6 @@ from afternote.training.corpus import LabelledNote
 L1, L2, ITERATIONS = 0.05, 3.0, 60
 # A site repeats each block, so its words are hidden at random. Otherwise one rare word would be enough to know it by.
 HIDDEN_WORDS = 0.35
-SOFTENING = 0.75  # scales every weight, since the CRF is too sure of templates that it has not seen
 
 _SECTIONS = {
     LineKind.ASSESSMENT: "diagnosis provisional assessment plan course procedure differential instructions warnings",
@@ -83,7 +82,7 @@ def fit_lines(chains: Sequence[Chain]) -> LineWeights:
     states = np.zeros((len(rows), len(LABELS)), "<f2")
     states[:, [label not in crf.classes_ for label in LABELS]] = -1  # a kind that no note had
     for (name, label), weight in weights.items():
-        states[rows[name], LABELS.index(label)] = round(SOFTENING * weight, 2)
+        states[rows[name], LABELS.index(label)] = round(weight, 2)
     moves = crf.transition_features_
-    transitions = [[round(SOFTENING * moves.get((first, second), 0.0), 3) for second in LABELS] for first in LABELS]
+    transitions = [[round(moves.get((first, second), 0.0), 3) for second in LABELS] for first in LABELS]
     return LineWeights(list(rows), states.tobytes(), transitions)

@@ -13,7 +13,7 @@ from afternote.linking.model import Network
 from afternote.linking.network import Predictor
 from afternote.training.evidence import TrainingExample
 
-MEMBERS, UNITS, PENALTY, DROPOUT, STEPS = 8, 32, 0.2, 0.15, 4000
+MEMBERS, UNITS, PENALTY, DROPOUT, STEPS = 8, 32, 0.2, 0.15, 6000
 BATCH = 256
 FEWEST_STEPS_A_PASS = 20  # scikit-learn's checks before each pass take as long as several steps
 
@@ -22,20 +22,23 @@ class FeaturedExample(Struct, frozen=True):
     """An example with its features, from evidence that was fitted without it."""
 
     example: TrainingExample
+    judged: list[bool]  # for each candidate: the labels tell whether it is wanted
     own: Matrix
     relative: RelativeFeatures
 
 
 def fit_ranker(featured: Sequence[FeaturedExample], without: Collection[str] = ()) -> tuple[Network, Network]:
     featured = [one for one in featured if one.example.candidates]
-    grades = np.array([grade for one in featured for grade in one.example.grades])
-    own = np.vstack([one.own for one in featured])
+    judged = np.concatenate([one.judged for one in featured])
+    grades = np.concatenate([one.example.grades for one in featured])[judged]
+    own = np.vstack([one.own for one in featured])[judged]
     first = fit_network(FEATURES, own, grades, 1, without)
     predict = Predictor(first, FEATURES)
     relative = np.vstack(
         [one.relative.describe([one.example.candidates], one.own, predict(one.own)) for one in featured]
     )
-    return first, fit_network(FEATURES + RELATIVE_FEATURES, np.hstack([own, relative]), grades, MEMBERS, without)
+    both = np.hstack([own, relative[judged]])
+    return first, fit_network(FEATURES + RELATIVE_FEATURES, both, grades, MEMBERS, without)
 
 
 def fit_network(

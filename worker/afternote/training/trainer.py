@@ -14,7 +14,7 @@ from afternote.errors import PermanentError
 from afternote.language.compiler import load_lexicon
 from afternote.language.findings import ParsedNote
 from afternote.language.line_kinds import NO_WEIGHTS, LineWeights
-from afternote.language.lines import BOILERPLATE
+from afternote.language.lines import BOILERPLATE, WRITTEN, LineKind
 from afternote.language.parser import Parser
 from afternote.library.store import Library
 from afternote.linking.candidates import Candidate, gather
@@ -156,7 +156,7 @@ class Trainer:
     def fit_lines(self, folds: Sequence[Fold]) -> Sequence[LineWeights | None]:
         """Without each fold in turn, and last from all."""
         encoder = LineChains(self.lexicon, self._words.keys)
-        chains = [[encoder.of(*reading) for reading in fold.tagged] for fold in folds]
+        chains = [[encoder.of(reading.note, reading.counts) for reading in fold.tagged] for fold in folds]
         fitted = []
         for fold in range(FOLDS + 1):
             self.report(f"Fitting the CRF over lines, {fold + 1} of {FOLDS + 1}")
@@ -169,17 +169,19 @@ class Trainer:
             FeatureExtractor(evidence),
             RelativeFeatures(evidence.vectors),
         )
-        examples = []
-        for counts in dict.fromkeys(counts for _, counts in readings):
-            notes = [note for note, own in readings if own is counts]
-            examples += list(map(self.example, notes, parser.parse_all([note.text for note in notes], counts)))
+        examples, judged = [], []
+        for counts in dict.fromkeys(reading.counts for reading in readings):
+            some = [reading for reading in readings if reading.counts is counts]
+            for reading, note in zip(some, parser.parse_all([one.note.text for one in some], counts), strict=True):
+                examples.append(example := self.example(reading.note, note))
+                judged.append([not (reading.wrapped and _only_listed(one, reading.note)) for one in example.candidates])
         eligible, frequencies = (
             [one.candidates for one in examples],
             [Frequencies(evidence.frequencies)] * len(examples),
         )
         rows = extractor.describe([one.note for one in examples], eligible, frequencies)
         by_note = np.split(rows, np.cumsum(list(map(len, eligible)))[:-1])
-        return [FeaturedExample(one, own, relative) for one, own in zip(examples, by_note, strict=False)]
+        return [FeaturedExample(*each, relative) for each in zip(examples, judged, by_note, strict=False)]
 
     def assemble(self, parts: Parts, featured: Sequence[FeaturedExample], without: Sequence[str] = ()) -> Model:
         networks, about = fit_ranker(featured, without), f"{parts.labelled} labelled notes"
@@ -198,6 +200,11 @@ def _grade(candidate: Candidate, labels: LabelledNote) -> int:
     if grade or not labels.site or not kinds or candidate.concept.type not in _ALARMING:
         return grade
     return -all(kinds[finding.line] in BOILERPLATE for finding in candidate.live)
+
+
+def _only_listed(candidate: Candidate, labels: LabelledNote) -> bool:
+    kinds = {labels.line_kinds[finding.line] for finding in candidate.live}
+    return kinds.isdisjoint((LineKind.ASSESSMENT, LineKind.NARRATIVE)) and not kinds.isdisjoint(WRITTEN)
 
 
 def _except(items: Sequence[Item], rows: range) -> list[Item]:

@@ -1,0 +1,96 @@
+"""Chooses the lines that `Parser` reads, leaving out the counted template lines that can change nothing.
+
+Most of a hospital's note is such lines. Each is parsed once by itself, and its effect is remembered.
+"""
+
+from collections.abc import Callable, Iterable
+from enum import IntFlag, auto
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afternote.language.findings import OPEN_QUESTION, ParsedNote, StatedPatient
+from afternote.language.line_kinds import LONGEST_REMEMBERED
+from afternote.language.lines import latest
+from afternote.language.sections import MOST_LINES_COLLAPSED
+from afternote.language.ticks import with_answers
+from afternote.language.tokens import REMEMBERED
+from afternote.links import SemanticType
+
+Mask = NDArray[np.bool_]
+
+_PROBE = "- aspirin"  # is put under a line, to see what the line does to a list of medicines
+_BANS = frozenset(("allergy", "stopped"))
+
+
+class _Effect(IntFlag):
+    ALWAYS = auto()  # it says something of the patient or the note, or rules a medicine out
+    HEADING = auto()
+    LEAD_IN = auto()  # it ends in a colon
+    BANS_LIST = auto()  # the medicines under it are allergies, or stopped
+    MEDICINE = auto()  # it names one
+
+
+class Skipper(dict[bytes, int]):
+    """By a line with its digits folded, its effect. `parse` reads lines as template text."""
+
+    def __init__(self, parse: Callable[[list[str]], ParsedNote]) -> None:
+        self._parse = parse
+        self._denials: dict[bytes, frozenset[str]] = {}
+
+    def wanted(self, folded: list[bytes], skippable: Mask, kinds: NDArray[np.intp], worded: Mask, opens: Mask) -> Mask:
+        """For the lines of several notes end to end, of which `opens` marks each note's first."""
+        if len(self) >= REMEMBERED:
+            self.clear()
+            self._denials.clear()
+        rows = np.flatnonzero(skippable)
+        effects = np.zeros(len(folded), np.uint8)
+        effects[rows] = np.frombuffer(bytes(map(self.__getitem__, map(folded.__getitem__, rows.tolist()))), np.uint8)
+        always, heading, lead_in, bans, medicine = ((effects & flag.value) > 0 for flag in _Effect)
+        own = worded & ~skippable
+        joined = (kinds == np.roll(kinds, 1)) & ~opens  # a sentence may run over from the line before
+        wanted = own | always | opens | (np.roll(own, 1) & joined) | np.roll(own & joined, -1)
+        # A list may be under a heading that is not template, so a medicine that follows other text is read too.
+        wanted |= medicine & (bans | own)[latest(heading | bans | own | opens)]
+        blank, unworded = np.zeros_like(worded), np.flatnonzero(~worded).tolist()
+        blank[unworded] = [not folded[row].strip() for row in unworded]
+        wanted[unworded] |= np.array([b"1" in folded[row] for row in unworded], np.bool_)
+        above = latest(lead_in | bans | blank | ~joined)[wanted]
+        wanted[above] |= (lead_in | bans)[above]
+        # Of a run of headings, the first ends the section above and the last begins the one below.
+        wanted |= heading & np.roll(own[latest(own | heading)], 1)
+        # With a heading goes the line under it, since a section that is still empty does not end.
+        above = latest(heading | bans | opens)[wanted]
+        wanted[above] = True
+        below = np.flatnonzero(worded).take(worded.cumsum()[above], mode="clip")
+        wanted[below[(heading | bans)[above] & (latest(opens)[below] <= above)]] = True
+        # Of the blank lines between two that are read, one is enough.
+        return np.asarray(wanted | (blank & np.roll(wanted[latest(wanted | blank)] | blank, 1)))
+
+    def missed_a_denial(self, note: ParsedNote, folded: Iterable[bytes]) -> bool:
+        """Whether a skipped line denies what the note leaves open, so that the note must be read whole."""
+        unsure = {one.concept.name for one in note.findings if not OPEN_QUESTION.isdisjoint(one.modifiers)}
+        return bool(unsure) and not all(map(unsure.isdisjoint, filter(None, map(self._denials.get, folded))))
+
+    def __missing__(self, folded: bytes) -> int:
+        if len(folded) > LONGEST_REMEMBERED:
+            return _Effect.ALWAYS
+        line = folded.decode()
+        note = self._parse([line, _PROBE, *[""] * MOST_LINES_COLLAPSED])
+        own = [finding for finding in note.findings if finding.line == 0]
+        medicines = [finding for finding in own if finding.concept.type is SemanticType.MEDICINE]
+        effects = {
+            _Effect.ALWAYS: note.statements
+            or note.psychotherapy
+            or note.patient != StatedPatient()
+            or with_answers(line) != line
+            or any(not _BANS.isdisjoint(finding.modifiers) for finding in medicines),
+            _Effect.HEADING: any(sentence.heading for sentence in note.sentences),
+            _Effect.LEAD_IN: line.rstrip().endswith(":"),
+            _Effect.BANS_LIST: any(not _BANS.isdisjoint(one.modifiers) for one in note.findings[len(own) :]),
+            _Effect.MEDICINE: medicines,
+        }
+        if denied := frozenset(finding.concept.name for finding in own if "denied" in finding.modifiers):
+            self._denials[folded] = denied
+        found = self[folded] = sum(effect.value for effect, holds in effects.items() if holds)
+        return found
