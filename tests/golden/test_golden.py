@@ -4,6 +4,7 @@ After a change that is meant to alter one, run `python -m tests.golden.test_gold
 """
 
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 from afternote.linking.candidates import gather
 from afternote.linking.features.extractor import FEATURES, FeatureExtractor
 from afternote.linking.linker import Linker
+from afternote.linking.model import FILE_NAME
 from afternote.linking.pages import PageFinder
 from afternote.salience.frequencies import Frequencies
 from afternote.settings import Settings
@@ -47,6 +49,9 @@ def _lines(file):
 
 
 def _live_through(folder, **settings):
+    """With a stored model, so that no refit changes the order of the links."""
+    (folder / "home").mkdir(parents=True)
+    shutil.copy(ROOT / "tests/linking/stored/model-0.1.0.json.gz", folder / "home" / FILE_NAME)
     with Site(folder, fhir_drafts=True, **settings) as site:
         site.start_worker(1)
         site.send(*LIVES)

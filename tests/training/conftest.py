@@ -27,4 +27,5 @@ def brief(monkeypatch):
     monkeypatch.setattr("afternote.training.network.STEPS", 100)
     monkeypatch.setattr("afternote.training.network.MEMBERS", 2)
     monkeypatch.setattr("afternote.training.adaptation.ITERATIONS", 15)
+    monkeypatch.setattr("afternote.training.line_model.ITERATIONS", 15)
     monkeypatch.setattr("afternote.evaluation.adaptation_study.PAPER_NOTES", 4)

@@ -1,5 +1,8 @@
 import gzip
 import json
+import shutil
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +13,10 @@ from afternote.errors import PermanentError
 from afternote.evaluation.frequency_study import a_prime, graded_attributes
 from afternote.evaluation.scoring import average_precision
 from afternote.linking.linker import Linker
-from afternote.linking.model import FILE_NAME
+from afternote.linking.model import FILE_NAME, line_weights
 from afternote.settings import Settings
 from afternote.training.corpus import LabelledNote, Need, read_notes
+from corpus.hospitals.hospital import Hospital
 
 GOUT = Need("gout", 2, ("gout.html", "other.html"), ("gout",))
 
@@ -35,6 +39,25 @@ def test_a_site_uses_the_model_that_it_trains_which_holds_no_name(linker, home, 
     assert [link.page.title for link in own.link("Assessment: asthma. Denies fever.").links] == ["Asthma"]
     stored = gzip.decompress((home / FILE_NAME).read_bytes())
     assert [word for word in (b"zebulon", b"84417723") if word in stored] == []
+
+
+def test_a_model_that_release_0_1_0_fitted_still_runs(linker, home):
+    home.mkdir()
+    shutil.copy(Path(__file__).parents[1] / "linking/stored/model-0.1.0.json.gz", home / FILE_NAME)
+    old = Linker.open(Settings(home=home))
+    assert old.versions().model != linker.versions().model
+    assert [link.page.title for link in old.link("Assessment: asthma. Denies fever.").links] == ["Asthma"]
+
+
+def test_a_site_with_marked_lines_fits_its_own_line_model(home, notes_file, brief):
+    hospital = Hospital(Path(__file__).parents[2] / "corpus/hospitals/va-medical")
+    marked = [*islice(hospital.labelled(), 4), *hospital.unlabelled(60)]
+    notes_file.write_text(notes_file.read_text() + "\n".join(map(json.dumps, marked)))
+    assert "52 labelled notes" in run("train", notes_file).stdout
+    own = Linker.open(Settings(home=home))
+    found = zip(own.parser.parse(marked[-1]["text"]).lines.kinds, marked[-1]["line_kinds"], strict=True)
+    assert own.model.lines != line_weights()
+    assert sum(ours == theirs for ours, theirs in found) > len(marked[-1]["line_kinds"]) / 2
 
 
 def test_training_on_too_little_leaves_the_model_alone(home, notes_file):

@@ -16,7 +16,7 @@ _MEANINGS = {
     for prefix in prefixes.split()
 }
 # With no point, only brackets tell a code from "B12" or "T12".
-_IN_TEXT = re.compile(r"[A-Z]\d[\dA](?:\.\d|[)\]])")
+_IN_TEXT = re.compile(r"[.)\]](?<=[A-Z]\d[\dA].)(?:\d|(?<!\.))")
 _CATEGORY = re.compile(r"[a-tv-z]\d[\da](?:\.\w{1,4})?")
 
 

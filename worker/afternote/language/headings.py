@@ -41,7 +41,11 @@ ASSESSMENT, RESULTS = (next(one for one in SECTIONS if one.name == name) for nam
 
 
 def section_named(heading: str) -> Section | None:
-    keys = _TOKENIZER.phrase(heading.strip(" -*#=•>[]<~_|"))
+    heading = heading.strip(" -*#=•>[]<~_|")
+    first = _TOKENIZER.phrase(heading.partition(" ")[0])
+    if not first or first[0] not in HEADINGS:
+        return None
+    keys = _TOKENIZER.phrase(heading)
     end, found = longest(HEADINGS, keys, 0)
     return found[0] if found and end == len(keys) else None
 

@@ -5,14 +5,18 @@ A medicine's row is read by `medicine_lists`.
 
 import re
 import tomllib
+from collections.abc import Iterator
 
-from afternote.language.findings import Finding, Modifier, ParsedNote
+from afternote.language.findings import PROBLEMS, Finding, Modifier, ParsedNote
 from afternote.language.words import DATA, RELATIVES
 from afternote.library.vocabulary import expand
 from afternote.links import SemanticType
 
 LONGEST_ROW = 300  # characters
 _DATE = re.compile(r"\d+[/-]\d+[/-]\d+.*")
+_DATE_CELL = re.compile(r"\b(?:\d+[/-]\d+(?:[/-]\d+)?|(?:19|20)\d\d)\b")
+_DATE_COLUMN = re.compile(r"\b(?:date )?(resol|noted|onset|start|diagnosed|recorded|effective)")
+_NAMES_COLUMNS = re.compile(r"(?i)\b(?:problem|diagnosis|condition|name|noted|onset|date)\b")
 _RULES = tomllib.loads((DATA / "rows.toml").read_text(encoding="utf-8"))
 _STATUSES, _RESULTS = (
     {cell: name for name, cells in _RULES[table].items() for one in re.split(r"[;\n]", cells) for cell in expand(one)}
@@ -25,6 +29,11 @@ _BY_ITS_ROW = Modifier(0, 0)
 
 def mark_rows(note: ParsedNote) -> None:
     lines, number, cells = note.lines.texts, -1, [""]
+    if "Resol" in note.text or "RESOL" in note.text:
+        ended = set(_with_an_end_date(lines))
+        for finding in note.findings if ended else ():
+            if finding.line in ended and finding.concept.type in PROBLEMS:
+                finding.modifiers.setdefault("inactive", _BY_ITS_ROW)
     for finding in note.findings:
         if finding.line != number:
             line = lines[number := finding.line]
@@ -32,6 +41,21 @@ def mark_rows(note: ParsedNote) -> None:
             cells = _cells(line) if is_row else []
         if cells and finding.concept.type is not SemanticType.MEDICINE:
             _mark(finding, note.tokens[finding.start].text.lower(), cells)
+
+
+def _with_an_end_date(lines: list[str]) -> Iterator[int]:
+    """The rows with a date in a column such as "Resolved Date", which is the last of a table's dates."""
+    dates = 0  # that a row must have
+    for number, line in enumerate(lines):
+        if not ("  " in line or "\t" in line or "|" in line) or len(line) > LONGEST_ROW:
+            dates = 0
+        elif dates and len(_DATE_CELL.findall(line)) >= dates:
+            yield number
+        elif ("Resol" in line or "RESOL" in line) and not _DATE_CELL.search(line):
+            columns = _DATE_COLUMN.findall(line.lower())
+            dates = (
+                len(columns) if columns and columns[-1].startswith("resol") and _NAMES_COLUMNS.search(line) else dates
+            )
 
 
 def _cells(line: str) -> list[str]:
@@ -50,8 +74,13 @@ def _mark(finding: Finding, word: str, cells: list[str]) -> None:
     if status == "denied" and result and finding.concept.type is SemanticType.TEST:
         return  # the test was done, whatever it showed
     if status == "affirmed":
-        if result and finding.modifiers.get("denied", _BY_ITS_ROW).start >= finding.end:
-            del finding.modifiers["denied"]
+        if result:
+            finding.modifiers.setdefault(status, _BY_ITS_ROW)
+            if finding.modifiers.get("denied", _BY_ITS_ROW).start >= finding.end:
+                del finding.modifiers["denied"]
+    elif status == "over":
+        if finding.concept.type in PROBLEMS:
+            finding.modifiers.setdefault("inactive", _BY_ITS_ROW)
     elif status:
         finding.modifiers.setdefault(status, _BY_ITS_ROW)
     if any(map(_is_relative, cells)):

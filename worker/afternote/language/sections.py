@@ -131,7 +131,7 @@ class _Reader:
         if keys[start] == "#" and keys[start + 1].isalpha() and self.section.name not in _PROBLEM_LISTS:
             self.section = self.outer = ASSESSMENT  # a plan by problem often has no heading
             self.heading, self.position = "#", 0
-        if not keys[start].isalpha() and self._marked_heading(start):
+        if (keys[start] in _OPENING_MARKS or keys[start].isdigit()) and self._marked_heading(start):
             return
         while keys[start] in BULLETS:
             start, self.item = start + 1, True

@@ -88,7 +88,7 @@ class TemplateFinder:
             [Block.IMPORTED, Block.ASSESSMENT, Block.WRITTEN],
         )
         begins = _beginnings(blocks * worded, opens, edges)
-        notes = []
+        notes: list[TaggedNote] = []
         for text, own, skipping, (start, end) in zip(texts, split, skips, pairwise(edges), strict=True):
             rows = slice(start, end)
             read = np.flatnonzero(wanted[rows]).tolist() if skipping else range(len(own))

@@ -12,9 +12,12 @@ _UNKNOWN = "n/a"  # for a row whose columns were lost, as in a PDF's text
 
 def with_answers(text: str) -> str:
     """The text with each ticked row spelled out: "Asthma: no"."""
-    if not ("Yes" in text or "YES" in text or "yes" in text) or not _HEADER.search(text):
+    if not ("Yes" in text or "YES" in text or "yes" in text):
         return text
-    return "\n".join(_answered(text.splitlines()))
+    lines = text.splitlines()
+    if not any(_HEADER.search(line) for line in lines if "yes" in line.lower()):
+        return text
+    return "\n".join(_answered(lines))
 
 
 def _answered(lines: list[str]) -> Iterator[str]:
