@@ -9,7 +9,7 @@ NOTES := $(SHARED)/data/notes
 ARTICLES := --wikipedia $(SHARED)/data/wikipedia/articles.jsonl.gz
 TRAINING := $(NOTES)/train.jsonl $(NOTES)/unlabelled.jsonl.gz $(filter-out %held-out.jsonl,$(sort $(wildcard corpus/*.jsonl))) build/sites.jsonl
 # The other two hospitals in corpus/hospitals are only ever scored.
-TRAINING_SITES := ambulatory-group assorted epic-academic oracle-regional va-medical
+TRAINING_SITES := ambulatory-group assorted epic-academic oracle-regional va-medical ward-forms
 
 .PHONY: demo test lint chaos bench models evaluate generated titles full-library
 

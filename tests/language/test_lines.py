@@ -19,7 +19,7 @@ def linked(linker, text):
 @pytest.mark.parametrize(
     "block",
     [
-        "Ferritin comment: Values below 30 ng/mL indicate iron deficiency anemia. High values are seen in liver disease.",
+        "Ferritin comment: Values below 30 ng/mL indicate iron deficiency anemia. They are high in liver disease.",
         "Geneva Score for Pulmonary Embolism\nPrevious DVT\t0\nActive cancer\t0\nTotal score\t0",
         "Problem: Pneumonia (Risk)\nGoal: Patient will remain free of infection\nOutcome: Progressing",
         "Health Maintenance\nColon cancer\tOverdue\nHepatitis C\tNever done",

@@ -5,7 +5,7 @@ import json
 from afternote.store import keys
 from afternote.store.erasure import erase
 from afternote.store.frequencies.refresh import refresh
-from afternote.store.keys import Lane
+from afternote.store.queues.inbox import Lane
 from tests.messages import mdm
 from tests.runtime.site import Site, topics
 

@@ -17,7 +17,7 @@ from afternote.language.cues import FARTHEST_BEHIND, phrase_keys
 from afternote.language.findings import EXCLUDING, OPEN_QUESTION, Finding, Statement
 from afternote.language.headings import NO_SECTION
 from afternote.language.lexicon import Concept
-from afternote.language.lines import LineKind, Lines
+from afternote.language.lines import Frequency, LineKind, Lines
 from afternote.language.modifiers import SentenceReader
 from afternote.language.sections import BULLETS, Sentence
 from afternote.language.tokens import LINE, STOP, Token
@@ -27,6 +27,7 @@ from afternote.links import SemanticType
 
 NUMBER = "#"  # in a phrase, any number
 REACH = 40  # tokens of its sentence on each side that are read for a statement
+LONGEST_INSERT = 120  # characters
 _NOT_NOW = EXCLUDING | OPEN_QUESTION | {"history"}
 _BOILERPLATE = frozenset((LineKind.LEGEND, LineKind.QUESTIONNAIRE, LineKind.INSTRUCTIONS))
 _BEFORE_HEADING = BULLETS | {LINE, STOP, "|"}
@@ -127,7 +128,9 @@ def _counts(rule: _Rule, statement: Statement, keys: list[str], lines: Lines) ->
     if wording.place and wording.template:
         return True
     line = lines.line_of(statement.start)
-    if lines.template[line] and (not wording.template or lines.kinds[line] in _BOILERPLATE):
+    # A short phrase that clinicians insert for some patients is about this one, whatever kind of line it looks like.
+    inserted = Frequency.COMMON <= lines.frequencies[line] < Frequency.STOCK and len(lines.texts[line]) < LONGEST_INSERT
+    if lines.template[line] and (not wording.template or (lines.kinds[line] in _BOILERPLATE and not inserted)):
         return False
     start, end = max(sentence.start, statement.start - REACH), min(sentence.end, statement.end + REACH)
     words = keys[start:end]

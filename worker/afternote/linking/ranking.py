@@ -20,7 +20,7 @@ MOST_LINKS = 5
 
 # These were chosen by cross-validation on the training notes. The lists are by how many links a note has already:
 # nearly every note has a main subject, so its best candidate gets the most trust.
-LEAST_WORTH = (0.2, 0.4, 0.5, 0.55, 0.6, 0.6)
+LEAST_WORTH = (0.2, 0.3, 0.4, 0.45, 0.45, 0.45)
 MOST_RISK = (0.5, 0.2, 0.2, 0.2, 0.2, 0.2)
 CENTRAL_WEIGHT = 8  # in the order of links, against relevance
 NARROWER = 0.8  # the relevance at which a narrower concept takes the place of a broader one

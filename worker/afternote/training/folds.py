@@ -14,6 +14,7 @@ from afternote.training.corpus import LabelledNote
 from afternote.training.sites import Handout, by_site, line_counts, restyled, wrapped
 
 FOLDS = 5
+STOCK_EVERY = 3  # of the wrapped notes with counts, so that a frequent assessment is not taken for a template
 LONGEST_WRAPPED = 2500  # characters
 # For the CRF over lines, which gains little from more: a site's own unlabelled notes, wrapped notes and plain ones.
 TAGGED_OF_A_SITE, TAGGED_WRAPPED, TAGGED_PLAIN = 30, 30, 150
@@ -47,11 +48,11 @@ def make_folds(plain: Sequence[LabelledNote], notes: Sequence[LabelledNote], han
 
 
 def _add_site(fold: Fold, site: list[LabelledNote], plain: list[LabelledNote], handouts: Sequence[Handout]) -> None:
-    counts = line_counts(site)
     labelled = [note for note in site if note.is_labelled and note.line_kinds]
     frames = [note for note in site if note.line_kinds and not note.is_labelled]
     first_day = [restyled(wrapped(note, frames, handouts)) for note in plain[::2] if frames]
     counted = [wrapped(note, frames, ()) for note in plain[1::2] if frames]
+    counts = line_counts(site, stock=counted[::STOCK_EVERY])
     fold.ranked.extend(Reading(note) for note in (*labelled, *map(restyled, labelled)))
     fold.ranked.extend(Reading(note, wrapped=True) for note in first_day)
     fold.ranked.extend(Reading(note, counts, wrapped=True) for note in counted)
@@ -60,7 +61,7 @@ def _add_site(fold: Fold, site: list[LabelledNote], plain: list[LabelledNote], h
     fold.tagged.extend(Reading(restyled(note)) for note in (*labelled, *generated[::2]))
     fold.tagged.extend(Reading(note) for note in _spread(first_day, 2 * TAGGED_WRAPPED))
     fold.tagged.extend(
-        Reading(note, counts) for note in (*labelled[::2], *generated[1::2], *_spread(counted, TAGGED_WRAPPED))
+        Reading(note, counts) for note in (*labelled[::2], *generated[1::2], *counted[: 2 * TAGGED_WRAPPED])
     )
     fold.tagged.extend(Reading(note, counts) for note in _spread(plain[1:], TAGGED_PLAIN // 3))
 

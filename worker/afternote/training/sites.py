@@ -40,10 +40,18 @@ def by_site(notes: Sequence[LabelledNote]) -> dict[str, list[LabelledNote]]:
     return dict(sorted(sites.items()))
 
 
-def line_counts(notes: Sequence[LabelledNote]) -> LineCounts | None:
-    """What the refresh would publish after a site's unlabelled notes, each of another patient."""
+def line_counts(notes: Sequence[LabelledNote], stock: Sequence[LabelledNote] = ()) -> LineCounts | None:
+    """What the refresh would publish after a site's unlabelled notes, each of another patient.
+
+    The assessments of the `stock` notes are counted as if many of those patients had them too.
+    """
     digests = LineDigests(_KEY)
-    found = frequent_lines(((note.id, digests.of(note.text)) for note in notes if not note.is_labelled), _KEY)
+    counted = [(note.id, digests.of(note.text)) for note in notes if not note.is_labelled]
+    patients = [patient for patient, _ in counted]
+    for note in stock:
+        plan = digests.of("\n".join(text for kind, text in _lines(note) if kind is LineKind.ASSESSMENT))
+        counted += [(patient, plan) for patient in patients[:: Random(note.id).choice((3, 30))]]
+    found = frequent_lines(counted, _KEY)
     return LineCounts(found) if found else None
 
 
