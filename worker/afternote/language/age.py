@@ -19,7 +19,7 @@ _YEARS = {"year": 1.0, "y": 1.0, "month": 1 / 12, "m": 1 / 12, "week": 7 / 365, 
 _AGE_WORDS = frozenset(("old", "yo", "y/o", "yom", "yof", "age", "aged"))
 # "18 m.o.", "6 wk.o.", "3 d/o" and "4mo F". With no sex after it, "w/o" is "without".
 _BABY_AGE = re.compile(
-    r"(\d{1,2})[ -]?(?=(?P<unit>[mwd]))(?:(?:mos?|m|wks?|w|days?|d)\. ?o\b|(?:mo|m|wk|d)/o\b"
+    r"(\d{1,2})[ -]?(?=(?P<unit>[mwd]))(?:(?:mos?|m|wks?|w|days?|d)\. ?o\b|(?:mo|m|wk|d)/o\b|(?:mos?|wks?)\.[ -]?old\b"
     r"|(?:mos?|wks?|w/?o|d\.?o)\.?,? ?(?:[mf]|male|female|boy|girl|infant|baby)\b)",
     re.IGNORECASE,
 )

@@ -30,7 +30,11 @@ def mark_codes(text: str, keys: list[str], findings: list[Finding]) -> None:
     if not _IN_TEXT.search(text):
         return
     for finding in findings:
-        if finding.concept.type in PROBLEMS and (place := _code_near(finding, keys)) is not None:
+        if (
+            finding.concept.type in PROBLEMS
+            and not finding.template
+            and (place := _code_near(finding, keys)) is not None
+        ):
             meaning = meaning_of(keys[place])
             finding.modifiers.setdefault(meaning, Modifier(place, place + 1))
 
@@ -39,6 +43,6 @@ def _code_near(finding: Finding, keys: list[str]) -> int | None:
     """The code that opens its sentence, or else the first after it."""
     sentence = finding.sentence
     for place in (sentence.start, *range(finding.end, min(sentence.end, finding.end + 10))):
-        if _CATEGORY.fullmatch(keys[place]) and ("." in keys[place] or keys[place - 1] in ("(", "[")):
+        if ("." in keys[place] or keys[place - 1] in ("(", "[")) and _CATEGORY.fullmatch(keys[place]):
             return place
     return None

@@ -171,6 +171,8 @@ class SentenceReader(Struct, gc=False):
             looked_back = cue.behind >= 0 and self.seen > 0 and not leads and self._look_back(cue, modifier)
             # "Flu negative, COVID positive": a cue that has found its finding behind it does not reach ahead too.
             spent = looked_back and (cue.sets == "denied" or (cue.sets == "stopped" and self.keys[end] in _MARKS))
+            if spent and self.keys[start] != "negative" and self.findings[self.seen - 1].concept.type not in cue.types:
+                spent = False  # "CT excluded appendicitis"
             if cue.ahead >= 0 and not spent and not (cue.ahead == 0 and self.keys[end] == ","):
                 self.scopes.append(Scope(cue, modifier, self.depth, end))
         if len(self.scopes) > MOST_SCOPES:

@@ -7,9 +7,9 @@ from functools import lru_cache, partial
 from msgspec.structs import replace
 
 from afternote.language.age import age_and_sex
-from afternote.language.bars import has_died, is_psychotherapy
 from afternote.language.codes import mark_codes
 from afternote.language.cues import FARTHEST_BEHIND
+from afternote.language.exclusions import has_died, is_psychotherapy
 from afternote.language.findings import Finding, Modifier, ParsedNote, StatedPatient
 from afternote.language.general_text import mark_general_text
 from afternote.language.lexicon import Lexicon, unpack

@@ -234,12 +234,17 @@ class _Reader:
         return text[:1].isupper() and (len(text) > 1 or text in "SOAP") and self.keys[start - 1] != "hepatitis"
 
     def _enter(self, section: Section, start: int, end: int, name_end: int = 0) -> None:
+        # "Diagnosis" straight under a problem list's heading is only the title of its column.
+        is_column = self.first and self.section.name == "problems" and self.keys[start:end] == ["diagnosis"]
         if self.suspended and section.name in _CONCLUDING:
             section = RESULTS  # an imported report's impression is not the clinician's
         self.numbered = False
         if not section.short:
             self.outer = section
-        self.section, self.heading = section, " ".join(self.keys[start : name_end or end])
+        self.section, self.heading = (
+            section,
+            self.heading if is_column else " ".join(self.keys[start : name_end or end]),
+        )
         self.start = end + (self.keys[end] in (":", "-", "—", ",", STOP, WEAK_STOP))
         self.position, self.first, self.inline, self.opens_line = 0, True, True, True
 

@@ -1,4 +1,4 @@
-"""Mends one slip of the keyboard in a long word of the vocabulary."""
+"""Corrects one slip of the keyboard in a long word of the vocabulary, for the tokenizer. A real word is left alone."""
 
 from collections.abc import Collection
 

@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from afternote.language.cues import FARTHEST_BEHIND, phrase_keys
-from afternote.language.findings import EXCLUDING, OPEN_QUESTION, Finding, Statement
 from afternote.language.headings import NO_SECTION
+from afternote.language.findings import EXCLUDING, Finding, Statement
 from afternote.language.lexicon import Concept
 from afternote.language.lines import Frequency, LineKind, Lines
 from afternote.language.modifiers import SentenceReader
@@ -25,10 +25,11 @@ from afternote.language.trie import VALUE, Trie, node_for
 from afternote.language.words import DATA
 from afternote.links import SemanticType
 
-NUMBER = "#"  # in a phrase, any number
+NUMBER, ANY_WORD = "#", "@"
+_JOINS = frozenset(("and", "or", "but", "so", "although"))
 REACH = 40  # tokens of its sentence on each side that are read for a statement
 LONGEST_INSERT = 120  # characters
-_NOT_NOW = EXCLUDING | OPEN_QUESTION | {"history"}
+_NOT_NOW = EXCLUDING | {"history", "conditional"}
 _BOILERPLATE = frozenset((LineKind.LEGEND, LineKind.QUESTIONNAIRE, LineKind.INSTRUCTIONS))
 _BEFORE_HEADING = BULLETS | {LINE, STOP, "|"}
 _AFTER_HEADING = frozenset((LINE, ":", "(", "-", "—", "=", "#", "|"))
@@ -41,17 +42,18 @@ _START = attrgetter("start")
 
 class _Wording(Struct, frozen=True, forbid_unknown_fields=True, rename={"company": "with"}):
     phrases: str
-    company: str = ""
+    company: tuple[str, ...] = ()
     unless: str = ""
     read_as: SemanticType | None = None
     place: Literal["", "heading", "cell"] = ""
     template: bool = False
+    certain: bool = False
 
 
 class _Rule(Struct, frozen=True):
     name: str
     wording: _Wording
-    company: Trie
+    company: list[Trie]
     unless: Trie
 
 
@@ -67,7 +69,7 @@ def _load() -> Trie:
     data = tomllib.loads((DATA / "statements.toml").read_text(encoding="utf-8"))
     for name, wordings in msgspec.convert(data, dict[str, list[_Wording]]).items():
         for wording in wordings:
-            rule = _Rule(name, wording, _trie(wording.company), _trie(wording.unless))
+            rule = _Rule(name, wording, list(map(_trie, wording.company)), _trie(wording.unless))
             for keys in set(phrase_keys(wording.phrases)):
                 node_for(trie, keys).setdefault(VALUE, []).append(rule)
     return trie
@@ -80,7 +82,7 @@ def find_statements(tokens: list[Token], keys: list[str], sentences: list[Senten
     found: list[Statement] = []
     for start in compress(count(), map(_PHRASES.__contains__, keys)):
         node = _PHRASES[keys[start]]
-        if VALUE not in node and keys[start + 1] not in node and NUMBER not in node:
+        if VALUE not in node and keys[start + 1] not in node and NUMBER not in node and ANY_WORD not in node:
             continue
         for end, rules in _matches(_PHRASES, keys, start):
             for rule in rules:
@@ -91,15 +93,17 @@ def find_statements(tokens: list[Token], keys: list[str], sentences: list[Senten
     return found
 
 
-def _matches(trie: Trie, keys: list[str], start: int) -> Iterator[tuple[int, Any]]:
-    node: Trie | None = trie
-    for end in range(start, len(keys)):
-        assert node
-        node = node.get(keys[end]) or (node.get(NUMBER) if keys[end][0].isdigit() else None)
-        if node is None:
-            return
-        if VALUE in node:
-            yield end + 1, node[VALUE]
+def _matches(node: Trie, keys: list[str], index: int) -> Iterator[tuple[int, Any]]:
+    """The end and value of each phrase that goes on from `node` at `index`."""
+    if index == len(keys):
+        return
+    key = keys[index]
+    for step in (key, NUMBER if key[0].isdigit() else None, ANY_WORD if key.isalpha() and key not in _JOINS else None):
+        if step in node:
+            child = node[step]
+            if VALUE in child:
+                yield index + 1, child[VALUE]
+            yield from _matches(child, keys, index + 1)
 
 
 def _is_placed(place: str, tokens: list[Token], keys: list[str], start: int, end: int) -> bool:
@@ -109,7 +113,8 @@ def _is_placed(place: str, tokens: list[Token], keys: list[str], start: int, end
         end += 1
     before, after = keys[start - 1], keys[end]
     if place == "heading":
-        return after == ":" if before == STOP else before in _BEFORE_HEADING and after in _AFTER_HEADING
+        dated = after[0].isdigit() and ":" in keys[end : end + 4]
+        return after == ":" if before == STOP else before in _BEFORE_HEADING and (after in _AFTER_HEADING or dated)
     in_capitals = tokens[start].text.isupper()
     opens = before in _CELL_EDGES or (after == LINE and (in_capitals or tokens[start].text.istitle()))
     return opens and (after in _CELL_EDGES or after[0].isdigit() or before == LINE)
@@ -134,7 +139,7 @@ def _counts(rule: _Rule, statement: Statement, keys: list[str], lines: Lines) ->
         return False
     start, end = max(sentence.start, statement.start - REACH), min(sentence.end, statement.end + REACH)
     words = keys[start:end]
-    if (rule.company and not _has(rule.company, words)) or _has(rule.unless, words):
+    if not all(_has(trie, words) for trie in rule.company) or _has(rule.unless, words):
         return False
     if wording.read_as is None:
         return True
@@ -144,7 +149,7 @@ def _counts(rule: _Rule, statement: Statement, keys: list[str], lines: Lines) ->
         return keys[statement.end + 1] in ("yes", "positive")  # a form's question
     finding = Finding(Concept(rule.name, wording.read_as), statement.start, statement.end, sentence, {}, 0, False)
     SentenceReader(keys, start, end, [finding]).read(min(end, statement.end + FARTHEST_BEHIND + 1))
-    return _NOT_NOW.isdisjoint(finding.modifiers)
+    return _NOT_NOW.isdisjoint(finding.modifiers) and not (wording.certain and "possible" in finding.modifiers)
 
 
 def _has(trie: Trie, words: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Phrases as nested dictionaries of word keys. A phrase's value lies under the empty key."""
+"""Stores phrases as nested dictionaries of word keys, for terms, cues and headings. A value has the empty key."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,7 @@
-"""The one spelling under which a word is matched, and the word lists of `data/words.txt`."""
+"""Gives each word the one key under which it is matched, and loads the word lists of `data/words.txt`.
+
+The tokenizer and every table of phrases use it, so a plural or a British spelling matches everywhere.
+"""
 
 import re
 import unicodedata

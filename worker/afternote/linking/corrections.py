@@ -11,7 +11,7 @@ from afternote.language.lexicon import Concept
 from afternote.language.lines import KINDS, LineKind
 from afternote.linking.candidates import CORRECTED, Candidate
 from afternote.links import SemanticType
-from afternote.policy.evidence import is_concluded
+from afternote.policy.evidence import confirming_codes, is_concluded
 
 MACHINE_LINES = 3  # above an overread, that hold the reading which it corrects
 SURELY_A_REPORT = 0.9
@@ -19,6 +19,8 @@ _REPORT = KINDS.index(LineKind.REPORT)
 _RULING_OUT = frozenset(("ruled", "excluded", "error", "misdiagnosis", "wrong", "incorrect", "disproven"))
 _OWN_IMPRESSIONS = ("clinical", "final", "diagnostic", "overall")
 _LAST_WORDS = ("clinical", "final", "discharge", "assessment", "diagnosis", "primary")
+_OWNED = frozenset(("history", "treated", "presenting", "probable", "new", "course", "cause"))
+_HAVING = frozenset(("with", "has", "developed", "suffered"))
 _START = attrgetter("start")
 _FINAL = frozenset(("diagnosis", "assessment"))
 
@@ -34,15 +36,11 @@ def _first(note: ParsedNote, *names: str) -> Statement | None:
     return next((statement for statement in note.statements if statement.name in names), None)
 
 
-def _is_withdrawn(finding: Finding) -> bool:
-    modifiers = finding.modifiers
-    return ("denied" in modifiers or "stopped" in modifiers) and "conditional" not in modifiers and not finding.template
-
-
 def _withdrawn_later(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     """An addendum denies it or its class, or the assessment says outright that it was ruled out."""
     addenda = [statement.start for statement in note.statements if statement.name in ("addendum", "disagreement")]
-    withdrawals = {one.concept.name: one for one in note.findings if one.modifiers and _is_withdrawn(one)}
+    doubted = (one for one in note.findings if "denied" in one.modifiers or "stopped" in one.modifiers)
+    withdrawals = {one.concept.name: one for one in doubted if "conditional" not in one.modifiers and not one.template}
     for candidate in standing if withdrawals else ():
         last, concept = candidate.live[-1], candidate.concept
         for name in (concept.name, *concept.broader):
@@ -155,6 +153,9 @@ def _is_an_idea(candidate: Candidate, keys: list[str]) -> bool:
 def _incidental(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     """A condition that is only in an imported report, when the clinician's own diagnoses leave it out."""
     problems = [one for one in standing if one.concept.type in PROBLEMS]
+    firsts = (one.live[0] for one in problems)
+    if not any(one.line_kind is LineKind.REPORT or one.sentence.heading.endswith("impression") for one in firsts):
+        return
     last = max((finding for one in problems for finding in one.live if _is_final(finding)), key=_START, default=None)
     if last is None:
         return
@@ -170,6 +171,33 @@ def _is_reported(finding: Finding, last: Finding, note: ParsedNote) -> bool:
         is_overruled = finding.start < last.start and heading != later and later.startswith(_LAST_WORDS)
         return is_overruled or finding.sentence.section.name == "results"
     return finding.line_kind is LineKind.REPORT and note.lines.probabilities[finding.line, _REPORT] > SURELY_A_REPORT
+
+
+def _outranked(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """A serious disease that is only talked about on the way to a final diagnosis which leaves it out."""
+    final = [one for one in note.findings if one.sentence.first and _opens_last_word(one)]
+    if not final:
+        return
+    last = final[-1]
+    named = [one.concept for one in standing if one.live[-1].start >= last.sentence.start]
+    for candidate in standing:
+        if candidate.concept.type is SemanticType.CONDITION and confirming_codes(candidate.concept) is not None:
+            in_passing = all(_is_in_passing(one, last, note.keys) for one in candidate.live)
+            if in_passing and not any(_is_akin(candidate.concept, other) for other in named):
+                yield candidate
+
+
+def _opens_last_word(finding: Finding) -> bool:
+    is_problem = finding.concept.type in PROBLEMS and not finding.excluded
+    return is_problem and finding.sentence.heading.endswith(("impression", "diagnosis")) and _is_final(finding)
+
+
+def _is_in_passing(finding: Finding, last: Finding, keys: list[str]) -> bool:
+    sentence = finding.sentence
+    if finding.start > last.start or finding.line_kind is LineKind.HISTORY or not _OWNED.isdisjoint(finding.modifiers):
+        return False
+    is_reasoning = sentence.heading in ("mdm", "medical decision making") or not is_concluded(finding)
+    return is_reasoning and _HAVING.isdisjoint(keys[sentence.start : finding.start])
 
 
 def _is_final(finding: Finding) -> bool:
@@ -191,5 +219,6 @@ _RULES = (
     (_misread, CORRECTED),
     (_only_the_patients_idea, "only the patient's message names it"),
     (_incidental, "it is only in a report, and not among the diagnoses"),
+    (_outranked, "the final diagnosis leaves it out"),
     (_overdosed, "the patient took too much of it"),
 )

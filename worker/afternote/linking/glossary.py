@@ -4,30 +4,27 @@ The vocabulary files a term under the concept whose page serves it, which is oft
 claimed only for a term of `data/glossary.txt`, an abbreviation of one, or a medicine's brand.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-from afternote.language.lexicon import Concept
 from afternote.language.tokens import Tokenizer
 from afternote.language.words import INSIDE, key
 from afternote.library import vocabulary
 from afternote.linking import rules
 from afternote.links import Relation, SemanticType
 
+CACHED_TERMS = 20_000
 _tokenizer = Tokenizer()
 
 
-def is_named(concept: Concept, keys: list[str]) -> bool:
-    """Whether the term has all the words of the concept's name."""
-    return _words(concept.name) <= set(keys)
-
-
-def relation_of(concept: Concept, keys: list[str]) -> Relation:
-    if is_named(concept, keys):
-        return Relation.NONE
-    if found := _relations(concept.name, concept.type).get(frozenset(keys) - INSIDE):
+@lru_cache(CACHED_TERMS)
+def relation_of(name: str, kind: SemanticType, keys: tuple[str, ...]) -> Relation | None:
+    """For a term with these word keys. None if it has all the words of the concept's name."""
+    if _words(name) <= set(keys):
+        return None
+    if found := _relations(name, kind).get(frozenset(keys) - INSIDE):
         return found
-    spelled_out = (concept.name.split(), *(term.split() for term in _terms(concept.name, 0)))
+    spelled_out = (term.split() for term in (name, *_terms(name, 0)))
     initials = {key("".join(word[0] for word in words if word not in INSIDE)) for words in spelled_out}
     return Relation.SYNONYM if len(keys) == 1 and keys[0] in initials else Relation.NONE
 

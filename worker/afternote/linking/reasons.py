@@ -6,9 +6,8 @@ The linker calls it. It claims only what the note plainly says, since the patien
 from afternote.language import titles
 from afternote.language.findings import Finding, ParsedNote
 from afternote.language.lexicon import Listing
-from afternote.language.tokens import render
 from afternote.linking.candidates import Candidate
-from afternote.linking.glossary import is_named, relation_of
+from afternote.linking.glossary import relation_of
 from afternote.linking.needs import need_of
 from afternote.linking.status import UNSURE, status_of
 from afternote.links import Excerpt, Link, Page, Relation, SemanticType
@@ -29,9 +28,9 @@ def link_for(candidate: Candidate, listing: Listing, note: ParsedNote, context: 
     concept, page = candidate.concept, Page(candidate.url, listing.title)
     definite = next((finding for finding in candidate.live if UNSURE.isdisjoint(finding.modifiers)), None)
     finding = definite or candidate.live[0]
-    term, keys = note.quote(finding), note.keys[finding.start : finding.end]
-    mention, relation, need = term.rstrip("-*_\"'"), relation_of(concept, keys), need_of(concept)
-    if is_named(concept, keys):
+    term, keys = note.quote(finding), tuple(note.keys[finding.start : finding.end])
+    mention, relation, need = term.rstrip("-*_\"'"), relation_of(concept.name, concept.type, keys), need_of(concept)
+    if relation is None:
         said = concept.name
     elif concept.type is SemanticType.SELF_CARE:
         said = mention  # advice in other words could be weaker advice
@@ -56,7 +55,7 @@ def link_for(candidate: Candidate, listing: Listing, note: ParsedNote, context: 
         trees=concept.trees,
         long_known=long_known(candidate.live, note),
         status=status_of(candidate, note),
-        relation=relation,
+        relation=relation or Relation.NONE,
         aftercare=titles.time_of(listing.title) == "after",
         group="" if need == concept.name else need,
         holds=context.holds(candidate, page),
@@ -68,5 +67,6 @@ def link_for(candidate: Candidate, listing: Listing, note: ParsedNote, context: 
 def _excerpt(finding: Finding, term: str, note: ParsedNote) -> Excerpt:
     start = max(finding.sentence.start, finding.start - EXCERPT_REACH)
     end = max(min(finding.sentence.end, finding.end + EXCERPT_REACH), finding.end)
-    term_end = len(render(note.tokens[start : finding.end]))
-    return Excerpt(render(note.tokens[start:end]), term_end - len(term), term_end)
+    pieces = [token.text + token.trail for token in note.tokens[start:end]]
+    place = sum(map(len, pieces[: finding.start - start]))
+    return Excerpt("".join(pieces).rstrip(), place, place + len(term))

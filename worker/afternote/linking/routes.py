@@ -33,6 +33,9 @@ def route_of(candidate: Candidate, note: ParsedNote) -> str:
         if route and (route.value != "injection" or finding is last):
             return _nearest_form(route.value, candidate.concept)
     forms = _FORMS.get(candidate.concept.name)
+    if not forms and "%" in note.keys[last.end : last.end + 3]:
+        tags = (choice.tag for choice in candidate.concept.pages)
+        return next((tag for tag in tags if tag in ("topical", "eye")), "")
     return _implied(forms, last, note) if forms else ""
 
 

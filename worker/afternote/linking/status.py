@@ -104,8 +104,10 @@ def _is_a_conclusion(finding: Finding) -> bool:
 
 
 def _is_ongoing(finding: Finding, keys: list[str]) -> bool:
-    course = finding.modifiers.get("course")
-    return course is not None and not _WORDS["chronic"].isdisjoint(keys[course.start : course.end])
+    sentence = finding.sentence
+    around = keys[max(sentence.start, finding.start - 2) : min(sentence.end, finding.end + 4)]
+    is_new = "pain" in around or not _WORDS["acute"].isdisjoint(around) or "newly" in around
+    return not is_new and not _WORDS["chronic"].isdisjoint(set(around) - set(keys[finding.start : finding.end]))
 
 
 def _is_stated_alone(finding: Finding) -> bool:

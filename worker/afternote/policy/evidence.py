@@ -47,14 +47,12 @@ def is_asserted(live: list[Finding], note: ParsedNote) -> bool:
 
 def is_concluded(finding: Finding) -> bool:
     """Whether it stands in the clinician's assessment, diagnoses or plan."""
-    if finding.template:
+    if finding.template or finding.sentence.heading.endswith("problem list"):
         return False
     kind, sentence = finding.line_kind, finding.sentence
     if kind is LineKind.ASSESSMENT or sentence.heading == "clinical impression":
         return True
-    # "Diagnosis" is also the title of a column in an old problem list.
-    is_own = kind is LineKind.NARRATIVE or (kind is LineKind.HISTORY and sentence.heading != "diagnosis")
-    return is_own and sentence.section.name in _CONCLUDING
+    return kind in (LineKind.NARRATIVE, LineKind.HISTORY) and sentence.section.name in _CONCLUDING
 
 
 def _is_claimed(finding: Finding, keys: list[str]) -> bool:

@@ -1,4 +1,7 @@
-"""Why a link waits for a clinician, and when nothing at all is written."""
+"""Decides why a link waits for a clinician, and when nothing at all is written.
+
+The delivery plan and the commands call it. Each reason is a fixed phrase that quotes nothing of the note.
+"""
 
 from datetime import UTC, datetime
 

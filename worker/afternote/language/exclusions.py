@@ -1,4 +1,7 @@
-"""Whether a note says that the patient has died, or is a psychotherapy note, by the wordings of `data/bars.toml`."""
+"""Finds the two statements that exclude a note: that the patient has died, or that it is a psychotherapy note.
+
+`Parser` calls it. The wordings are in `data/exclusions.toml`.
+"""
 
 import re
 import tomllib
@@ -10,7 +13,7 @@ from afternote.language.words import DATA, RELATIVES
 OPENING = 150  # tokens
 LONGEST = 120  # tokens of a sentence that are read for a death
 
-_RULES = tomllib.loads((DATA / "bars.toml").read_text(encoding="utf-8"))
+_RULES = tomllib.loads((DATA / "exclusions.toml").read_text(encoding="utf-8"))
 _DEATH_WORDS, _UNREAL = (frozenset(_RULES["death"][name].split()) for name in ("words", "unreal"))
 _DEATH = re.compile(
     re.sub(r"\{(died|patient)\}", lambda name: _RULES["death"][name[1]], "|".join(_RULES["death"]["patterns"]))
