@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from afternote.language.cues import FARTHEST_BEHIND, phrase_keys
-from afternote.language.headings import NO_SECTION
 from afternote.language.findings import EXCLUDING, Finding, Statement
+from afternote.language.headings import NO_SECTION
 from afternote.language.lexicon import Concept
 from afternote.language.lines import Frequency, LineKind, Lines
 from afternote.language.modifiers import SentenceReader
