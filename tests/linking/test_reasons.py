@@ -135,3 +135,13 @@ def test_the_rules_name_only_concepts_of_the_vocabulary(linker):
         *(line.partition(" |")[0] for line in glossary if line and not line.startswith("#")),
     }
     assert sorted(named - {concept.name for concept in linker.lexicon.concepts}) == []
+
+
+def test_a_discharge_set_has_its_new_medicines_in_order_of_risk(linker):
+    text = """Diagnoses:\n1. Atrial fibrillation, new\n2. Acute kidney injury, resolved
+START taking these medications: atorvastatin 40 mg, torsemide 20 mg, insulin glargine 12 units, apixaban 5 mg BID
+CONTINUE: omeprazole"""
+    [explanation] = linker.explain_all([Case(text, 70, discharge=True)])
+    first, *medicines = explanation.analysis.links
+    assert (first.page.title, first.aftercare) == ("Atrial fibrillation - discharge", True)
+    assert [link.concept for link in medicines] == ["apixaban", "insulin glargine", "torsemide", "atorvastatin"]

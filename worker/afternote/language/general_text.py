@@ -8,7 +8,7 @@ from bisect import bisect_left
 from operator import attrgetter
 
 from afternote.language.findings import PROBLEMS, Finding, Modifier, ParsedNote, Statement
-from afternote.language.tokens import LINE, render
+from afternote.language.tokens import line_end, render
 
 HANDOUT_LINES, LEGEND_TOKENS = 8, 80
 _START = attrgetter("start")
@@ -36,11 +36,11 @@ def _after(statement: Statement, note: ParsedNote, end: int) -> list[Finding]:
 def _in_handout(heading: Statement, note: ParsedNote) -> list[Finding]:
     """Those up to the next heading, blank line or line with a colon."""
     keys = note.keys
-    end = keys.index(LINE, heading.end)
+    end = line_end(keys, heading.end)
     for _ in range(HANDOUT_LINES):
         if end + 1 == len(keys):
             break
-        following = keys.index(LINE, end + 1)
+        following = line_end(keys, end + 1)
         if following == end + 1 or ":" in keys[end : min(following, end + 6)]:
             break
         end = following
@@ -52,6 +52,6 @@ def _in_handout(heading: Statement, note: ParsedNote) -> list[Finding]:
 
 
 def _in_legend(heading: Statement, note: ParsedNote) -> list[Finding]:
-    end = min(note.keys.index(LINE, heading.end), heading.end + LEGEND_TOKENS)
+    end = min(line_end(note.keys, heading.end), heading.end + LEGEND_TOKENS)
     ranges = _RANGE.findall(render(note.tokens[heading.end : end]))
     return _after(heading, note, end) if len(ranges) > 1 else []

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from afternote.language.findings import LISTED, Finding, Modifier, Statement
-from afternote.language.tokens import LINE
+from afternote.language.tokens import LINE, line_end
 from afternote.links import SemanticType
 
 MOST_OTHER_LINES = 3  # of directions or column names, between two medicines of a list
 ROW_OPENING = 4  # tokens of numbering or status that may come before a row's medicine
+ROW_LENGTH = 40  # tokens
 _STATES = ("started", "changed", "continued", "stopped")
 _REPLACING = frozenset(("by", "to", "with", "for", "->", "→", "take", "use", "start", "of", "on", "now"))
 _START = attrgetter("start")
@@ -54,14 +55,14 @@ def _between(medicines: list[Finding], start: int, end: int) -> list[Finding]:
 
 def _listed(heading: Statement, limit: int, keys: list[str], medicines: list[Finding]) -> Iterator[Finding]:
     """The medicines on the heading's own line, or else those that open the rows below it."""
-    end = keys.index(LINE, heading.end)
+    end = line_end(keys, heading.end)
     if inline := _between(medicines, heading.end, min(end, limit)):
         if keys[heading.end] != "(":
             yield from (one for one in inline if _is_item(one, inline[0], keys))
         return
     others, section, after_gap = 0, None, False
     while end + 1 < limit and others <= MOST_OTHER_LINES:
-        start, end = end + 1, keys.index(LINE, end + 1)
+        start, end = end + 1, line_end(keys, end + 1)
         row = _between(medicines, start, min(end, limit))
         if row and row[0].start - start <= ROW_OPENING and _is_row(row[0], start, keys):
             if section not in (None, row[0].sentence.heading) or (row[0].sentence.first and others):
@@ -94,15 +95,17 @@ def _in_row(cell: Statement, keys: list[str], medicines: list[Finding]) -> list[
     after = _between(medicines, cell.end, cell.end + 2)
     leads = keys[cell.start - 1] in (LINE, "[", "*", "•") or keys[cell.start - 2] == LINE
     if after and leads and LINE not in keys[cell.end : after[0].start]:
-        row = _between(medicines, cell.end, keys.index(LINE, cell.end))
+        row = _between(medicines, cell.end, line_end(keys, cell.end))
         return [one for one in row if one.concept is after[0].concept]
     place = bisect_left(medicines, cell.start, key=_START)
     if not place or keys[cell.end].isalpha():
         return []
     last = medicines[place - 1]
-    between = keys[last.end : cell.start]
-    if LINE in between or (cell.sentence is not last.sentence and keys[cell.start - 1] not in ("(", "[", "|")):
+    if line_end(keys, last.end) < cell.start or (
+        cell.sentence is not last.sentence and keys[cell.start - 1] not in ("(", "[", "|")
+    ):
         return []
-    row = [one for one in _between(medicines, last.sentence.start, cell.start) if one.concept is last.concept]
+    start = max(last.sentence.start, last.start - ROW_LENGTH)
+    row = [one for one in _between(medicines, start, cell.start) if one.concept is last.concept]
     in_brackets = keys[cell.start - 1] in ("(", "[")
-    return row if in_brackets or _is_row(row[0], last.sentence.start, keys) else []
+    return row if in_brackets or _is_row(row[0], start, keys) else []

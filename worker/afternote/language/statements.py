@@ -88,7 +88,7 @@ def find_statements(tokens: list[Token], keys: list[str], sentences: list[Senten
             for rule in rules:
                 if _is_placed(rule.wording.place, tokens, keys, start, end):
                     statement = Statement(rule.name, start, end, _sentence_at(sentences, start, end))
-                    if _counts(rule, statement, keys, lines):
+                    if _counts(rule, statement, tokens, keys, lines):
                         found.append(statement)
     return found
 
@@ -128,7 +128,7 @@ def _sentence_at(sentences: list[Sentence], start: int, end: int) -> Sentence:
     return Sentence(start, end, NO_SECTION, "", opens_line=True, item=False, position=0, first=False)
 
 
-def _counts(rule: _Rule, statement: Statement, keys: list[str], lines: Lines) -> bool:
+def _counts(rule: _Rule, statement: Statement, tokens: list[Token], keys: list[str], lines: Lines) -> bool:
     wording, sentence = rule.wording, statement.sentence
     if wording.place and wording.template:
         return True
@@ -149,6 +149,8 @@ def _counts(rule: _Rule, statement: Statement, keys: list[str], lines: Lines) ->
         return keys[statement.end + 1] in ("yes", "positive")  # a form's question
     finding = Finding(Concept(rule.name, wording.read_as), statement.start, statement.end, sentence, {}, 0, False)
     SentenceReader(keys, start, end, [finding]).read(min(end, statement.end + FARTHEST_BEHIND + 1))
+    if (relative := finding.modifiers.get("family")) and tokens[relative.end - 1].text.endswith("'s"):
+        del finding.modifiers["family"]  # "took his mother's pills in a suicide attempt"
     return _NOT_NOW.isdisjoint(finding.modifiers) and not (wording.certain and "possible" in finding.modifiers)
 
 

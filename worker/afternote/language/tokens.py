@@ -17,6 +17,7 @@ LINE = "¶"  # the key of a line break
 STOP = "."
 WEAK_STOP = "<.>"  # after "b.i.d" or "Dr": it ends a sentence only before a capitalised word
 DOUBT = "¿"  # the key of the question mark in "?UTI"
+LONGEST_LINE = 400  # tokens
 REMEMBERED, LONGEST_REMEMBERED = 100_000, 40
 
 _PIECE = re.compile(
@@ -102,6 +103,14 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
 
     def phrase(self, text: str) -> list[str]:
         return [token.key for chunk in text.split() for token in self[chunk]]
+
+
+def line_end(keys: list[str], start: int) -> int:
+    """The place of the next line break. An endless line is cut short, so that many calls on it take linear time."""
+    try:
+        return keys.index(LINE, start, start + LONGEST_LINE)
+    except ValueError:
+        return start + LONGEST_LINE
 
 
 def render(tokens: list[Token]) -> str:

@@ -21,6 +21,7 @@ _OWN_IMPRESSIONS = ("clinical", "final", "diagnostic", "overall")
 _LAST_WORDS = ("clinical", "final", "discharge", "assessment", "diagnosis", "primary")
 _OWNED = frozenset(("history", "treated", "presenting", "probable", "new", "course", "cause"))
 _HAVING = frozenset(("with", "has", "developed", "suffered"))
+_REASONING = ("mdm", "medical decision making")
 _START = attrgetter("start")
 _FINAL = frozenset(("diagnosis", "assessment"))
 
@@ -174,14 +175,15 @@ def _is_reported(finding: Finding, last: Finding, note: ParsedNote) -> bool:
 
 
 def _outranked(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
-    """A serious disease that is only talked about on the way to a final diagnosis which leaves it out."""
+    """A serious disease, or one that is being weighed, named only on the way to a final diagnosis that omits it."""
     final = [one for one in note.findings if one.sentence.first and _opens_last_word(one)]
     if not final:
         return
     last = final[-1]
     named = [one.concept for one in standing if one.live[-1].start >= last.sentence.start]
     for candidate in standing:
-        if candidate.concept.type is SemanticType.CONDITION and confirming_codes(candidate.concept) is not None:
+        is_weighed = candidate.live[0].sentence.heading in _REASONING
+        if candidate.concept.type is SemanticType.CONDITION and (is_weighed or confirming_codes(candidate.concept)):
             in_passing = all(_is_in_passing(one, last, note.keys) for one in candidate.live)
             if in_passing and not any(_is_akin(candidate.concept, other) for other in named):
                 yield candidate
@@ -196,7 +198,7 @@ def _is_in_passing(finding: Finding, last: Finding, keys: list[str]) -> bool:
     sentence = finding.sentence
     if finding.start > last.start or finding.line_kind is LineKind.HISTORY or not _OWNED.isdisjoint(finding.modifiers):
         return False
-    is_reasoning = sentence.heading in ("mdm", "medical decision making") or not is_concluded(finding)
+    is_reasoning = sentence.heading in _REASONING or not is_concluded(finding)
     return is_reasoning and _HAVING.isdisjoint(keys[sentence.start : finding.start])
 
 

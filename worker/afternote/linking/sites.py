@@ -23,7 +23,8 @@ _PLACING = frozenset(("of", "in", "on", "at", "between", "around", "involving"))
 
 
 def is_elsewhere(candidate: Candidate, note: ParsedNote) -> bool:
-    name = candidate.concept.name
+    concept = candidate.concept
+    name = concept.broader[0] if concept.searched and concept.broader else concept.name
     if name in _ANYWHERE:
         own, others = _ANYWHERE[name]
         if own.isdisjoint(note.keys) and not others.isdisjoint(note.keys):
