@@ -1,53 +1,60 @@
 """Roles, the page that was asked for, and OpenID Connect against a real provider."""
 
+import json
 import re
+import time
 
 import httpx
 import pytest
-from oidc_provider_mock import User, run_server_in_thread
+from joserfc import jwt
+from joserfc.jwk import KeySet, RSAKey
 from pydantic import ValidationError
 
+from afternote.errors import PermanentError
+from afternote.http import HttpTransport, Reply
 from afternote.programs import free_port
+from afternote.server.login.oidc import Attempt, Provider
 from afternote.settings import Settings
 from afternote.store.reviews.subscribers import Subscriber, subscribers
 from tests.server.served import PASSWORD, Served
-
-# The provider warns of its own use of Authlib.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+from tests.servers.oidc import login_provider
 
 PEOPLE = [
-    User(
-        sub="1",
-        claims={
-            "preferred_username": "ana",
-            "email": "ana@hospital.example",
-            "staff": {"id": 4021},
-            "groups": ["staff", "afternote-reviewers"],
-        },
-    ),
-    User(sub="2", claims={"preferred_username": "omar", "groups": "afternote-operators"}),
-    User(sub="3", claims={"preferred_username": "alice", "groups": ["not-afternote-operators"]}),
+    {
+        "sub": "1",
+        "preferred_username": "ana",
+        "email": "ana@hospital.example",
+        "staff": {"id": 4021},
+        "groups": ["staff", "afternote-reviewers"],
+    },
+    {"sub": "2", "preferred_username": "omar", "groups": "afternote-operators"},
+    {"sub": "3", "preferred_username": "alice", "groups": ["not-afternote-operators"]},
 ]
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with run_server_in_thread(require_nonce=True, user_claims=PEOPLE) as provider:
-        port = free_port()
-        settings = {
-            "http_port": port,
-            "public_url": f"http://127.0.0.1:{port}/",
-            "oidc_issuer": f"http://localhost:{provider.server_port}",
-            "oidc_client_id": "afternote",
-            "oidc_client_secret": "s3cret",
-            "oidc_signer_claim": "staff.id",
-            "smtp_url": "smtp://127.0.0.1",
-            "review_email_from": "afternote@hospital.example",
-            "reviewers": {"rita": {"password": PASSWORD}},
-        }
-        with Served(tmp_path_factory.mktemp("site"), **settings) as site:
-            site.serve()
-            yield site
+def provider():
+    with login_provider(PEOPLE) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, provider):
+    port = free_port()
+    settings = {
+        "http_port": port,
+        "public_url": f"http://127.0.0.1:{port}/",
+        "oidc_issuer": provider,
+        "oidc_client_id": "afternote",
+        "oidc_client_secret": "s3cret",
+        "oidc_signer_claim": "staff.id",
+        "smtp_url": "smtp://127.0.0.1",
+        "review_email_from": "afternote@hospital.example",
+        "reviewers": {"rita": {"password": PASSWORD}},
+    }
+    with Served(tmp_path_factory.mktemp("site"), **settings) as site:
+        site.serve()
+        yield site
 
 
 def callback(client, **form):
@@ -125,8 +132,35 @@ def test_a_provider_that_is_down_is_named_as_the_cause(tmp_path):
     oidc = {"oidc_issuer": f"http://127.0.0.1:{free_port()}", "oidc_client_id": "a", "public_url": "http://127.0.0.1"}
     with Served(tmp_path, console_users={}, **oidc) as site:
         site.serve()
-        assert "cannot be reached" in site.get("/oidc").text
+        assert "Cannot connect to the login provider" in site.get("/oidc").text
         assert "Password" not in site.get("/login").text
+
+
+def test_an_id_token_counts_only_if_it_is_the_providers_own_for_this_login(monkeypatch):
+    issuer, key, other_key = "http://127.0.0.1", RSAKey.generate_key(), RSAKey.generate_key()
+    provider = Provider(Settings(oidc_issuer=issuer, oidc_client_id="afternote", public_url=issuer))
+    now = int(time.time())
+
+    def log_in(signer=key, asked_about="1", **changes):
+        claims = {"iss": issuer, "sub": "1", "aud": "afternote", "iat": now, "exp": now + 60, "nonce": "n"} | changes
+        answers = {
+            "token_endpoint": {"access_token": "a", "id_token": jwt.encode({"alg": "RS256"}, claims, signer)},
+            "jwks_uri": KeySet([key]).as_dict(private=False),
+            "userinfo_endpoint": {"sub": asked_about, "groups": ["afternote-reviewers"]},
+        }
+        discovery = {"issuer": issuer, "authorization_endpoint": ""} | {name: name for name in answers}
+
+        def send(_self, _method, url, *_rest):
+            return Reply(200, "application/json", json.dumps(answers.get(url, discovery)).encode())
+
+        monkeypatch.setattr(HttpTransport, "send", send)
+        return provider.finish("code", Attempt("s", "n", "v", ""))
+
+    assert log_in().roles == {"reviewer"}
+    assert not log_in(asked_about="2").roles
+    for wrong in ({"signer": other_key}, {"iss": "x"}, {"aud": "x"}, {"exp": now - 600}, {"nonce": "x"}):
+        with pytest.raises(PermanentError, match="the ID token was refused"):
+            log_in(**wrong)
 
 
 def test_half_a_provider_is_refused():

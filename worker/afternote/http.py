@@ -17,6 +17,7 @@ from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
 
 import msgspec
 import urllib3
@@ -169,6 +170,11 @@ class HttpTransport:
             raise Unanswered(f"TLS with {self._peer} failed: check its certificate and {self._ca_setting}") from None
         except exceptions.HTTPError:
             raise Unanswered(f"{self._peer} did not answer") from None
+
+
+def proxy_for(scheme: str, host: str) -> str | None:
+    """The proxy that the environment names for a host outside the hospital."""
+    return None if proxy_bypass(host) else getproxies().get(scheme)
 
 
 def _through_proxy(proxy: str, options: dict[str, Any]) -> urllib3.ProxyManager:

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from afternote import __version__
 from afternote.errors import PermanentError, TransientError
-from afternote.http import MAX_REDIRECTS, REDIRECTS, HttpTransport, Response, reply_of, with_retries
+from afternote.http import MAX_REDIRECTS, REDIRECTS, HttpTransport, Response, proxy_for, reply_of, with_retries
 
 T = TypeVar("T")
 
@@ -64,8 +63,7 @@ class Downloader:
     def _transport(self, url: str) -> HttpTransport:
         origin = scheme, host = urlsplit(url)[:2]
         if origin not in self._transports:
-            proxy = None if proxy_bypass(host) else getproxies().get(scheme)
-            self._transports[origin] = HttpTransport(host, _TIMEOUT_SECONDS, proxy=proxy)
+            self._transports[origin] = HttpTransport(host, _TIMEOUT_SECONDS, proxy=proxy_for(scheme, host))
         return self._transports[origin]
 
 

@@ -1,25 +1,34 @@
-"""Logging in by OpenID Connect: the authorization code flow with PKCE, through Authlib.
+"""Logging in by OpenID Connect: the authorization code flow with PKCE. `Login` calls it, in a thread.
 
-Authlib checks the ID token's signature, issuer, audience, time and nonce. This turns its claims into a user and roles.
+Authlib builds the requests and checks the ID token's issuer, audience, time and nonce, and joserfc its signature. The
+provider's addresses and keys are read at each login, so a change of either needs no restart.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import secrets
+from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
-import httpx2
-from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.base_client import BaseApp, FrameworkIntegration
-from authlib.integrations.base_client.async_app import AsyncOAuth2Mixin
-from authlib.integrations.base_client.async_openid import AsyncOpenIDMixin
-from authlib.integrations.httpx_client import AsyncOAuth2Client
-from msgspec import Struct
+from authlib.oauth2.auth import ClientAuth
+from authlib.oauth2.rfc6749.parameters import prepare_grant_uri, prepare_token_request
+from authlib.oauth2.rfc7636 import create_s256_code_challenge
+from authlib.oidc.core import CodeIDToken
+from joserfc import jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import KeySet
+from joserfc.jws import JWSRegistry
+from msgspec import Struct, ValidationError, convert
 
-from afternote.errors import PermanentError, TransientError
+from afternote.errors import PermanentError
+from afternote.http import HttpTransport, proxy_for
 from afternote.server.login.sessions import Role, User
 from afternote.settings import Settings
 
 CALLBACK = "oidc-callback"
+
+_TIMEOUT_SECONDS = 10
+_CLOCK_LEEWAY_SECONDS = 120
+_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 
 
 class Attempt(Struct, frozen=True, array_like=True):
@@ -31,42 +40,87 @@ class Attempt(Struct, frozen=True, array_like=True):
     page: str
 
 
-class _Client(AsyncOAuth2Mixin, AsyncOpenIDMixin, BaseApp):  # type: ignore[misc]
-    client_cls = AsyncOAuth2Client
+class _Discovery(Struct, frozen=True):
+    """OpenID Connect Discovery 1.0, section 3."""
+
+    issuer: str
+    authorization_endpoint: str
+    token_endpoint: str
+    jwks_uri: str
+    userinfo_endpoint: str | None = None
 
 
 class Provider:
     def __init__(self, settings: Settings) -> None:
         assert settings.oidc_issuer
-        secret = settings.oidc_client_secret
-        self._settings = settings
+        assert settings.oidc_client_id
+        secret = settings.oidc_client_secret.get_secret_value() if settings.oidc_client_secret else None
+        self._settings, self._issuer, self._client_id = settings, settings.oidc_issuer, settings.oidc_client_id
         self._callback = settings.public_address(CALLBACK)
-        self._client = _Client(
-            FrameworkIntegration("afternote"),
-            client_id=settings.oidc_client_id,
-            client_secret=secret.get_secret_value() if secret else None,
-            server_metadata_url=f"{settings.oidc_issuer.rstrip('/')}/.well-known/openid-configuration",
-            client_kwargs={"scope": settings.oidc_scope, "code_challenge_method": "S256", "timeout": 10},
-        )
+        self._client = ClientAuth(self._client_id, secret, "client_secret_basic" if secret else "none")
+        proxy = proxy_for(*urlsplit(self._issuer)[:2])
+        self._http = HttpTransport("the login provider (`oidc_issuer`)", _TIMEOUT_SECONDS, proxy=proxy)
 
-    async def start(self, page: str, *, ask_again: bool) -> tuple[str, Attempt]:
+    def start(self, page: str, *, ask_again: bool) -> tuple[str, Attempt]:
         """Where to send the browser. `ask_again` keeps the next person at a shared desk out of the last one's login."""
-        prompt = {"prompt": "login"} if ask_again else {}
-        with _our_errors():
-            begun = await self._client.create_authorization_url(self._callback, **prompt)
-        return begun["url"], Attempt(begun["state"], begun["nonce"], begun["code_verifier"], page)
+        attempt = Attempt(secrets.token_urlsafe(), secrets.token_urlsafe(), secrets.token_urlsafe(48), page)
+        url = prepare_grant_uri(
+            self._discover().authorization_endpoint,
+            self._client_id,
+            "code",
+            self._callback,
+            self._settings.oidc_scope,
+            attempt.state,
+            nonce=attempt.nonce,
+            code_challenge=create_s256_code_challenge(attempt.verifier),
+            code_challenge_method="S256",
+            prompt="login" if ask_again else None,
+        )
+        return url, attempt
 
-    async def finish(self, code: str, attempt: Attempt) -> User:
-        with _our_errors():
-            token = await self._client.fetch_access_token(self._callback, code=code, code_verifier=attempt.verifier)
-            claims = await self._client.parse_id_token(token, attempt.nonce)
-            if claims is None:
-                raise PermanentError("the login provider sent no ID token")
-            # Some providers give groups only when asked.
-            has_groups = _claim(claims, self._settings.oidc_groups_claim)
-            if not has_groups and "userinfo_endpoint" in self._client.server_metadata:
-                return self._user({**await self._client.userinfo(token={**token, "userinfo": claims}), **claims})
+    def finish(self, code: str, attempt: Attempt) -> User:
+        provider = self._discover()
+        form = prepare_token_request(
+            "authorization_code", "", self._callback, code=code, code_verifier=attempt.verifier
+        )
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        url, with_login, form = self._client.prepare("POST", provider.token_endpoint, headers, form)
+        tokens = self._ask(url, with_login, form.encode())
+        claims = self._verified(provider, tokens, attempt.nonce)
+        # Some providers give groups only when asked.
+        if provider.userinfo_endpoint and not _claim(claims, self._settings.oidc_groups_claim):
+            more = self._ask(provider.userinfo_endpoint, {"Authorization": f"Bearer {tokens.get('access_token')}"})
+            if more.get("sub") == claims["sub"]:  # OpenID Connect Core 1.0, 5.3.2
+                claims = more | claims
         return self._user(claims)
+
+    def _discover(self) -> _Discovery:
+        try:
+            return convert(self._ask(f"{self._issuer.rstrip('/')}/.well-known/openid-configuration", {}), _Discovery)
+        except ValidationError:
+            raise PermanentError("`oidc_issuer` is not the address of an OpenID Connect provider") from None
+
+    def _ask(self, url: str, headers: Mapping[str, str], form: bytes | None = None) -> dict[str, Any]:
+        reply = self._http.send("POST" if form else "GET", url, {"Accept": "application/json", **headers}, form)
+        if reply.status != 200:
+            cause = str(reply.json().get("error") or f"HTTP {reply.status}")[:60]
+            raise PermanentError(f"the login provider refused a request ({cause}): check `oidc_*`")
+        return reply.json()
+
+    def _verified(self, provider: _Discovery, tokens: dict[str, Any], nonce: str) -> dict[str, Any]:
+        if "id_token" not in tokens:
+            raise PermanentError("the login provider sent no ID token: `oidc_scope` must have openid")
+        keys: Any = self._ask(provider.jwks_uri, {})
+        expected: Any = {"iss": {"values": [provider.issuer]}, "aud": {"values": [self._client_id]}}
+        request = {"nonce": nonce, "client_id": self._client_id, "access_token": tokens.get("access_token")}
+        registry = JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+        try:
+            token = jwt.decode(tokens["id_token"], KeySet.import_key_set(keys), registry=registry)
+            CodeIDToken(token.claims, token.header, expected, request).validate(leeway=_CLOCK_LEEWAY_SECONDS)
+        except (JoseError, ValueError, KeyError) as error:
+            cause = getattr(error, "error", "unreadable")
+            raise PermanentError(f"the ID token was refused ({cause}): check `oidc_*` and the clock") from None
+        return token.claims
 
     def _user(self, claims: Mapping[str, Any]) -> User:
         settings = self._settings
@@ -87,13 +141,3 @@ def _claim(claims: Mapping[str, Any], name: str) -> list[str]:
     for part in [name] if name in claims else name.split("."):
         value = value.get(part) if isinstance(value, Mapping) else None
     return [str(each) for each in (value if isinstance(value, list) else [value]) if each is not None]
-
-
-@contextmanager
-def _our_errors() -> Iterator[None]:
-    try:
-        yield
-    except AuthlibBaseError as error:
-        raise PermanentError(f"the login provider's answer was refused ({error.error}): check `oidc_*`") from None
-    except (httpx2.HTTPError, ValueError, RuntimeError):
-        raise TransientError("the login provider cannot be reached: check `oidc_issuer` and its certificate") from None

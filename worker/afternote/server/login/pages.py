@@ -4,6 +4,7 @@ A guarded page needs a session with its role, and a form also needs that session
 page that was asked for. All addresses are relative, so that a proxy may serve the pages under any path.
 """
 
+import asyncio
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Awaitable, Callable
@@ -88,7 +89,7 @@ class Login:
         assert self._provider
         page = _own_page(request.query.get("next", ""))
         try:
-            url, attempt = await self._provider.start(page, ask_again="again" in request.query)
+            url, attempt = await asyncio.to_thread(self._provider.start, page, ask_again="again" in request.query)
         except AfternoteError as error:
             return self._failed(page, error)
         response, packed = see(url), urlsafe_b64encode(msgspec.json.encode(attempt)).decode()
@@ -105,7 +106,7 @@ class Login:
         if not same(request.query.get("state", ""), attempt.state) or "code" not in request.query:
             return self._page(page, 401, "The login was not completed. Try again.")
         try:
-            user = await self._provider.finish(request.query["code"], attempt)
+            user = await asyncio.to_thread(self._provider.finish, request.query["code"], attempt)
         except AfternoteError as error:
             return self._failed(page, error)
         if not user.roles:
