@@ -150,7 +150,7 @@ def test_a_pdf_is_tagged_for_screen_readers(settings):
 
 
 @pytest.mark.parametrize(
-    "words", ["東華醫院 병원", "Больница Bệnh viện", '#panic("x") $a$ *b* \\ <b>&amp; {{ 7*7 }} {phone}', "x" * 140]
+    "words", ["Νοσοκομείο", "Больница Bệnh viện", '#panic("x") $a$ *b* \\ <b>&amp; {{ 7*7 }} {phone}', "x" * 140]
 )
 def test_any_name_or_title_stays_text(words):
     titled = replace(ASTHMA, page=Page(ASTHMA.page.url, f"T{words}\x00\u202e"))
@@ -160,8 +160,12 @@ def test_any_name_or_title_stays_text(words):
         assert "".join(text.split()).count("".join(words.split())) >= 2
 
 
-def test_a_character_that_no_font_has_does_not_cost_the_handout():
-    assert "Asthma" in pdf_text(render(compose([ASTHMA], "en", DAY, Settings(hospital_name="\U00013000")), FORMS[2]))
+@pytest.mark.parametrize("words", ["東華醫院 병원", "अस्पताल", "مستشفى", "🏥", "\U00013000", "\U0010fffd"])
+def test_a_script_that_the_font_lacks_does_not_cost_the_handout(words):
+    titled = replace(ASTHMA, page=Page(ASTHMA.page.url, f"Asthma {words}"))
+    pdf = render(compose([titled], "en", DAY, Settings(hospital_name=words)), "application/pdf")
+    assert "Asthma" in pdf_text(pdf)
+    assert scanned(pdf) == [[ASTHMA.page.url]]
 
 
 def test_the_same_handout_gives_the_same_bytes_in_any_thread_or_process(settings):

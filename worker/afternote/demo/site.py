@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 from pydantic import SecretStr
 
+from afternote.demo.notes import LETTERHEAD
 from afternote.demo.private_redis import PrivateRedis
 from afternote.demo.queue import OWN_SIGNER, held_notes
 from afternote.errors import PermanentError
@@ -63,7 +64,8 @@ class Site:
         login = ConsoleLogin(f"http://127.0.0.1:{port}/", "demo", secrets.token_hex(8))
         reviewers = json.dumps({login.name: {"password": login.password, "signer_ids": [OWN_SIGNER]}})
         self.inbox.put_many(held_notes())
-        self.start("serve", http_port=port, mllp_port=0, console_users__demo=login.password, reviewers=reviewers)
+        users = {"console_users__demo": login.password, "reviewers": reviewers}
+        self.start("serve", http_port=port, mllp_port=0, **users, **LETTERHEAD)
         self.wait_until(lambda: b"server started" in self._log("serve").read_bytes())
         return login
 

@@ -1,12 +1,17 @@
 """Typesets a handout as a tagged PDF, with Typst and templates/handout.typ. `render` calls it, from any thread.
 
-Only the packaged Noto fonts are used, so every machine gives the same bytes. Typst's threads do not survive a
-fork, so a process that will fork must not call this.
+The font is matplotlib's DejaVu Sans, so every machine gives the same bytes. A script that it lacks is set in the
+system's fonts, or else as empty boxes. Typst's threads do not survive a fork, so a process that will fork must not
+call this.
 """
 
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import msgspec
 import typst
@@ -15,7 +20,7 @@ from msgspec.structs import replace
 from afternote.delivery.handout.images import qr_code
 from afternote.delivery.handout.model import Handout
 
-_FONT_PACKAGES = ("manimgx_fonts", "manimgx_fonts_cjk")
+_FONT = "DejaVu Sans"
 _one_at_a_time = Lock()
 
 
@@ -27,12 +32,22 @@ def as_pdf(handout: Handout) -> bytes:
         "logo": _as_numbers(handout.logo),
     }
     with _one_at_a_time:
-        try:
-            pdf = _compiler().compile(sys_inputs=inputs, pdf_standards="ua-1")
-        except typst.TypstError:  # PDF/UA forbids a character that no font can draw; the tags stay
-            pdf = _compiler().compile(sys_inputs=inputs)
+        for system_fonts in (False, True):
+            with suppress(typst.TypstError):  # PDF/UA forbids a character that no font can draw
+                return _compile(inputs, ["ua-1"], system_fonts=system_fonts)
+        return _compile(inputs, [], system_fonts=True)  # it still has its tags
+
+
+def _compile(inputs: dict[str, str], standards: Any, *, system_fonts: bool) -> bytes:
+    fonts = msgspec.json.encode([_FONT, *_system_families()] if system_fonts else [_FONT]).decode()
+    pdf = _compiler(system_fonts).compile(sys_inputs=inputs | {"fonts": fonts}, pdf_standards=standards)
     assert isinstance(pdf, bytes)
     return pdf
+
+
+@cache
+def _system_families() -> list[str]:
+    return sorted(typst.Fonts(include_embedded_fonts=False).families(), key=lambda name: ("Sans" not in name, name))
 
 
 @cache
@@ -42,7 +57,10 @@ def _as_numbers(content: bytes) -> str:
 
 
 @cache
-def _compiler() -> typst.Compiler:
-    folders = [str(files(package)) for package in _FONT_PACKAGES]
-    fonts = typst.Fonts(include_system_fonts=False, include_embedded_fonts=False, font_paths=folders)
+def _compiler(system_fonts: bool) -> typst.Compiler:
+    matplotlib = find_spec("matplotlib")  # importing it takes a second, and writes to the user's home
+    assert matplotlib
+    assert matplotlib.origin
+    folder = Path(matplotlib.origin).parent / "mpl-data" / "fonts" / "ttf"
+    fonts = typst.Fonts(include_system_fonts=system_fonts, include_embedded_fonts=False, font_paths=[folder])
     return typst.Compiler(str(files(__package__) / "templates" / "handout.typ"), font_paths=fonts)

@@ -7,7 +7,7 @@
 #let (width, height) = (8.5in - 2 * 0.7in, 11in - 2 * 0.55in)
 
 #set document(title: handout.heading, date: none)
-#set text(font: "Noto Sans", fill: ink, lang: handout.language, hyphenate: false)
+#set text(font: json(bytes(sys.inputs.fonts)), fallback: false, fill: ink, lang: handout.language, hyphenate: false)
 #set par(leading: 0.5em, spacing: 0.6em)
 #set page(paper: "us-letter", margin: (x: 0.7in, y: 0.55in), footer: context {
   let last = counter(page).final().first()
