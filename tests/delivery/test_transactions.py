@@ -210,10 +210,10 @@ def test_a_release_between_our_read_and_our_write_is_kept(ward, courier, monkeyp
     courier.send(HIV)
     transact = courier.chart.client.transact
 
-    def race(bundle):
+    def race(entries, **options):
         monkeypatch.undo()
         change(ward, "draft", status="active")
-        return transact(bundle)
+        return transact(entries, **options)
 
     monkeypatch.setattr(courier.chart.client, "transact", race)
     courier.send(DEPRESSION)

@@ -1,9 +1,12 @@
-"""A thread-safe FHIR client that talks to the configured base and to nothing else."""
+"""The FHIR client for delivery, intake's fetches, the hook's searches and bulk export. Threads may share one.
+
+It talks to the configured base and to nothing else, and turns each failure into one of `fhir.errors`.
+"""
 
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, Any
+from typing import IO, Any, Literal
 from urllib.parse import quote, unquote, urlencode, urljoin
 
 import msgspec
@@ -20,6 +23,8 @@ Resource = dict[str, Any]
 
 FHIR_JSON = "application/fhir+json"
 MAX_PAGES = 100
+# HAPI answers a repeated search from a cache for a minute, unless told not to.
+_READING = {"Accept": FHIR_JSON, "Cache-Control": "no-cache"}
 # HAPI keeps the security labels that an update leaves out, unless told not to. Other servers ignore the header.
 _WRITING = {
     "Accept": FHIR_JSON,
@@ -27,6 +32,8 @@ _WRITING = {
     "Prefer": "return=minimal",
     "X-Meta-Snapshot-Mode": "SECURITY_LABEL",
 }
+_TYPE_AND_ID = re.compile(r"[A-Za-z]+/\w[\w.-]*", re.ASCII)
+_ESCAPES = str.maketrans({separator: f"\\{separator}" for separator in "\\|,$"})
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -60,7 +67,12 @@ class FhirClient:
         return reply
 
     def read(self, reference: str) -> Resource:
-        return _resource(self.fetch(reference))
+        return self.get(self._own(reference), "a read", is_search=False)
+
+    def get(self, url: str, action: str, *, is_search: bool) -> Resource:
+        """One resource, or one page of a search, from a URL under the base."""
+        reply = self._get(url, FHIR_JSON, MAX_REPLY_BYTES)
+        return _bundle(reply, action) if is_search else _resource(_checked(reply, action))
 
     def search(
         self, kind: str, parameters: Mapping[str, str] | Sequence[tuple[str, str]], *, long: bool = False
@@ -73,7 +85,7 @@ class FhirClient:
         urls, ids = {url}, set[object]()
         deadline, pages_left = time.monotonic() + self._seconds, MAX_PAGES
         while True:
-            page = _bundle(self._get(url, FHIR_JSON, MAX_REPLY_BYTES), f"a search for {kind}")
+            page = self.get(url, f"a search for {kind}", is_search=True)
             resources = (entry.get("resource", {}) for entry in page.get("entry") or ())
             matches = [resource for resource in resources if resource.get("resourceType") == kind]
             yield from matches
@@ -90,16 +102,19 @@ class FhirClient:
             if not pages_left or time.monotonic() > deadline:
                 raise TransientError(f"the FHIR server's pages of results do not end, in a search for {kind}")
 
-    def transact(self, bundle: Resource) -> list[Resource]:
-        """The entries of the response, all of them successes."""
-        entries: list[Resource] = _bundle(self._write("POST", self.base, bundle), "a transaction").get("entry") or []
-        for sent, entry in zip(bundle["entry"], entries, strict=False):
-            if (status := entry_status(entry)) >= 300:
-                action = f"a write of {sent['resource']['resourceType']}"
-                raise failure(status, action, entry.get("response", {}).get("outcome", {}))
-        if len(entries) != len(bundle["entry"]):
-            raise Unanswered("the FHIR server answered only part of a transaction")
-        return entries
+    def transact(self, entries: list[Resource], *, is_first: bool = False) -> list[Resource]:
+        """The entries of the response, all of them successes. `is_first` says that they only create a note's links."""
+        return checked_entries(entries, self.exchange("transaction", entries))
+
+    def exchange(self, kind: Literal["batch", "transaction"], entries: list[Resource]) -> list[Resource]:
+        """One entry of the response for each that was sent, successful or not."""
+        headers = _WRITING if kind == "transaction" else _READING | {"Content-Type": FHIR_JSON}
+        body = msgspec.json.encode({"resourceType": "Bundle", "type": kind, "entry": entries})
+        reply = self._send("POST", self.base, dict(headers), body, MAX_REPLY_BYTES)
+        answers: list[Resource] = _bundle(reply, f"a {kind}").get("entry") or []
+        if len(answers) != len(entries):
+            raise Unanswered(f"the FHIR server answered only part of a {kind}")
+        return answers
 
     def create(self, resource: Resource) -> str:
         """The new resource's id, which is empty if the server does not tell it."""
@@ -144,14 +159,15 @@ class FhirClient:
         return url
 
     def _own(self, url: str) -> str:
+        if _TYPE_AND_ID.fullmatch(url):
+            return f"{self.base}/{url}"
         if not self.is_own(url):
             raise PermanentError("a URL lies outside the configured FHIR server")
         return urljoin(f"{self.base}/", url)
 
     def _get(self, url: str, accept: str, limit: int) -> Reply:
         for _ in range(MAX_REDIRECTS + 1):
-            # HAPI answers a repeated search from a cache for a minute, unless told not to.
-            reply = self._send("GET", url, {"Accept": accept, "Cache-Control": "no-cache"}, None, limit)
+            reply = self._send("GET", url, _READING | {"Accept": accept}, None, limit)
             if reply.status not in REDIRECTS:
                 return reply
             url = self._own(urljoin(url, reply.location))
@@ -168,6 +184,15 @@ class FhirClient:
             if reply.status != 401 or not self._login.renew(login):
                 break
         return reply
+
+
+def checked_entries(entries: list[Resource], answers: list[Resource]) -> list[Resource]:
+    """A server that does not roll a transaction back answers 200 though an entry failed."""
+    for sent, answer in zip(entries, answers, strict=True):
+        if (status := entry_status(answer)) >= 300:
+            action = f"a write of {sent['resource']['resourceType']}"
+            raise failure(status, action, answer.get("response", {}).get("outcome", {}))
+    return answers
 
 
 def etag(resource: Resource) -> str:
@@ -188,7 +213,7 @@ def id_in(url: str, kind: str) -> str:
 
 def token(system: str, value: str) -> str:
     """A search value in which FHIR's own separators stay text."""
-    return "|".join(re.sub(r"[\\|,$]", r"\\\g<0>", part) for part in (system, value))
+    return f"{system.translate(_ESCAPES)}|{value.translate(_ESCAPES)}"
 
 
 def _origin_and_path(url: str) -> tuple[tuple[object, ...], str]:

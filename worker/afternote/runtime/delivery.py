@@ -6,8 +6,8 @@ each step apart. The outbox runs it for a whole batch in one transaction, so tha
 
 import math
 import time
-from collections.abc import Callable, Collection
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Protocol, TypeVar
@@ -22,9 +22,10 @@ from afternote.logs import cause_of, log
 from afternote.policy.holds import is_confidential
 from afternote.policy.plan import DeliveryPlan, Subject, needs_subject, withdrawal
 from afternote.runtime.backoff import Backoff, retry_delay
+from afternote.runtime.commits import Committer, Known
 from afternote.runtime.loop import Liveness, TaskLoop
 from afternote.settings import Settings
-from afternote.store.connection import Redis, connect
+from afternote.store.connection import connect
 from afternote.store.history import HistoryEntry, log_event
 from afternote.store.lease import Lease
 from afternote.store.ledger.attempt import DeliveryAttempt, plan_keys
@@ -42,9 +43,9 @@ _SWEEP_SECONDS = 1
 
 
 class Commit(Protocol):
-    """Applies a change to the ledger."""
+    """Applies a change to the ledger. `reads` are keys that it will need."""
 
-    def __call__(self, change: Callable[[Ledger], T], /) -> T: ...
+    def __call__(self, change: Callable[[Ledger], T], reads: Iterable[str] = (), /) -> T: ...
 
 
 def deliver(
@@ -57,7 +58,8 @@ def deliver(
             commit(lambda ledger: attempt.keep_withdrawal(ledger, withdrawn))
             attempt.written = withdrawn.written
         subject = _find_subject(attempt, destination, settings)
-        plan = commit(lambda ledger: attempt.plan(ledger, subject))
+        reads = plan_keys(attempt.key, attempt.text.note, subject) if attempt.text and subject else ()
+        plan = commit(lambda ledger: attempt.plan(ledger, subject), reads)
         result = _write(plan, attempt, destination, commit) if plan else None
     except TransientError:
         raise
@@ -75,7 +77,7 @@ def deliver_batch(
     notes = [(each.key, each.text.note) for each in attempts if each.text]
     found = [(key, note, subject) for key, note in notes if (subject := destination.find_subject(note))]
     ledger.transaction.fetch([name for each in found for name in plan_keys(*each)])
-    return [deliver(each, destination, ledger.settings, lambda change: change(ledger)) for each in attempts]
+    return [deliver(each, destination, ledger.settings, lambda change, _=(): change(ledger)) for each in attempts]
 
 
 def _urgent_withdrawal(attempt: DeliveryAttempt) -> DeliveryPlan | None:
@@ -168,27 +170,29 @@ class DeliveryStage:
 
     def _write_remotely(self, lease: Lease, loop: TaskLoop) -> None:
         threads = self._settings.delivery_threads
-        running: dict[str, Future[None]] = {}
+        running: set[str] = set()
+        committer = Committer(self._redis, self._settings, loop, running)
         with ThreadPoolExecutor(threads) as pool:
             while loop.goes_on():
-                running = {key: future for key, future in running.items() if not future.done()}
                 with loop.outages():
-                    for key in self._claim(lease, threads - len(running), running):
-                        running[key] = pool.submit(self._deliver_in_thread, key, lease, loop)
+                    in_hand = running.copy()
+                    documents = self._claim(lease, threads - len(in_hand), in_hand)
+                    ledger = Ledger(Transaction(self._redis), self._settings)
+                    ledger.fetch(documents)
+                    for key in documents:
+                        attempt = DeliveryAttempt(ledger, key, lease.name)
+                        known: Known = dict(ledger.stored_record(key))
+                        running.add(key)
+                        pool.submit(self._deliver_in_thread, attempt, partial(committer.commit, known), loop, running)
                     if not running:
                         wait_for_documents(self._redis, _IDLE_SECONDS)
                         continue
                 loop.worked()
-                if len(running) >= threads:
-                    wait(running.values(), _SWEEP_SECONDS, FIRST_COMPLETED)
                 time.sleep(_BUSY_SECONDS)
 
-    def _deliver_in_thread(self, key: str, lease: Lease, loop: TaskLoop) -> None:
+    def _deliver_in_thread(self, attempt: DeliveryAttempt, commit: Commit, loop: TaskLoop, running: set[str]) -> None:
         """If the outcome cannot be recorded, the document stays locked, and the next sweep hands it out again."""
         try:
-            reading = Transaction(self._redis)
-            attempt = DeliveryAttempt(Ledger(reading, self._settings), key, lease.name)
-            commit = _CommitEachStep(self._redis, self._settings, loop, reading.values)
             try:
                 log_event("settled", self._deliver_or_postpone(attempt, commit, loop))
             except Lost:
@@ -197,6 +201,8 @@ class DeliveryStage:
             loop.report(error)
         except Exception:
             log.exception("a delivery could not be recorded")
+        finally:
+            running.discard(attempt.key)
 
     def _deliver_or_postpone(self, attempt: DeliveryAttempt, commit: Commit, loop: TaskLoop) -> HistoryEntry | None:
         began = time.monotonic()
@@ -226,20 +232,3 @@ class DeliveryStage:
         delay = retry_delay(error, now - arrival_of(entry)[0] / 1000 if entry else math.inf)
         commit(lambda ledger: attempt.postpone(ledger, delay, missing_since))
         return None
-
-
-class _CommitEachStep:
-    """Waits out an outage of Redis, since what the destination has just told us may be impossible to ask again."""
-
-    def __init__(self, redis: Redis, settings: Settings, loop: TaskLoop, known: dict[str, bytes]) -> None:
-        self._redis, self._settings, self._loop, self._known = redis, settings, loop, known
-
-    def __call__(self, change: Callable[[Ledger], T]) -> T:
-        while True:
-            try:
-                return change_ledger(self._redis, self._settings, change, self._known)
-            except TransientError as error:
-                if isinstance(error, Lost) or self._loop.liveness.stopping:
-                    raise
-                self._loop.report(error)
-                time.sleep(0.5)

@@ -95,6 +95,9 @@ class DeliverySettings(BaseModel):
     fhir_ca_file: Path | None = Field(
         default=None, description="The certificate authorities to trust for the FHIR server, if not the system's."
     )
+    fhir_batch_size: int = Field(
+        default=4, ge=1, le=200, description="How many notes may share one transaction when many are waiting."
+    )
     fhir_timeout_seconds: float = Field(default=15, gt=0, description="How long one request may take.")
     fhir_settle_seconds: float = Field(
         default=40, ge=0, description="How long after it was sent an unanswered write might still take effect."

@@ -24,6 +24,6 @@ PRESETS: dict[str, dict[str, object]] = {
         "fhir_document_status": "final",
         "fhir_replaced_status": "entered-in-error",
     },
-    "hapi": {},
+    "hapi": {"fhir_batch_size": 20},
     "medplum": {"fhir_provenance": "post"},  # only a super admin may choose a resource's id
 }

@@ -36,7 +36,7 @@ class RuntimeSettings(BaseModel):
         default=None, ge=1, description="Processes that analyse notes in each worker. Unset: one a core, up to 8."
     )
     delivery_threads: int = Field(
-        default=80, ge=1, le=512, description="Notes that each worker writes to the FHIR server at once."
+        default=240, ge=1, le=512, description="Notes that each worker writes to the FHIR server at once."
     )
     note_timeout_seconds: float = Field(
         default=20, gt=0, description="A process that spends longer on one note is killed and replaced."

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+import hiredis
 import redis
 from redis.backoff import ExponentialWithJitterBackoff, NoBackoff
 from redis.connection import parse_url
@@ -31,11 +32,19 @@ CONFIRM_MILLISECONDS = 5000
 _TIMEOUTS: dict[str, Any] = {"socket_timeout": 10, "socket_connect_timeout": 3, "socket_keepalive": True}
 
 
+class _Packer:
+    """redis-py encodes each argument in Python before hiredis sees it, and one commit has thousands."""
+
+    def pack(self, command: Any, *arguments: Any) -> list[bytes]:
+        return [hiredis.pack_command((*command.split(), *arguments))]
+
+
 def connect(settings: Settings) -> Redis:
     """A thread-safe, fork-safe client of the primary. It connects on first use, and tries a dropped one twice more."""
     url = settings.redis_url.get_secret_value()
     retry = Retry(ExponentialWithJitterBackoff(cap=0.2, base=0.02), 2, (redis.ConnectionError,))
     options = _TIMEOUTS | _tls(settings) | {"protocol": 2, "max_connections": 1024, "retry": retry}
+    options["command_packer"] = _Packer()
     try:
         given = parse_url(url)  # type: ignore[no-untyped-call]
     except ValueError:

@@ -1,4 +1,4 @@
-"""Builds transaction Bundles and their entries, for the transaction writer and the outbox."""
+"""Builds the entries of transaction Bundles, for the transaction writer and the outbox."""
 
 from uuid import UUID
 
@@ -7,10 +7,6 @@ from afternote.delivery.fhir.resources import PlannedResource, provenance
 from afternote.fhir.client import Resource
 from afternote.policy.plan import DeliveryPlan
 from afternote.settings.delivery import DeliverySettings
-
-
-def transaction(entries: list[Resource]) -> Resource:
-    return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 
 def create_if_absent(resource: Resource) -> Resource:

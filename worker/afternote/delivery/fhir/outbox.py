@@ -47,7 +47,7 @@ class Outbox:
             kept.append(one.record)
         reached = resources.state_digest(plan, planned, self._settings)
         after = DeliveryState(reached, (*revoked[-_MOST_REVOKED:], *kept), created, drafted=bool(plan.held))
-        bundle = msgspec.json.encode(entries.transaction(sent)) if sent else b""
+        bundle = msgspec.json.encode({"resourceType": "Bundle", "type": "transaction", "entry": sent}) if sent else b""
         return DeliveryResult(after, drafts=int(after.drafted and not state.drafted), changed=bool(sent), bundle=bundle)
 
     def check(self) -> str:

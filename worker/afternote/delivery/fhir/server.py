@@ -11,7 +11,8 @@ from afternote.delivery.fhir.subjects import find_subject
 from afternote.delivery.fhir.transactions import TransactionWriter
 from afternote.delivery.journal import DeliveryResult, DeliveryState, Journal, Save
 from afternote.errors import PermanentError
-from afternote.fhir.client import FhirClient, Resource, token
+from afternote.fhir.batching import BatchingClient
+from afternote.fhir.client import Resource, token
 from afternote.fhir.errors import Conflict, Refused
 from afternote.intake.hl7.patient import remapped
 from afternote.notes import NoteEvent
@@ -26,7 +27,7 @@ class FhirServer:
     looks_up_patients = True
 
     def __init__(self, settings: Settings) -> None:
-        self.client = FhirClient(settings)
+        self.client = BatchingClient(settings)
         self._settings = settings
 
     def find_subject(self, note: NoteEvent) -> Subject:

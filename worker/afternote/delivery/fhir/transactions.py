@@ -56,7 +56,7 @@ class TransactionWriter(Writer):
         doubtful = [replace(record, marks=(*record.marks[-2:], mark(gone)))] if record and not duplicate else []
         try:
             with self._journal.writing(doubtful):
-                self._client.transact(entries.transaction([self._put(gone)]))
+                self._client.transact([self._put(gone)])
         except (Refused, Forbidden):
             self._observe()  # raises if it is our login that is refused
             self.by_hand.append(f"{kind}/{resource['id']}")
@@ -70,8 +70,9 @@ class TransactionWriter(Writer):
         plans = [(one, record, sent) for one, record, sent in plans if sent]
         if not plans:
             return
+        is_first = not (self._journal.records or kept)  # so a note that has met a fault never shares a request again
         with self._journal.writing([record for _, record, _ in plans]):
-            answers = self._client.transact(entries.transaction([entry for _, _, sent in plans for entry in sent]))
+            answers = self._client.transact([entry for _, _, sent in plans for entry in sent], is_first=is_first)
         self.changed = True
         for one, record, sent in plans:
             answer, answers = answers[0], answers[len(sent) :]

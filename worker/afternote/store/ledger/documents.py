@@ -53,6 +53,10 @@ class Ledger:
             self._records[packed] = unpack_record(packed)
         return self._records[packed]
 
+    def stored_record(self, key: str) -> dict[str, bytes]:
+        """The record as Redis has it, for a later transaction to start from."""
+        return {keys.RECORD + key: self.transaction.peek(keys.RECORD + key)}
+
     def document(self, key: str) -> Document:
         # The record's revision changes with the events, so guarding it guards both.
         self.fetch([key])
