@@ -48,6 +48,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $value }} failed messages wait to be replayed."
+      - alert: AfternoteAllFailing
+        expr: max by (step) (afternote_bad_in_a_row{step!="text"}) >= 5
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Every recent note has gone wrong at the {{ $labels.step }} step."
+      - alert: AfternotePoorMatchRate
+        expr: min by (source) (afternote_patient_match_rate) < 0.9
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "Many notes from {{ $labels.source }} match no patient."
       - alert: AfternoteRemoveByHand
         expr: max(afternote_remove_by_hand) > 0
         labels: { severity: critical }

@@ -132,10 +132,10 @@ def _of_results(status: Status) -> Iterator[Alert]:
             if step == "signature":
                 what = f"The last {notes} from {source} count as unsigned, by a code that is not known"
                 yield Alert("unknown-status", Level.CRITICAL, what, cause)
+            elif step == "text":  # a batch of scanned pages does this too
+                yield Alert("no-text", Level.WARNING, f"The last {notes} had no text that could be read", cause)
             elif status.failed:
                 yield Alert("all-failing", Level.CRITICAL, f"The last {notes} all failed in {step}", cause)
-            elif step == "analysis" and status.recent.outcomes["no_text"]:
-                yield Alert("all-failing", Level.CRITICAL, f"The last {notes} could not be read", cause)
     for source, latest in status.patient_matches.items():
         if latest.rate < POOR_MATCH_RATE and (latest.notes - latest.good >= FEWEST_MISMATCHES or not latest.good):
             what = f"Only {latest.good} of the last {count(latest.notes, 'note')} from {source} matched a patient"

@@ -15,7 +15,7 @@ from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.transaction import DAY, Transaction
 
-Step = Literal["analysis", "signature", "patient", "delivery"]
+Step = Literal["analysis", "text", "signature", "patient", "delivery"]
 
 ALL_SOURCES = "*"
 _KEPT = 100

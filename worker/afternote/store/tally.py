@@ -41,10 +41,10 @@ class Tally:
 
     def read(self, event: NoteEvent, source: str) -> None:
         """Add what analysis made of a note to the results. Drafts, cancellations and the like prove nothing."""
-        if event.outcome is Outcome.PROCESSED:
-            self.result("analysis", "")
-        elif event.outcome is Outcome.REJECTED or (event.outcome is Outcome.NO_TEXT and not event.status_only):
-            self.result("analysis", event.reason or "the note has no text")
+        if event.outcome in (Outcome.PROCESSED, Outcome.REJECTED):
+            self.result("analysis", event.reason if event.outcome is Outcome.REJECTED else "")
+        if event.outcome in (Outcome.PROCESSED, Outcome.NO_TEXT) and not event.status_only:
+            self.result("text", "" if event.text else event.reason or "the note has no text")
         if event.signed or event.unknown_status:
             self.result("signature", event.unknown_status, source)
 
