@@ -217,8 +217,14 @@ class SentenceReader(Struct, gc=False):
         if scope.modifier.end > start:
             return True
         if scope.modifier.end == start:
-            return names.isdisjoint(("_reports", "_turn", "_worries", "_unremarkable"))
+            return names.isdisjoint(("_reports", "_turn", "_worries", "_unremarkable")) and not self._resumes(
+                scope, names
+            )
         return "_subject" in names and not scope.kind and self.keys[scope.modifier.end] == "that"
+
+    def _resumes(self, scope: Scope, names: frozenset[str]) -> bool:
+        """A relative may present with something, but a family history cannot."""
+        return "_arrives" in names and self.keys[scope.modifier.end - 1] == "history"
 
     def _list_closes(self, index: int) -> bool:
         rest = self.keys[index : min(self.end, index + 30)]

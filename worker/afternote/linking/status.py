@@ -134,7 +134,7 @@ def _action_status(finding: Finding, keys: list[str], ahead: Status) -> Status:
             if sentence.heading.startswith(("planned", "proposed")) and "performed" not in sentence.heading
             else Status.DONE
         )
-    if not _WORDS["other_time"].isdisjoint(before) or "ago" in words:
+    if not _WORDS["other_time"].isdisjoint(before) or "ago" in words or not _WORDS["open"].isdisjoint(words):
         return Status.UNSTATED
     if "ordered" in modifiers or not _WORDS["ahead"].isdisjoint(before):
         is_current = sentence.section.name in _ORDERS or "preop" in before or "pre" in before
