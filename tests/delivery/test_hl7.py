@@ -119,7 +119,7 @@ def test_a_note_that_is_cancelled_during_an_outage_is_never_sent(receiver):
     with pytest.raises(TransientError, match="cannot reach the HL7 receiver"):
         worker.send(ASTHMA)
     receiver.start()
-    assert worker.withdraw().written.copies == ()
+    assert worker.withdraw().written.records == ()
     assert receiver.received == []
 
 

@@ -283,7 +283,7 @@ def test_a_cancellation_does_not_wait_for_a_write_that_was_turned_away(ward):
     ward.throttle(on="^POST")
     with pytest.raises(TransientError):
         courier.send(ASTHMA)
-    assert courier.withdraw().written.copies == ()
+    assert courier.withdraw().written.records == ()
 
 
 def test_a_duplicate_from_a_servers_race_is_withdrawn(ward, courier):

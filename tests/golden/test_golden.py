@@ -79,7 +79,7 @@ def digests(folder):
             "indexes": record.patients,
             "pages": record.pages,
             "state": record.written.digest,
-            "resources": [(one.key, one.named, one.digest, one.marks, one.pages) for one in record.written.copies],
+            "resources": [(one.key, one.named, one.digest, one.marks, one.pages) for one in record.written.records],
         }
         for key, record in _live_through(folder)[1].items()
     ]

@@ -470,7 +470,7 @@ def test_a_write_that_lands_after_its_lock_was_lost_is_looked_at_again(site, ser
     try:
         site.put(case.message(1, ASTHMA))
         [key] = until(lambda: site.redis.hkeys(keys.DELIVERING))
-        until(lambda: unpack_record(site.redis.get(keys.RECORD + key.decode())).written.copies)
+        until(lambda: unpack_record(site.redis.get(keys.RECORD + key.decode())).written.records)
         site.redis.hdel(keys.DELIVERING, key)
         until(lambda: site.history(f"{case.name}-1")[-1][0] == "delivered")
     finally:

@@ -22,9 +22,9 @@ def open_destination(settings: Settings) -> Destination:
 
 def write_to(destination: Destination, plan: DeliveryPlan, state: DeliveryState, save: Save) -> DeliveryResult:
     """After a site changes between FHIR and HL7, what went the old way can be removed only by hand."""
-    foreign = tuple(copy for copy in state.copies if bool(copy.hl7) != isinstance(destination, Hl7Receiver))
+    foreign = tuple(record for record in state.records if bool(record.hl7) != isinstance(destination, Hl7Receiver))
     if not foreign:
         return destination.write(plan, state, save)
-    own = replace(state, digest="", copies=tuple(copy for copy in state.copies if copy not in foreign))
-    result = destination.write(plan, own, lambda saved: save(replace(saved, copies=saved.copies + foreign)))
-    return replace(result, by_hand=(*result.by_hand, *(copy.reference for copy in foreign if copy.pages)))
+    own = replace(state, digest="", records=tuple(record for record in state.records if record not in foreign))
+    result = destination.write(plan, own, lambda saved: save(replace(saved, records=saved.records + foreign)))
+    return replace(result, by_hand=(*result.by_hand, *(record.reference for record in foreign if record.pages)))

@@ -84,7 +84,7 @@ class ResourceRecord(Struct, frozen=True, array_like=True, omit_defaults=True):
 
 class DeliveryState(Struct, frozen=True, array_like=True, omit_defaults=True):
     digest: str = ""  # of the state last reached; empty while a write is in doubt
-    copies: tuple[ResourceRecord, ...] = ()
+    records: tuple[ResourceRecord, ...] = ()
     created: int = 0  # how many resources a server with no conditional writes was sent
     drafted: bool = False  # the state last reached had a draft
     strays: tuple[ResourceRecord, ...] = ()  # sent by a worker that had lost its lock, and not yet looked for
@@ -107,11 +107,11 @@ def with_strays(state: DeliveryState) -> DeliveryState:
     """The state in which a destination looks for the strays as it does for any write in doubt."""
     if not state.strays:
         return state
-    records = {record.key: record for record in state.copies}
+    records = {record.key: record for record in state.records}
     for stray in state.strays:
         if stray.key not in records or (stray.id and not records[stray.key].id):
             records[stray.key] = stray
-    return replace(state, digest="", copies=tuple(records.values()), strays=())
+    return replace(state, digest="", records=tuple(records.values()), strays=())
 
 
 def with_more_strays(state: DeliveryState, saved: DeliveryState, unsaved: DeliveryState) -> DeliveryState:
@@ -119,8 +119,8 @@ def with_more_strays(state: DeliveryState, saved: DeliveryState, unsaved: Delive
 
     The lock's new holder may have given up waiting for a write that this worker has only now sent.
     """
-    learnt = {record.key: record for record in unsaved.copies if record.id}
-    in_doubt = [record for record in saved.copies if record.sent > TURNED_AWAY]
+    learnt = {record.key: record for record in unsaved.records if record.id}
+    in_doubt = [record for record in saved.records if record.sent > TURNED_AWAY]
     strays = [learnt.get(record.key) or replace(record, sent=int(time.time()) + 1) for record in in_doubt]
     return replace(state, digest="", strays=(*state.strays, *strays))
 
@@ -137,7 +137,7 @@ class Journal:
     """Stores each intention before it is acted on, so that a write whose answer is lost can still be found."""
 
     def __init__(self, written: DeliveryState, save: Save, settle_seconds: float) -> None:
-        self.records = {record.key: record for record in written.copies}
+        self.records = {record.key: record for record in written.records}
         self.created = written.created
         self._drafted = written.drafted
         self._save = save

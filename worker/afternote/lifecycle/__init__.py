@@ -113,7 +113,7 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
     @property
     def is_lasting(self) -> bool:
         """Whether it must outlive the note's events."""
-        return bool(self.summary or self.withdrawn_until or self.written.copies or self.undelivered or self.alias_of)
+        return bool(self.summary or self.withdrawn_until or self.written.records or self.undelivered or self.alias_of)
 
 
 class Document(Struct, frozen=True):

@@ -37,11 +37,11 @@ def write_and_withdraw(settings: Settings, patient: str, visit: str | None) -> R
     assert note.document
     try:
         trial.write(_plan(note, subject))
-        filed = ", ".join(record.reference for record in trial.state.copies)
+        filed = ", ".join(record.reference for record in trial.state.records)
         yield "ok", f"filed {filed} for {subject.patient.as_sent}"
     except AfternoteError as error:
         yield "FIX", f"the test handout was not filed: {error}"
-    if trial.state.copies:
+    if trial.state.records:
         yield from trial.withdraw(note.document)
 
 
@@ -59,7 +59,7 @@ class _Trial:
         return result
 
     def withdraw(self, document: DocumentId) -> Results:
-        references, deadline = [record.reference for record in self.state.copies], time.monotonic() + self._patience
+        references, deadline = [record.reference for record in self.state.records], time.monotonic() + self._patience
         while True:
             try:
                 result = self.write(withdrawal(document, "cancelled"))

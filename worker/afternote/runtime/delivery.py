@@ -87,7 +87,7 @@ def _urgent_withdrawal(attempt: DeliveryAttempt) -> DeliveryPlan | None:
         return None
     if attempt.record.moved:
         return withdrawal(document, "cancelled")
-    exposed = is_confidential(text.note) and any(one.pages and not one.confidential for one in attempt.written.copies)
+    exposed = is_confidential(text.note) and any(one.pages and not one.confidential for one in attempt.written.records)
     return withdrawal(document, "replaced") if exposed else None
 
 

@@ -137,9 +137,9 @@ def _give_up(settings: Settings, chosen: Sequence[Failure], reason: str, transac
         if record.failed and record.document:
             if record.pages:  # a person is asked to take them out of the chart
                 ActivePages(transaction, record.pages, settings.repeat_days).clear(failure.id)
-            for copy in record.written.copies:
-                if copy.id or copy.sent != TURNED_AWAY:
-                    ask_removal(transaction, copy.reference, record.document)
+            for resource in record.written.records:
+                if resource.id or resource.sent != TURNED_AWAY:
+                    ask_removal(transaction, resource.reference, record.document)
 
 
 @redis_errors()

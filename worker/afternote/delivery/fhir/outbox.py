@@ -32,10 +32,10 @@ class Outbox:
 
     def write(self, plan: DeliveryPlan, state: DeliveryState, save: Save) -> DeliveryResult:
         planned = resources.planned(plan, self._settings)
-        if not (planned or state.copies):
+        if not (planned or state.records):
             return DeliveryResult(state)
-        kept = [record for record in state.copies if self._still_stands(record, planned, plan)]
-        sent, revoked = self._withdrawals(plan, [record for record in state.copies if record not in kept])
+        kept = [record for record in state.records if self._still_stands(record, planned, plan)]
+        sent, revoked = self._withdrawals(plan, [record for record in state.records if record not in kept])
         created = state.created
         for one in self._missing(planned, kept, plan):
             if state.digest:  # the first key may be taken, even by a resource that we no longer have on record

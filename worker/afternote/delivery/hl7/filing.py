@@ -44,7 +44,7 @@ class Filing:
         self, client: MllpClient, settings: Settings, plan: DeliveryPlan, state: DeliveryState, save: Save
     ) -> None:
         self._client, self._settings, self._plan, self._save = client, settings, plan, save
-        self._copies = {copy.key: copy for copy in state.copies}
+        self._records = {record.key: record for record in state.records}
         self._created = state.created
         self._changed = False
         self._refusal = ""
@@ -58,33 +58,33 @@ class Filing:
     def run(self) -> DeliveryResult:
         self._finish_pending()
         # A T10 may not change the patient or the visit. If it is refused, the old document goes by T11 all the same.
-        parents = [copy for copy in self._standing() if copy.named == self._place and copy.digest != _IN_DOUBT]
+        parents = [record for record in self._standing() if record.named == self._place and record.digest != _IN_DOUBT]
         if parents and self._may_replace and self._lacks_handout():
             self._send(self._new_document("T10", parents[-1].key))
-        for copy in self._standing():
-            if copy.digest != self._digest:
-                self._send(_with_pending(copy, Hl7Pending("T11", int(time.time()))))
+        for record in self._standing():
+            if record.digest != self._digest:
+                self._send(_with_pending(record, Hl7Pending("T11", int(time.time()))))
         if self._lacks_handout():
             self._send(self._new_document("T02"))
         standing = self._standing()
-        by_hand = tuple(copy.reference for copy in self._copies.values() if copy not in standing)
+        by_hand = tuple(record.reference for record in self._records.values() if record not in standing)
         state = DeliveryState(self._digest, tuple(standing), self._created)
         return DeliveryResult(state, by_hand, changed=self._changed, refusal=self._refusal)
 
     def _standing(self) -> list[ResourceRecord]:
-        return [copy for copy in self._copies.values() if not _filing(copy).stranded]
+        return [record for record in self._records.values() if not _filing(record).stranded]
 
     def _lacks_handout(self) -> bool:
-        filed = any(copy.digest == self._digest for copy in self._standing())
+        filed = any(record.digest == self._digest for record in self._standing())
         return bool(self._handout) and not filed and not self._refusal
 
     def _finish_pending(self) -> None:
-        for copy in list(self._copies.values()):
-            if pending := _filing(copy).pending:
-                if pending.event != "T11" and copy.sent == TURNED_AWAY and copy.digest != self._digest:
-                    del self._copies[copy.key]  # it never arrived, and is no longer wanted
+        for record in list(self._records.values()):
+            if pending := _filing(record).pending:
+                if pending.event != "T11" and record.sent == TURNED_AWAY and record.digest != self._digest:
+                    del self._records[record.key]  # it never arrived, and is no longer wanted
                 else:
-                    self._send(copy)
+                    self._send(record)
 
     def _new_document(self, event: Hl7Event, parent: str = "") -> ResourceRecord:
         plan, subject = self._plan, self._plan.subject
@@ -108,54 +108,54 @@ class Filing:
             hl7=Hl7Filing(subject.sender, subject.segments.pid, subject.segments.pv1, written, pending),
         )
 
-    def _send(self, copy: ResourceRecord) -> None:
+    def _send(self, record: ResourceRecord) -> None:
         """Send the record's pending message, and record what became of it."""
-        pending = _filing(copy).pending
+        pending = _filing(record).pending
         assert pending
-        may_have_arrived = copy.sent > TURNED_AWAY
+        may_have_arrived = record.sent > TURNED_AWAY
         zone = self._settings.source(self._plan.document.source).time_zone
-        message = messages.build(copy, self._stored_handout(pending), self._settings, zone)
+        message = messages.build(record, self._stored_handout(pending), self._settings, zone)
         start_by = time.monotonic() + self._settings.lease_seconds / 2
-        self._store(replace(copy, sent=int(time.time())))
+        self._store(replace(record, sent=int(time.time())))
         try:
-            reply = self._client.send(message, messages.control_id(copy, pending.event), start_by)
-            if not reply.is_accepted and (reply.is_busy or self._is_early_rejection(copy, pending, reply)):
+            reply = self._client.send(message, messages.control_id(record, pending.event), start_by)
+            if not reply.is_accepted and (reply.is_busy or self._is_early_rejection(record, pending, reply)):
                 raise TransientError(f"the HL7 receiver cannot take messages now ({reply})")
         except Unanswered:
             raise
         except TransientError:
             if not may_have_arrived:
-                self._store(replace(self._copies[copy.key], sent=TURNED_AWAY))
+                self._store(replace(self._records[record.key], sent=TURNED_AWAY))
             raise
-        self._record(_with_pending(copy, None), pending, reply, may_have_arrived)
+        self._record(_with_pending(record, None), pending, reply, may_have_arrived)
 
-    def _is_early_rejection(self, copy: ResourceRecord, pending: Hl7Pending, reply: Reply) -> bool:
+    def _is_early_rejection(self, record: ResourceRecord, pending: Hl7Pending, reply: Reply) -> bool:
         if reply.code != "AR" or reply.error:
             return False
         if not pending.rejected:
             pending = replace(pending, rejected=int(time.time()))
-            self._store(replace(self._copies[copy.key], hl7=replace(_filing(copy), pending=pending)))
+            self._store(replace(self._records[record.key], hl7=replace(_filing(record), pending=pending)))
         return time.time() - pending.rejected < REJECTION_PATIENCE_SECONDS
 
-    def _record(self, copy: ResourceRecord, pending: Hl7Pending, reply: Reply, may_have_arrived: bool) -> None:
-        del self._copies[copy.key]
+    def _record(self, record: ResourceRecord, pending: Hl7Pending, reply: Reply, may_have_arrived: bool) -> None:
+        del self._records[record.key]
         self._changed |= reply.is_accepted
         self._may_replace &= reply.is_accepted
-        copy = replace(copy, id=copy.key)
+        record = replace(record, id=record.key)
         if pending.event == "T11":
             if not reply.is_accepted:
-                self._copies[copy.key] = replace(copy, hl7=replace(_filing(copy), stranded=True))
+                self._records[record.key] = replace(record, hl7=replace(_filing(record), stranded=True))
         elif reply.is_accepted:
-            self._copies.pop(pending.parent, None)
-            self._copies[copy.key] = copy
+            self._records.pop(pending.parent, None)
+            self._records[record.key] = record
         elif may_have_arrived:
-            self._copies[copy.key] = replace(copy, digest=_IN_DOUBT)
+            self._records[record.key] = replace(record, digest=_IN_DOUBT)
         elif pending.event == "T02":
             self._refusal = f"the HL7 receiver refused the handout ({reply}): see its log"
 
-    def _store(self, copy: ResourceRecord) -> None:
-        self._copies[copy.key] = copy
-        self._save(DeliveryState("", tuple(self._copies.values()), self._created))
+    def _store(self, record: ResourceRecord) -> None:
+        self._records[record.key] = record
+        self._save(DeliveryState("", tuple(self._records.values()), self._created))
 
     def _stored_handout(self, pending: Hl7Pending) -> Handout | None:
         if not pending.handout:
@@ -164,10 +164,10 @@ class Filing:
         return replace(handout, logo=read_logo(self._settings.hospital_logo_file))
 
 
-def _filing(copy: ResourceRecord) -> Hl7Filing:
-    assert copy.hl7
-    return copy.hl7
+def _filing(record: ResourceRecord) -> Hl7Filing:
+    assert record.hl7
+    return record.hl7
 
 
-def _with_pending(copy: ResourceRecord, pending: Hl7Pending | None) -> ResourceRecord:
-    return replace(copy, sent=0, hl7=replace(_filing(copy), pending=pending))
+def _with_pending(record: ResourceRecord, pending: Hl7Pending | None) -> ResourceRecord:
+    return replace(record, sent=0, hl7=replace(_filing(record), pending=pending))

@@ -26,16 +26,16 @@ _EDUCATION_NOTE = "34895-3^Education note^LN"
 _CLASSES = {"inpatient": "I", "observation": "O", "emergency": "E", "outpatient": "O", "preadmission": "P"}
 
 
-def control_id(copy: ResourceRecord, event: Hl7Event) -> str:
+def control_id(record: ResourceRecord, event: Hl7Event) -> str:
     """A document has at most one message of each event. MSH-10 may have 20 characters."""
-    return copy.key + event[1:]
+    return record.key + event[1:]
 
 
-def build(copy: ResourceRecord, handout: Handout | None, settings: Settings, zone: tzinfo | None) -> bytes:
+def build(record: ResourceRecord, handout: Handout | None, settings: Settings, zone: tzinfo | None) -> bytes:
     """The record's pending message. A T11 has no handout."""
-    assert copy.hl7
-    assert copy.hl7.pending
-    filing, pending = copy.hl7, copy.hl7.pending
+    assert record.hl7
+    assert record.hl7.pending
+    filing, pending = record.hl7, record.hl7.pending
     application, _, facility = (settings.hl7_receiver or _escaped_sender(filing.sender)).partition("|")
     sent = _time(pending.time, zone)
     is_pdf = settings.hl7_handout_type == "application/pdf"
@@ -43,7 +43,7 @@ def build(copy: ResourceRecord, handout: Handout | None, settings: Settings, zon
         "application": application,
         "facility": facility,
         "time": sent,
-        "id": control_id(copy, pending.event),
+        "id": control_id(record, pending.event),
         "processing": settings.hl7_processing_id,
         "pid": _CONTROL.sub(" ", filing.pid),
         "pv1": _CONTROL.sub(" ", filing.pv1),
@@ -52,10 +52,10 @@ def build(copy: ResourceRecord, handout: Handout | None, settings: Settings, zon
         "written": _time(filing.written, zone),
         "author": settings.hl7_author,
         "signature": "^".join([*(settings.hl7_author.split("^") + [""] * 14)[:14], sent]),
-        "document": copy.key,
+        "document": record.key,
         "parent": pending.parent,
         "status": settings.hl7_document_status,
-        "confidentiality": "R" if copy.confidential else "U",
+        "confidentiality": "R" if record.confidential else "U",
     }
     segments = [_filled(_header(pending.event), values)]
     if handout and is_pdf:

@@ -24,7 +24,7 @@ class Hl7Receiver:
         return find_subject(note, self._server, self._settings)
 
     def write(self, plan: DeliveryPlan, state: DeliveryState, save: Save) -> DeliveryResult:
-        if not (plan.active or state.copies):
+        if not (plan.active or state.records):
             return DeliveryResult(state)
         return Filing(self._client, self._settings, plan, state, save).run()
 

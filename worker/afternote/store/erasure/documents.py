@@ -39,16 +39,16 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
     if patient_key(name[0]) not in record.patients:
         return False
     if isinstance(text := document.desired_state, Event) and not record.moved:
-        patients = (text.note.patient, *(copy.patient for copy in record.written.copies))
+        patients = (text.note.patient, *(resource.patient for resource in record.written.records))
         if any(map(them.is_called, patients)):  # and not only an earlier version of the note
             them.names.update(each for patient in patients for each in identifiers(patient))
     elif record.summary and text is None and not record.moved:  # its links have expired
-        names = (each for copy in record.written.copies for each in identifiers(copy.patient))
+        names = (each for resource in record.written.records for each in identifiers(resource.patient))
         them.names.update(each for each in names if patient_key(each[0]) in record.patients)
     elif record.undelivered and record.document:
         # A withdrawal that is still on its way cannot be made once the record has gone.
-        for copy in record.written.copies:
-            ask_removal(transaction, copy.reference, DocumentId(record.document.source, ERASED))
+        for resource in record.written.records:
+            ask_removal(transaction, resource.reference, DocumentId(record.document.source, ERASED))
     if record.document:
         for line_id, line in lines_named(transaction.redis, ledger.settings, record.document.value).items():
             if line.source == record.document.source:

@@ -129,9 +129,9 @@ def _lasting_part(record: Record, *, counted: bool) -> Record:
     """Without what bears only on links that are still kept. A later event brings the note's id again."""
     return replace(
         record,
-        document=record.document if record.written.copies or record.carrier else None,
+        document=record.document if record.written.records or record.carrier else None,
         revision=0,
-        written=replace(record.written, copies=tuple(map(_lasting_copy, record.written.copies))),
+        written=replace(record.written, records=tuple(map(_lasting_resource, record.written.records))),
         pages="",
         visit="",
         related=(),
@@ -141,11 +141,13 @@ def _lasting_part(record: Record, *, counted: bool) -> Record:
     )
 
 
-def _lasting_copy(copy: ResourceRecord) -> ResourceRecord:
+def _lasting_resource(resource: ResourceRecord) -> ResourceRecord:
     """A late T11 names the patient and the visit. It need not repeat an address or a doctor."""
-    if not copy.hl7:
-        return copy
-    return replace(copy, hl7=replace(copy.hl7, pid=_identifying(copy.hl7.pid), pv1=_identifying(copy.hl7.pv1)))
+    if not resource.hl7:
+        return resource
+    return replace(
+        resource, hl7=replace(resource.hl7, pid=_identifying(resource.hl7.pid), pv1=_identifying(resource.hl7.pv1))
+    )
 
 
 def _identifying(segment: str) -> str:

@@ -153,7 +153,7 @@ class DeliveryAttempt:
         record = self._locked_record(ledger)
         if missing_since and record.undelivered == self.record.undelivered:
             ledger.store_record(self.key, replace(record, missing_since=missing_since))
-        may_land = any(copy.sent > TURNED_AWAY for copy in record.written.copies)
+        may_land = any(filed.sent > TURNED_AWAY for filed in record.written.records)
         if not may_land and (pages := self._pages(ledger, record)):
             pages.release(self.key)
         ledger.enqueue(self.key, record, retry_in=seconds)

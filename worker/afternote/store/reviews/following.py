@@ -30,7 +30,7 @@ class NoteReviews:
         """`merged` has the keys of the patient's other records, whose decisions count too."""
         assert text.note.document
         assert text.analysis
-        drafts = [copy for copy in self._written.copies if copy.held and copy.patient == patient]
+        drafts = [record for record in self._written.records if record.held and record.patient == patient]
         sampled = is_sampled(text.note.document, self._ledger.settings.review_sample)
         doubted = doubted_pages(self._ledger.transaction)
         drafted = links_among(text.analysis.links, drafts)
@@ -117,13 +117,13 @@ class NoteReviews:
 def newly_sent(plan: DeliveryPlan, written: DeliveryState) -> list[Page]:
     """The English pages that a plan gives the patient, and that no confirmed write has given."""
     sent = [each.link for each in plan.links if each.status is LinkStatus.ACTIVE]
-    known = links_among(sent, (copy for copy in written.copies if not (copy.held or copy.sent)))
+    known = links_among(sent, (record for record in written.records if not (record.held or record.sent)))
     return list(dict.fromkeys(link.page for link in sent if link not in known))
 
 
-def links_among(links: Iterable[Link], copies: Iterable[ResourceRecord]) -> list[Link]:
+def links_among(links: Iterable[Link], records: Iterable[ResourceRecord]) -> list[Link]:
     """Those of the links that were written in these resources, in either language."""
-    marks = {mark for copy in copies for mark in copy.pages}
+    marks = {mark for record in records for mark in record.pages}
     if not marks:
         return []
     return [link for link in links if marks.intersection(page_marks(p.url for p in (link.page, link.spanish) if p))]

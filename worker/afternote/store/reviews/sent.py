@@ -40,7 +40,7 @@ class NoteLinks(Struct, frozen=True):
 def note_links(ledger: Ledger, key: str) -> NoteLinks | None:
     """None unless the note stands, and delivery has found its patient."""
     text, record = ledger.text(key), ledger.record(key)
-    patient = record.reviews or record.pages or next((pages_key(each.patient) for each in record.written.copies), "")
+    patient = record.reviews or record.pages or next((pages_key(each.patient) for each in record.written.records), "")
     if not (text and text.analysis and patient) or record.moved or record.reach is PublishLevel.COUNTERS:
         return None
     reviews = PatientReviews(ledger.transaction, ledger.settings, patient)
@@ -48,7 +48,7 @@ def note_links(ledger: Ledger, key: str) -> NoteLinks | None:
     related = [each.analysis for other in record.related if (each := ledger.text(other)) and each.analysis]
     amend = Reviewed(key, reviews.decisions).amend
     offered = {link.page.url: link for each in (*related, text.analysis) for link in (*each.links, *amend(each).links)}
-    sent = links_among(offered.values(), (copy for copy in record.written.copies if not copy.held))
+    sent = links_among(offered.values(), (resource for resource in record.written.records if not resource.held))
     links = tuple({link.page.url: link for link in (*amend(text.analysis).links, *sent)}.values())
     return NoteLinks(key, text.note, text.analysis, reviews, links, sent)
 
