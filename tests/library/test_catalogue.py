@@ -22,6 +22,7 @@ Asthma in Children | Asthma, Adult | Asthma During Pregnancy | Fever in Children
 Hip Replacement: Before Your Surgery | Hip Replacement, Care After | Ciprofloxacin Eye Drops | Chronic Sinusitis
 Cuts Closed With Stitches | Cuts Closed With Staples | Diabetes and Kidney Disease | Quorvane Fever | Gallstones
 Gallbladder Removal: What to Expect at Home | Insomnia - Riverside Wellness Shelf | Acne - Riverside Wellness Shelf
+Type 1 Diabetes | COPD (Chronic Obstructive Pulmonary Disease) | Ofloxacin | Erythromycin Tablets | Migraine (13-17 yrs)
 Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
 """
 DESCRIBED = [
@@ -81,6 +82,11 @@ def linker(tmp_path_factory):
         ("60M. Assessment: influenza.", None),
         ("60M. Assessment: pneumonia.", None),
         ("60M. Assessment: type 2 diabetes.", None),
+        ("60M. Assessment: COPD.", "COPD (Chronic Obstructive Pulmonary Disease)"),
+        ("30M. Plan: start ofloxacin otic drops.", None),
+        ("30M. Plan: start erythromycin ophthalmic ointment.", None),
+        ("15yo F. Assessment: migraine.", "Migraine (13-17 yrs)"),
+        ("40F. Assessment: migraine.", None),
         ("20F. Assessment: acne.", "Acne - Riverside Wellness Shelf"),
         ("50M. Assessment: Quorvane fever.", "Quorvane Fever"),
         ("74M. Assessment: HFrEF.", "Your Tired Pump"),

@@ -11,9 +11,10 @@ from afternote.language import titles
 from afternote.language.catalogue.marks import FORMS, KINDS, USUAL, facet_of, in_notes, stem
 from afternote.language.findings import PROBLEMS, ParsedNote
 from afternote.language.lexicon import Use
+from afternote.library.records import SITE
 from afternote.linking.candidates import Candidate
 from afternote.linking.routes import route_of
-from afternote.links import Link, Status
+from afternote.links import Link, SemanticType, Status
 
 # Of the pages that fit, the one with the lowest cost is sent.
 SHOWN, ASSUMED, ASIDE = -2.0, 0.5, 3.0
@@ -79,6 +80,14 @@ class Need:
         self.candidate, self.link, self._situation, self._note = candidate, link, situation, situation.note
         self._costs: dict[tuple[str, frozenset[str]], float | None] = {}
         self._age = ADULT if self._note.patient.age is None else self._note.patient.age
+        # A page that names no route is about the usual form, and not the eye drops, say.
+        pages = candidate.concept.pages
+        self._is_other_form = (
+            link.semantic_type is SemanticType.MEDICINE
+            and bool(pages)
+            and pages[0].url != link.page.url
+            and link.page.url.startswith(SITE)
+        )
         self._time: str | None = None
 
     def cost(self, use: Use) -> float | None:
@@ -86,6 +95,8 @@ class Need:
         if use.ages and not use.ages[0] <= self._age < use.ages[1]:
             return None
         if use.others and not all(map(self._situation.has, use.others)):
+            return None
+        if self._is_other_form and use.source != "preferred" and "route" not in map(facet_of, use.marks):
             return None
         cost = _fixed_cost(use)
         for group in _by_facet(use.marks):

@@ -76,7 +76,11 @@ class Catalogue:
         fewest = max(FEWEST_REPEATS, min(LEAST_SHARE * len(found), 20))
         for run in (run for some in runs.values() for run in some):
             count = len(beside[_phrase(run)] - {()})
-            if count >= fewest and (count >= BANNER_SHARE * len(found) or not self._may_be_subject(run)):
+            # One word beside the subject, such as "Recurrent", more likely narrows it.
+            is_phrase = len(run) > 1 or run[0].key.endswith("ing") or run[0].is_whole_part
+            if count >= fewest and (
+                count >= BANNER_SHARE * len(found) or (is_phrase and not self._may_be_subject(run))
+            ):
                 for word in run:
                     word.marks = word.marks or (FILLER,)
         return found
@@ -87,8 +91,7 @@ class Catalogue:
             some = [word for word in title if word.part == part]
             sizes = range(1, min(len(some), 7))
             for run in (some, *(some[:size] for size in sizes), *(some[-size:] for size in sizes)):
-                is_bounded = run is some or len(run) > 1 or run[0].key.endswith("ing")
-                if is_bounded and any(word.stem and not word.marks for word in run):
+                if any(word.stem and not word.marks for word in run):
                     yield run
 
     def _may_be_subject(self, run: list[Word]) -> bool:

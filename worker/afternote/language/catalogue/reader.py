@@ -5,6 +5,7 @@ No word is ignored unless it is known to be filler. One that may narrow the subj
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ from afternote.links import SemanticType
 # Words with these marks are left out of the first search for names, so that "asthma in children" is asthma.
 _ASIDES = frozenset(("filler", "age", "sex", "time", "state", "reader"))
 _AUDIENCES = {"state:pregnant": ("pregnancy",), "state:postpartum": ("postpartum",)}
+_IMPLIED_ROUTES = {"form:solid": "route:oral", "device:inhaler": "route:inhaled", "device:nebulizer": "route:inhaled"}
 _TIMED = (SemanticType.PROCEDURE, SemanticType.TEST)
 MOST_UNKNOWN = 4  # words
 
@@ -42,8 +44,10 @@ class TitleReader:
         stems = {place: word.stem for place, word in enumerate(title) if word.stem}
         found = [match for match in self.names.matches(stems) if self._is_whole(match, title)]
         if len(set(stems.values())) < len(stems):  # a repeated word is found only where it first stands
-            for part in {word.part for word in title}:
-                found += self.names.matches({at: stem for at, stem in stems.items() if title[at].part == part})
+            pieces = accumulate(word.key in JOINS for word in title)
+            numbered = [(word.part, piece) for word, piece in zip(title, pieces, strict=True)]
+            for piece in dict.fromkeys(numbered):
+                found += self.names.matches({at: stem for at, stem in stems.items() if numbered[at] == piece})
         found += self._abbreviations(title)
         # "Shot" is a route in "Insulin Shots", but in "Flu Shot" it is what makes the subject a medicine.
         medicines = (match for match in found if self._concept(match).type is SemanticType.MEDICINE)
@@ -146,7 +150,6 @@ class TitleReader:
 
     def _uses(self, cover: Sequence[Match], found: list[Match], title: list[Word]) -> Iterator[Use]:
         covered = {title[place].stem for match in cover for place in match.places}
-        outside = {mark for word in title if word.stem and word.stem not in covered for mark in word.marks}
         # A title may name its subject twice: "Bowel Blockage (Intestinal Obstruction)".
         for match in found:
             part = title[match.places[-1]].part
@@ -156,6 +159,7 @@ class TitleReader:
                 for one in cover
             )
             covered.update(title[place].stem for place in match.places if is_apart)
+        outside = {mark for word in title if word.stem and word.stem not in covered for mark in word.marks}
         for match in cover:
             others = [other for other in cover if other.name.concept != match.name.concept]
             needed = [other for other in others if not stands_alone(match, other, title, self._concepts)]
@@ -179,9 +183,13 @@ class TitleReader:
             found -= {"aspect:surgery", "aspect:tests", "purpose:screening"}
         if kind is SemanticType.MEDICINE:
             found -= {"aspect:medicine", "purpose:prevention"}
+            routes = {mark for mark in found if facet_of(mark) == "route"}
+            # "Rectal Cream" is rectal, and "Tablets" are oral unless the title says otherwise.
+            found -= {"route:topical"} if len(routes) > 1 else set()
+            found |= set() if routes else {_IMPLIED_ROUTES[mark] for mark in found & _IMPLIED_ROUTES.keys()}
         if kind is SemanticType.SELF_CARE:
             found -= {"aspect:diet", "aspect:exercise", "aspect:tests", "purpose:prevention"}
-        if concept in self._recurring and "purpose:prevention" in found:
+        if "purpose:prevention" in found and (concept in self._recurring or "aspect:again" in found):
             found = found - {"purpose:prevention"} | {"aspect:again"}
         if "time:before" in found or "time:after" in found:
             found -= {"time:home", *(("time:before", "time:after") if {"time:before", "time:after"} <= found else ())}
@@ -206,7 +214,7 @@ class TitleReader:
                     is_said = bool(self.names.siblings(bag, word.stem, rivals))
                 else:
                     rest = bag - {one.stem for one in title if mark in one.marks}
-                    is_said = self.names.concept_of(rest) == match.name.concept or mark in AGES
+                    is_said = self.names.concept_of(rest) == match.name.concept or facet_of(mark) in ("age", "closure")
                 if is_said:
                     found.add(mark)
         return found

@@ -69,6 +69,8 @@ def _narrows(place: int, match: Match, title: list[Word], names: Names) -> bool:
         return all(is_clinical(one, names) for one in title if one.part == word.part and one.stem and not one.marks)
     if place > own[0]:  # "Cellulitis of the Eyelid", but not "Stomach Bug Survival Guide"
         return is_clinical(word, names) or word.key[:1].isdigit()
+    if any(one.key == "for" for one in title[place : own[0]]):  # "Sound Waves for Kidney Stones"
+        return not word.key.endswith("ing")
     # "Quorvane Fever", but not "Taming Migraine" or "The Road Back From Pneumonia"
     is_attached = all(
         one.stem and (not one.marks or one.marks[0].startswith(("course", "cause"))) for one in title[place : own[0]]

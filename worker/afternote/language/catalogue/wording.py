@@ -15,16 +15,17 @@ LONGEST_TITLE = 40  # words; the rest is not read
 _BREAK = re.compile(r"([()\[\]:|?!•»>–—]| -+ |--|(?<=[a-z])\. )")
 _NOISE = re.compile(r"\((?:R|TM)\)|\.(?:pdf|html?|docx?)$|#\w+|\b[A-Z]{1,5}[-_]?\d{3,}\w*|\b[vV]\d[\d.]*\b")
 _REWORDED = re.compile(rf"(?i)(?<!\w)(?:{'|'.join(marks.REWORDINGS)})(?!\w)".replace("'", "['’]"))
-_UNIT = r"(?:[- ]?(day|week|month|year|yr|mo)s?\b(?:[- ]olds?| of age)?)"
+_UNIT = r"(?:[- ]?(day|week|month|year|yr|yo|y|mo)s?\b(?:[- ]olds?| of age)?)"
 _AGED = r"\b(?:age[sd]? )?"
 _RANGE = re.compile(rf"(?i){_AGED}(birth|\d+){_UNIT}? ?(?:to|through|-|–) ?(\d+){_UNIT}?")
 _UNDER = re.compile(rf"(?i)\b(under|younger than|up to) {_AGED}(\d+){_UNIT}?")
 _OVER = re.compile(
-    rf"(?i)\b(?:over|older than) {_AGED}(\d+){_UNIT}?|{_AGED}(\d+){_UNIT}? ?(?:\+|(?:and|or) (?:older|over|up))"
+    rf"(?i)\b(?:over|older than) {_AGED}(\d+){_UNIT}?|{_AGED}(\d+){_UNIT}? ?(?:\+|(?:and|or) (?:older|over|up)|to adult)"
 )
 _YEARS = {"day": 1 / 365, "week": 1 / 52, "month": 1 / 12, "mo": 1 / 12}
 _OF_AGE = re.compile(
     r"(?i)\b(age[sd]?|old|older|younger|birth|child\w*|kids?|bab(y|ies)|infants?|teens?|adults?|years)\b"
+    r"|\d ?(y|yo|yrs?|mos?|months)\b|\d\+"
 )
 
 Ages = tuple[float, float]
@@ -36,6 +37,7 @@ class Word(Struct, gc=False):
     stem: str  # empty for a small word or a sign
     part: int  # which part of the title, between colons, dashes and brackets
     bracketed: bool
+    is_whole_part: bool
     marks: tuple[str, ...] = ()
 
 
@@ -56,7 +58,7 @@ def words_of(parts: list[tuple[str, bool]], tokens_of: Callable[[str], tuple[Tok
         tokens = [token for chunk in _REWORDED.sub(_reword, text).split() for token in tokens_of(chunk)]
         keys = [token.key for token in tokens]
         some = [
-            Word(token.text, token.key, stem, part, bracketed)
+            Word(token.text, token.key, stem, part, bracketed, len(tokens) == 1)
             for token, stem in zip(tokens, stems_of(keys), strict=True)
         ]
         _mark(some, list(map(marks.stem, keys)))
