@@ -28,7 +28,7 @@ _DENIALS = frozenset(("no", "not", "without", "deny", "negative", "avoid", "if",
 _YEAR = re.compile(r"(19\d|20[01])\d$")
 _GESTATIONS = frozenset(f"{weeks}w{days}d" for weeks in range(4, 43) for days in range(7))
 # Where the note shows the value, if not SHOWN. A page for pregnancy wins over one for adults.
-_LEAST = {"state": 2 * SHOWN, "aspect": ASIDE, "form": 0.0}
+_LEAST = {"state": 2 * SHOWN, "aspect": ASIDE, "form": 0.0, "route": -ASSUMED / 2}
 # These marks fit when the note leaves the time open, and best at the time beside them.
 _WEAK_TIMES = {"time:home": "time:after", "time:ahead": "time:before"}
 
@@ -131,7 +131,7 @@ class Need:
             case "time":
                 return SHOWN if self._when() in marks else None
             case "route":
-                return SHOWN if f"route:{self._route()}" in marks else None
+                return _LEAST[facet] if f"route:{self._route()}" in marks else None
             case "reader" if self._age < 18:
                 return None
             case "aspect":
