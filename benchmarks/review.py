@@ -50,7 +50,7 @@ def report(bench: Bench) -> Iterator[Figure]:
     """The notes are not analysed: their links, drawn from the whole library by Zipf's law, go straight to the tally."""
     daily, chance, now = bench.scaled(1_000_000) // _DAYS + 1, random.Random(0), int(time.time()) // DAY
     with bench.site() as site:
-        pages = [entry.page for entry in open_library(site.settings).entries()]
+        pages = [entry.page for entry in open_library(site.settings).records()]
         weights = list(accumulate(1 / rank for rank in range(1, len(pages) + 1)))
         with writing(site.redis) as transaction:
             for page in pages:

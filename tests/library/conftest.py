@@ -12,7 +12,7 @@ from afternote.settings.library import LibrarySettings
 def small_vocabulary(monkeypatch, tmp_path):
     """One built-in page in place of thousands, which keeps each build to a few milliseconds."""
     monkeypatch.setattr(
-        vocabulary, "builtin_entries", lambda: [PageRecord(SITE + "gout.html", "Gout", synonyms=("podagra",))]
+        vocabulary, "builtin_records", lambda: [PageRecord(SITE + "gout.html", "Gout", synonyms=("podagra",))]
     )
     monkeypatch.setattr(vocabulary, "digest", lambda: "small")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -20,7 +20,7 @@ FORK = multiprocessing.get_context("fork")
 
 
 def titles(settings):
-    return {entry.title for entry in open_library(settings).entries()}
+    return {entry.title for entry in open_library(settings).records()}
 
 
 def editions(settings):
@@ -33,7 +33,7 @@ def test_the_built_in_library_needs_no_build(home):
     assert library.is_current()
     assert library.descriptors() == []
     [[hit]] = library.search([Query("Heart failure", 1, names_only=True)])
-    assert "heart failure" in next(entry.title.lower() for entry in library.entries() if entry.url == hit.url)
+    assert "heart failure" in next(entry.title.lower() for entry in library.records() if entry.url == hit.url)
     assert not home.exists()
 
 
@@ -57,7 +57,7 @@ def test_the_version_changes_only_with_the_content(settings, build_from, handout
 
 def test_a_new_vocabulary_reaches_a_library_built_before_it(settings, build_from, nlm, monkeypatch):
     before = build_from(nlm).version
-    monkeypatch.setattr(vocabulary, "builtin_entries", lambda: [PageRecord(SITE + "acne.html", "Acne")])
+    monkeypatch.setattr(vocabulary, "builtin_records", lambda: [PageRecord(SITE + "acne.html", "Acne")])
     monkeypatch.setattr(vocabulary, "digest", lambda: "upgraded")
     library = open_library(settings)
     assert library.version != before
@@ -184,5 +184,5 @@ def test_the_command_shows_its_progress_and_result(home, nlm):
 def test_the_full_library_has_every_page_of_the_vocabulary(full_library):
     library = open_library(LibrarySettings(home=full_library))
     # The third-party files hold 8,285 pages, and merging the vocabulary adds none.
-    assert len(library.entries()) == 8285
+    assert len(library.records()) == 8285
     assert len(library.descriptors()) == 23338

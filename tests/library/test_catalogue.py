@@ -2,12 +2,17 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+from afternote.language.builder import LexiconBuilder
+from afternote.language.catalogue.marks import listed
+from afternote.language.catalogue.names import lay_names
 from afternote.library.build import build
 from afternote.library.records import SITE
+from afternote.library.vocabulary import Vocabulary, definitions, senses
 from afternote.linking.linker import Linker, prepare
 from afternote.linking.lookup import link_to
 from afternote.policy.holds import link_holds
@@ -23,6 +28,7 @@ Hip Replacement: Before Your Surgery | Hip Replacement, Care After | Ciprofloxac
 Cuts Closed With Stitches | Cuts Closed With Staples | Diabetes and Kidney Disease | Quorvane Fever | Gallstones
 Gallbladder Removal: What to Expect at Home | Insomnia - Riverside Wellness Shelf | Acne - Riverside Wellness Shelf
 Type 1 Diabetes | COPD (Chronic Obstructive Pulmonary Disease) | Ofloxacin | Erythromycin Tablets | Migraine (13-17 yrs)
+Child's Well Visit, 4 Years | Preventing Type 2 Diabetes
 Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
 """
 DESCRIBED = [
@@ -87,6 +93,9 @@ def linker(tmp_path_factory):
         ("30M. Plan: start erythromycin ophthalmic ointment.", None),
         ("15yo F. Assessment: migraine.", "Migraine (13-17 yrs)"),
         ("40F. Assessment: migraine.", None),
+        ("4yo F. Assessment: well-child visit.", "Child's Well Visit, 4 Years"),
+        ("9yo F. Assessment: well-child visit.", None),
+        ("50M. Assessment: prediabetes for 4 years.", "Preventing Type 2 Diabetes"),
         ("20F. Assessment: acne.", "Acne - Riverside Wellness Shelf"),
         ("50M. Assessment: Quorvane fever.", "Quorvane Fever"),
         ("74M. Assessment: HFrEF.", "Your Tired Pump"),
@@ -100,6 +109,14 @@ def linker(tmp_path_factory):
 def test_the_page_that_fits_is_sent_and_a_near_miss_is_not(linker, text, title):
     assert own_titles(linker, text) == [title] * bool(title)
     assert linker.link(text).links
+
+
+def test_every_term_in_the_rules_for_titles_is_a_concept():
+    builder = LexiconBuilder()
+    builder.add_vocabulary(Vocabulary(definitions(), senses()))
+    lists = ("childhood", "recurring", "covering", "distinct", "serving", "at_risk")
+    terms = {term.strip() for name in lists for item in listed(name) for term in re.split("[>=]", item)}
+    assert [term for term in terms.union(term for _, term in lay_names()) if not builder.names_of([term])] == []
 
 
 def test_a_catalogue_leaves_the_order_of_needs_alone(linker):

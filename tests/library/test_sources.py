@@ -15,7 +15,7 @@ CAST = PageRecord("https://example.org/cast", "Cast care, at home", synonyms=("s
 
 def test_topics_their_links_and_the_built_in_pages_merge(settings, build_from, nlm):
     build_from(nlm)
-    assert open_library(settings).entries() == [
+    assert open_library(settings).records() == [
         PageRecord(
             SITE + "ency/article/900001.htm",
             "Quillpox swab",
@@ -54,14 +54,14 @@ def test_zipped_and_gzipped_files_read_as_plain_ones(settings, build_from, nlm, 
         archive.writestr("__MACOSX/._mplus_topics.xml", "\0")
     build_from(packed, fresh=True)
     library = open_library(settings)
-    assert (library.entries(), library.descriptors()) == (plain.entries(), plain.descriptors())
+    assert (library.records(), library.descriptors()) == (plain.records(), plain.descriptors())
 
 
 def test_of_two_dated_files_the_later_is_used(settings, build_from, nlm):
     topics = (nlm / "topics.xml").rename(nlm / "mplus_topics_2026-01-01.xml")
     (nlm / "mplus_topics_2026-02-01.xml").write_bytes(topics.read_bytes().replace(b'"Snorfling"', b'"Snorfles"'))
     assert build_from(nlm).skipped == ("mplus_topics_2026-01-01.xml: a file of its kind with a later name was used",)
-    assert open_library(settings).entries()[-1].title == "Snorfles"
+    assert open_library(settings).records()[-1].title == "Snorfles"
 
 
 @pytest.mark.parametrize("declaration", ['"expanded"', 'SYSTEM "mesh.xml"'])
@@ -81,7 +81,7 @@ def test_an_external_dtd_is_not_read(settings, build_from, nlm):
         f'<health-topic title="T&e;" url="{SITE}t.html"><also-called>&e;</also-called></health-topic></health-topics>'
     )
     build_from(nlm)
-    assert "expanded" not in repr(open_library(settings).entries())
+    assert "expanded" not in repr(open_library(settings).records())
 
 
 @pytest.mark.parametrize("name", ["mplus_topics_2012-07-21_fragment.xml", "mplus_topics_2025-03-04_fragment.xml"])

@@ -65,7 +65,7 @@ def run(site, **options):
 
 def test_sync_builds_from_the_newest_files_and_the_indexes(site, settings):
     built = run(site)
-    swab, drug = (entry for entry in reversed(open_library(settings).entries()) if "90000" in entry.url)
+    swab, drug = (entry for entry in reversed(open_library(settings).records()) if "90000" in entry.url)
     assert drug == PageRecord(SITE + "druginfo/meds/a900002.html", "Zorbamycin", synonyms=("Zorbex", "ZBM"))
     assert (swab.title, swab.synonyms, swab.spanish.title) == ("Quill test", ("Quillpox swab",), "Hisopado del cañón")
     assert (built.pages, built.descriptors) == (5, 1)
@@ -78,10 +78,10 @@ def test_handouts_survive_a_sync_and_nlm_pages_are_replaced(site, settings, buil
     (folder / "handouts.csv").unlink()
     site.files["/druginfo/drug_Za.html"] = b'<ul id="index"><li><a href="meds/a900003.html">Zestamine</a></li></ul>'
     assert run(site).kept == (str(folder / "handouts.csv"),)
-    titles = {entry.title for entry in open_library(settings).entries()}
+    titles = {entry.title for entry in open_library(settings).records()}
     assert titles & {"Casts", "Zestamine", "Zorbamycin"} == {"Casts", "Zestamine"}
     run(site, fresh=True)
-    assert "Casts" not in {entry.title for entry in open_library(settings).entries()}
+    assert "Casts" not in {entry.title for entry in open_library(settings).records()}
 
 
 def test_a_passing_fault_is_tried_again(site, settings):

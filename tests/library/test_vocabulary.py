@@ -32,11 +32,11 @@ def test_every_reference_names_a_concept(definitions):
 
 def test_every_page_has_a_title_and_a_known_tag(definitions):
     choices = {choice for one in definitions for choice in one.pages}
-    assert {choice.url for choice in choices} == {entry.url for entry in vocabulary.builtin_entries()}
+    assert {choice.url for choice in choices} == {entry.url for entry in vocabulary.builtin_records()}
     assert {choice.tag for choice in choices} <= PATIENTS | set(ROUTES)
 
 
 def test_every_page_is_one_of_nlms_under_its_own_title(full_library):
     sources = open_library(LibrarySettings(home=full_library))._edition.sources()
     known = {(entry.url, entry.title) for source in sources for entry in source.entries}
-    assert {(entry.url, entry.title) for entry in vocabulary.builtin_entries()} - known == set()
+    assert {(entry.url, entry.title) for entry in vocabulary.builtin_records()} - known == set()

@@ -76,7 +76,7 @@ def check_command(own: bool, pause: float) -> None:
 
     settings = load_settings()
     in_use = open_library(settings)
-    urls = [page.url for entry in in_use.entries() for page in (entry.page, entry.spanish) if page]
+    urls = [page.url for entry in in_use.records() for page in (entry.page, entry.spanish) if page]
     chosen = sorted(
         {url for url in urls if not (own and url.startswith(SITE))}, key=lambda url: (url.startswith(SITE), url)
     )

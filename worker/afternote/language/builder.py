@@ -70,17 +70,17 @@ class LexiconBuilder:
             for variant in _variants(keys):
                 self._add(variant, meaning)
 
-    def add_pages(self, entries: Sequence[PageRecord]) -> None:
-        ordered = sorted(entries, key=_precedence)
-        owners = [self._add_title(entry) for entry in ordered]
-        for entry, owner in sorted(zip(ordered, owners, strict=True), key=lambda pair: pair[0].is_topic):
-            for synonym in entry.synonyms:
-                if owner is not None and _is_true_synonym(synonym, entry):
+    def add_pages(self, records: Sequence[PageRecord]) -> None:
+        ordered = sorted(records, key=_precedence)
+        owners = [self._add_title(record) for record in ordered]
+        for record, owner in sorted(zip(ordered, owners, strict=True), key=lambda pair: pair[0].is_topic):
+            for synonym in record.synonyms:
+                if owner is not None and _is_true_synonym(synonym, record):
                     self._add_found(synonym, pack(owner, Origin.SYNONYM))
 
-    def add_mesh(self, descriptors: Sequence[Descriptor], entries: Sequence[PageRecord]) -> None:
+    def add_mesh(self, descriptors: Sequence[Descriptor], records: Sequence[PageRecord]) -> None:
         by_id = {descriptor.id: descriptor for descriptor in descriptors}
-        topics = {entry.mesh[0]: entry.url for entry in entries if len(entry.mesh) == 1}
+        topics = {record.mesh[0]: record.url for record in records if len(record.mesh) == 1}
         owners: dict[str, int] = {}
         for descriptor in descriptors:
             classes = (tree for action in descriptor.actions if action in by_id for tree in by_id[action].trees)
@@ -102,23 +102,23 @@ class LexiconBuilder:
                 del node[VALUE]
         _prune(self.terms)
 
-    def _add_title(self, entry: PageRecord) -> int | None:
-        semantic_type = titles.type_of_page(entry.url, entry.title)
-        name, tag = entry.title, titles.patient_of(entry.title)
+    def _add_title(self, record: PageRecord) -> int | None:
+        semantic_type = titles.type_of_page(record.url, record.title)
+        name, tag = record.title, titles.patient_of(record.title)
         if semantic_type is SemanticType.MEDICINE:
             name, tag = titles.split_route(name)
-        elif "Symptoms" in entry.groups:
+        elif "Symptoms" in record.groups:
             semantic_type = SemanticType.SYMPTOM
         owner = self.find(name)
         if owner is not None:
             self._add_found(name, pack(owner, Origin.TITLE))
         if owner is None and " - " not in name:
-            owner = self.new(Concept(titles.plain_name(name), semantic_type, (Choice(entry.url, tag),)))
+            owner = self.new(Concept(titles.plain_name(name), semantic_type, (Choice(record.url, tag),)))
             self._add_found(name, pack(owner, Origin.TITLE))
         elif owner is not None and tag and semantic_type is SemanticType.MEDICINE:
             concept = self.concepts[owner]
-            if all(tag != choice.tag and entry.url != choice.url for choice in concept.pages):
-                self.concepts[owner] = replace(concept, pages=(*concept.pages, Choice(entry.url, tag)))
+            if all(tag != choice.tag and record.url != choice.url for choice in concept.pages):
+                self.concepts[owner] = replace(concept, pages=(*concept.pages, Choice(record.url, tag)))
         return owner
 
     def _add_descriptor(self, descriptor: Descriptor, trees: tuple[str, ...], topic: str | None) -> int | None:
@@ -270,9 +270,9 @@ def _prune(node: Trie) -> bool:
     return bool(node)
 
 
-def _is_true_synonym(synonym: str, entry: PageRecord) -> bool:
+def _is_true_synonym(synonym: str, record: PageRecord) -> bool:
     """NLM's synonyms include mere signposts: "Joint" for marijuana, "Vein" for varicose veins."""
-    if titles.type_of_page(entry.url, "") is SemanticType.MEDICINE:
+    if titles.type_of_page(record.url, "") is SemanticType.MEDICINE:
         return True
     return (
         " - " not in synonym
@@ -281,9 +281,9 @@ def _is_true_synonym(synonym: str, entry: PageRecord) -> bool:
     )
 
 
-def _precedence(entry: PageRecord) -> tuple[bool, bool, int]:
+def _precedence(record: PageRecord) -> tuple[bool, bool, int]:
     """Topics name a concept first, then articles and medicines, then genetics."""
-    return not entry.is_topic, "/genetics/" in entry.url, len(entry.title)
+    return not record.is_topic, "/genetics/" in record.url, len(record.title)
 
 
 def _uninverted(name: str) -> str:

@@ -22,7 +22,7 @@ def load_lexicon(library: Library) -> Lexicon:
     """The library's lexicon, compiled on first use."""
     file = library.folder / f"lexicon-{recipe()}.msgpack"
     if not file.exists():
-        lexicon = compile_lexicon(library.vocabulary(), library.entries(), library.descriptors())
+        lexicon = compile_lexicon(library.vocabulary(), library.records(), library.descriptors())
         with tempfile.NamedTemporaryFile(dir=library.folder, delete=False) as partial:
             partial.write(msgspec.msgpack.encode(lexicon))
         Path(partial.name).chmod(0o644)
@@ -41,19 +41,19 @@ def recipe() -> str:
 
 
 def compile_lexicon(
-    vocabulary: Vocabulary, entries: Sequence[PageRecord], descriptors: Sequence[Descriptor]
+    vocabulary: Vocabulary, records: Sequence[PageRecord], descriptors: Sequence[Descriptor]
 ) -> Lexicon:
     builder = LexiconBuilder()
     builder.add_vocabulary(vocabulary)
     spellings = defaultdict(list)
     for word in sorted(builder.words):
         spellings[spelling.ends(word)].append(word)
-    medlineplus = [entry for entry in entries if entry.url.startswith(SITE)]
+    medlineplus = [record for record in records if record.url.startswith(SITE)]
     builder.add_pages(medlineplus)
     builder.add_mesh(descriptors, medlineplus)
     builder.drop_untyped()
-    pages = {entry.url: _listing(entry) for entry in entries}
-    own = [entry for entry in entries if not entry.url.startswith(SITE)]
+    pages = {record.url: _listing(record) for record in records}
+    own = [record for record in records if not record.url.startswith(SITE)]
     lexicon = Lexicon(
         builder.concepts, builder.terms, builder.abbreviations, pages, frozenset(builder.words), spellings
     )
@@ -64,6 +64,6 @@ def compile_lexicon(
     return lexicon
 
 
-def _listing(entry: PageRecord) -> Listing:
-    summary = first_sentence(entry.summary) if entry.is_topic else ""
-    return Listing(entry.title, entry.spanish, summary, entry.spanish_summary)
+def _listing(record: PageRecord) -> Listing:
+    summary = first_sentence(record.summary) if record.is_topic else ""
+    return Listing(record.title, record.spanish, summary, record.spanish_summary)

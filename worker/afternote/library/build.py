@@ -1,4 +1,7 @@
-"""Making a library and switching to it."""
+"""Builds a library from a folder's files, and switches to it. `library build`, `sync` and `check` call it.
+
+The switch is the last step, so a build that fails or is killed leaves the old library in use.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -81,13 +84,13 @@ def _install(
     library.ensure_index()
     progress("Compiling the lexicon", 0, None)
     prepare(library)
-    entries = library.entries()
+    records = library.records()
     editions.switch_to(edition)
     kept_mesh = ["MeSH"] if descriptors and not material.descriptors else []
     return Built(
         version=library.version,
-        pages=len(entries),
-        spanish_pages=sum(entry.spanish is not None for entry in entries),
+        pages=len(records),
+        spanish_pages=sum(record.spanish is not None for record in records),
         descriptors=len(descriptors),
         kept=tuple(dict.fromkeys([*(source.name for source in kept), *kept_mesh])),
         dropped=tuple(old.name for old in old_sources if old.kind == "list" and old.name not in names),

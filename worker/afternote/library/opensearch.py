@@ -75,7 +75,7 @@ class OpenSearchIndex:
 
     def _load(self, time_left: Callable[[], float]) -> None:
         """Each step may be repeated, so any number of workers can do this at once, or finish for one that died."""
-        client, loading, entries = self._client(), f"{self._name}-loading", self._documents()
+        client, loading, records = self._client(), f"{self._name}-loading", self._documents()
         try:
             body = {**_INDEX, "aliases": {loading: {}}}
             client.indices.create(index=self._name, body=body, request_timeout=time_left())
@@ -83,13 +83,13 @@ class OpenSearchIndex:
         except exceptions.RequestError as error:
             if error.error != "resource_already_exists_exception":
                 raise
-        for start in range(self._sent, len(entries), LOAD_CHUNK):
-            lines = [line for entry in entries[start : start + LOAD_CHUNK] for line in _creation(entry)]
+        for start in range(self._sent, len(records), LOAD_CHUNK):
+            lines = [line for record in records[start : start + LOAD_CHUNK] for line in _creation(record)]
             # `require_alias` stops a write from making an index with no mappings if ours has just been deleted.
             client.bulk(body=lines, index=loading, require_alias=True, request_timeout=time_left())
             self._sent = start + LOAD_CHUNK
         client.indices.refresh(index=self._name, request_timeout=time_left())
-        if client.count(index=self._name, request_timeout=time_left())["count"] != len(entries):
+        if client.count(index=self._name, request_timeout=time_left())["count"] != len(records):
             self._sent = 0
             raise TransientError("OpenSearch did not store every page; check its disk space and the login's rights")
         client.indices.put_alias(index=self._name, name=self._alias, request_timeout=time_left())

@@ -1,4 +1,4 @@
-"""How a build says what it is doing."""
+"""The callback by which a build or a check reports its progress to the command that runs it."""
 
 from collections.abc import Callable
 

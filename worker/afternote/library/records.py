@@ -59,30 +59,30 @@ def is_web_address(url: str) -> bool:
     return re.fullmatch(WEB_ADDRESS, url) is not None
 
 
-def merge(entries: Iterable[PageRecord]) -> list[PageRecord]:
+def merge(records: Iterable[PageRecord]) -> list[PageRecord]:
     """One record a URL, in order of URL. The first gives the title, and later titles become synonyms."""
     by_url: defaultdict[str, list[PageRecord]] = defaultdict(list)
-    for entry in entries:
-        by_url[entry.url].append(entry)
+    for record in records:
+        by_url[record.url].append(record)
     return [_combine(by_url[url]) for url in sorted(by_url)]
 
 
-def _combine(entries: list[PageRecord]) -> PageRecord:
+def _combine(records: list[PageRecord]) -> PageRecord:
     names: dict[str, str] = {}
-    for entry in entries:
-        for name in (entry.title, *entry.synonyms):
+    for record in records:
+        for name in (record.title, *record.synonyms):
             names.setdefault(name.casefold(), name)
     title, *synonyms = names.values()
     return PageRecord(
-        url=entries[0].url,
+        url=records[0].url,
         title=title,
-        language=entries[0].language,
+        language=records[0].language,
         synonyms=tuple(filter(None, synonyms)),
-        summary=next((entry.summary for entry in entries if entry.summary), ""),
-        groups=tuple(dict.fromkeys(group for entry in entries for group in entry.groups)),
-        mesh=tuple(dict.fromkeys(descriptor for entry in entries for descriptor in entry.mesh)),
-        spanish=next((entry.spanish for entry in entries if entry.spanish), None),
-        spanish_summary=entries[0].spanish_summary,
-        coded_names=tuple(dict.fromkeys(name for entry in entries for name in entry.coded_names)),
-        rxnorm=tuple(dict.fromkeys(code for entry in entries for code in entry.rxnorm)),
+        summary=next((record.summary for record in records if record.summary), ""),
+        groups=tuple(dict.fromkeys(group for record in records for group in record.groups)),
+        mesh=tuple(dict.fromkeys(descriptor for record in records for descriptor in record.mesh)),
+        spanish=next((record.spanish for record in records if record.spanish), None),
+        spanish_summary=records[0].spanish_summary,
+        coded_names=tuple(dict.fromkeys(name for record in records for name in record.coded_names)),
+        rxnorm=tuple(dict.fromkeys(code for record in records for code in record.rxnorm)),
     )

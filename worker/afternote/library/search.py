@@ -1,4 +1,4 @@
-"""All of search that the back ends share: the terms of a page, the clauses of a query and the order of hits."""
+"""Turns pages into index terms and queries into clauses, and orders the hits, so that both back ends rank alike."""
 
 import re
 import unicodedata
@@ -74,16 +74,16 @@ def terms(text: str) -> list[str]:
     return _analyser().analyze(_NOISE.sub(" ", text).encode(errors="replace").decode())
 
 
-def document(entry: PageRecord, tags: Sequence[str] = ()) -> Document:
+def document(record: PageRecord, tags: Sequence[str] = ()) -> Document:
     """The URL, and each field's terms between spaces."""
-    each_name = [terms(name) for name in (entry.title, *entry.synonyms)]
+    each_name = [terms(name) for name in (record.title, *record.synonyms)]
     title = each_name[0]
     names = list(dict.fromkeys(term for name in each_name for term in name))
-    text = [*names, *terms(entry.summary)]
+    text = [*names, *terms(record.summary)]
     whole_names = dict.fromkeys(map(_whole, each_name))
     # Lucene leaves a page with an empty field out of that field's statistics, and tantivy does not.
     fields = (" ".join(found) or "_" for found in (title, names, text, [_whole(title)], whole_names, tags))
-    return {"url": entry.url, **dict(zip(FIELDS, fields, strict=True))}
+    return {"url": record.url, **dict(zip(FIELDS, fields, strict=True))}
 
 
 def _whole(name: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""The library in use: the built one under AFTERNOTE_HOME, or else the built-in one."""
+"""Opens the library in use for the linker: the one built under AFTERNOTE_HOME, or the built-in one."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from afternote.settings.library import LibrarySettings
 
 
 class Library:
-    """The built-in pages, with those of one edition if any was built. Opening it reads no entries."""
+    """The built-in pages, with those of one edition if any was built. Opening it reads no records."""
 
     def __init__(self, settings: LibrarySettings, edition: Edition | None) -> None:
         self._settings = settings
@@ -33,9 +33,9 @@ class Library:
         self.version = f"{'full' if edition else 'built-in'}-{digest}"
         self.folder = _folder(edition, self.version)
 
-    def entries(self) -> list[PageRecord]:
+    def records(self) -> list[PageRecord]:
         """The English pages, in order of URL. Each call reads them again, so that a worker need not hold them."""
-        return _entries(self._edition)
+        return _records(self._edition)
 
     def vocabulary(self) -> Vocabulary:
         rules = (rule for source in (self._edition.sources() if self._edition else ()) for rule in source.rules)
@@ -77,17 +77,17 @@ def open_library(settings: LibrarySettings) -> Library:
     return Library(settings, Editions(settings.home).current())
 
 
-def _entries(edition: Edition | None) -> list[PageRecord]:
+def _records(edition: Edition | None) -> list[PageRecord]:
     sources = sorted(edition.sources() if edition else [], key=lambda source: get_args(Kind).index(source.kind))
-    return merge([*(entry for source in sources for entry in source.entries), *vocabulary.builtin_entries()])
+    return merge([*(record for source in sources for record in source.entries), *vocabulary.builtin_records()])
 
 
 def _documents(edition: Edition | None) -> list[Document]:
-    return list(map(document, _entries(edition)))
+    return list(map(document, _records(edition)))
 
 
 def _tagged_documents(edition: Edition | None, tags_of: Callable[[str], list[str]]) -> list[Document]:
-    return [document(entry, tags) for entry in _entries(edition) if (tags := tags_of(entry.url))]
+    return [document(record, tags) for record in _records(edition) if (tags := tags_of(record.url))]
 
 
 def _folder(edition: Edition | None, version: str) -> Path:

@@ -1,4 +1,7 @@
-"""Downloading NLM's files and building from them."""
+"""Downloads NLM's files and builds a library from them, for `library sync` and the worker's schedule.
+
+A download that fails leaves the old library in use.
+"""
 
 import gzip
 import re
@@ -99,13 +102,13 @@ def _save(web: Downloader, url: str, folder: Path, progress: Progress) -> None:
 
 
 def _listed_pages(web: Downloader, site: str, progress: Progress) -> list[PageRecord]:
-    entries: list[PageRecord] = []
+    records: list[PageRecord] = []
     paths = (*indexes.PATHS, *indexes.OPTIONAL_PATHS)
     for done, path in enumerate(paths, 1):
         with suppress(*([NotFoundError] if path in indexes.OPTIONAL_PATHS else [])):
-            entries += indexes.read_index(web.text(site + path), path)
+            records += indexes.read_index(web.text(site + path), path)
         progress("Downloading the drug and encyclopedia indexes", done, len(paths))
     for section in ("druginfo", "ency"):
-        if not any(entry.url.startswith(SITE + section) for entry in entries):
+        if not any(record.url.startswith(SITE + section) for record in records):
             raise PermanentError(f"the indexes under {site}{section}/ list no pages")
-    return merge(entries)
+    return merge(records)

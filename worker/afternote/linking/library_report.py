@@ -18,6 +18,7 @@ _SOURCES = {
     "synonym": "a synonym names {}",
     "code": "its code stands for {}",
     "summary": "its summary names {}",
+    "at risk": "it is on preventing what {} may lead to",
     "alike": "its subject is much like {}",
     "preferred": "the site prefers it for {}",
 }

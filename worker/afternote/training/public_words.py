@@ -43,7 +43,7 @@ class PublicWords(Struct, frozen=True):
 def public_words(library: Library, articles: Sequence[Article]) -> PublicWords:
     """From the library and the articles. With no articles, the shipped model's words stand in for theirs."""
     lexicon, tokenizer = load_lexicon(library), Tokenizer()
-    texts = [f"{entry.title} {entry.summary}" for entry in library.entries()]
+    texts = [f"{entry.title} {entry.summary}" for entry in library.records()]
     texts += [" ".join(part.text for part in article.paragraphs) for article in articles]
     spread = Counter(key for text in texts for key in set(tokenizer.phrase(text)))
     terms = {key for one in vocabulary.definitions() for term in one.terms for key in tokenizer.phrase(term.text)}

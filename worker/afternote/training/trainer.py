@@ -191,7 +191,7 @@ class Trainer:
         return Parser(self.lexicon, lines, frozenset(self._words.lookalikes))
 
     def summaries(self) -> list[Handout]:
-        return [(entry.title, entry.summary) for entry in self._library.entries() if entry.summary]
+        return [(entry.title, entry.summary) for entry in self._library.records() if entry.summary]
 
 
 def _grade(candidate: Candidate, labels: LabelledNote) -> int:

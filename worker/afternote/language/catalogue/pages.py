@@ -155,7 +155,9 @@ class Catalogue:
             kind = titles.type_of_page("", subject)
             if any(facet_of(mark) == "form" or mark == "route:injection" for word in title for mark in word.marks):
                 kind = SemanticType.MEDICINE
-            is_term = not uses and builder.is_free(subject) and (" " in subject or kind is not SemanticType.OTHER)
+            # Notes use numbers, and single everyday words, for other things.
+            is_name = (" " in subject or kind is not SemanticType.OTHER) and not re.search(r"(^| )\d", subject)
+            is_term = not uses and is_name and builder.is_free(subject)
             if is_term or new:
                 name = titles.plain_name(subject if is_term else new[0])
                 concept = self._numbers[name] = builder.new(Concept(name, kind, (Choice(page.url),)))
@@ -169,14 +171,24 @@ class Catalogue:
         for name in new:
             builder.define(name, concept)
 
+    def _pair(self, pair: str) -> tuple[str, str]:
+        """The two concepts' names. One that a site's term has hidden is empty."""
+        first, second = ("".join(self._builder.names_of([term.strip()])) for term in re.split("[>=]", pair))
+        return first, second
+
     def _add_served_concepts(self) -> None:
         served: defaultdict[str, list[str]] = defaultdict(list)
         for pair in marks.listed("serving"):
-            first, second = (self._builder.names_of([term.strip()]) for term in re.split("[>=]", pair))
-            for one, other in ((first, second), (second, first))[: 1 + ("=" in pair)]:
-                for name in one:
-                    served[name] += other
+            first, second = self._pair(pair)
+            served[first].append(second)
+            served[second] += [first] * ("=" in pair)
+        at_risk = dict(map(self._pair, marks.listed("at_risk")))
         for uses in self.uses.values():
+            uses += [
+                replace(use, concept=at_risk[use.concept], marks=(), cost=use.cost + SERVED, source="at risk")
+                for use in uses
+                if use.marks == ("purpose:prevention",) and use.concept in at_risk
+            ]
             own = {use.concept for use in uses}
             uses += [
                 replace(use, concept=name, cost=use.cost + SERVED, source="alike")

@@ -20,8 +20,11 @@ _AGED = r"\b(?:age[sd]? )?"
 _RANGE = re.compile(rf"(?i){_AGED}(birth|\d+){_UNIT}? ?(?:to|through|-|–) ?(\d+){_UNIT}?")
 _UNDER = re.compile(rf"(?i)\b(under|younger than|up to) {_AGED}(\d+){_UNIT}?")
 _OVER = re.compile(
-    rf"(?i)\b(?:over|older than) {_AGED}(\d+){_UNIT}?|{_AGED}(\d+){_UNIT}? ?(?:\+|(?:and|or) (?:older|over|up)|to adult)"
+    rf"(?i)\b(?:over|older than) {_AGED}(\d+){_UNIT}?|{_AGED}(\d+){_UNIT}? ?"
+    r"(?:\+|(?:and|or) (?:older|over|up)|to adult)"
 )
+_AT = re.compile(r"(?i)\b(\d+)[- ](month|year)s?\b(?:[- ]olds?)?")
+_OF_CHILD = re.compile(r"(?i)\b(child|baby|toddler|olds?)\b")
 _YEARS = {"day": 1 / 365, "week": 1 / 52, "month": 1 / 12, "mo": 1 / 12}
 _OF_AGE = re.compile(
     r"(?i)\b(age[sd]?|old|older|younger|birth|child\w*|kids?|bab(y|ies)|infants?|teens?|adults?|years)\b"
@@ -95,6 +98,8 @@ def split_ages(title: str) -> tuple[str, Ages | None]:
         ages = 0, _years(int(found[2]) + (found[1].lower() == "up to"), found[3])
     elif found := _OVER.search(title):
         ages = _years(found[1] or found[3], found[2] or found[4]), 200
+    elif _OF_CHILD.search(title) and (found := _AT.search(title)):  # "Well Visit, 6 Months", give or take a month
+        ages = _years(found[1], found[2]) - 1 / 12, _years(int(found[1]) + 1, found[2]) + 1 / 12
     else:
         return title, None
     return title.replace(found[0], " "), ages

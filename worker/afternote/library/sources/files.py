@@ -1,4 +1,4 @@
-"""The files that a library is built from, told apart by suffix and, for XML, by their outermost element."""
+"""Reads a build's folder. It tells files apart by name and outermost element, and each error names its file."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""Lists of pages in JSON Lines or CSV, which is how a hospital adds its own handouts."""
+"""Reads a list of pages, such as a hospital's catalogue, from CSV or JSON Lines. A bad row is named by its line."""
 
 import re
 from collections.abc import Iterator
@@ -42,12 +42,12 @@ def read_json_lines(content: bytes) -> Iterator[PageRecord]:
                 row = msgspec.json.decode(line, type=dict[str, Any])
             except (ValueError, RecursionError) as error:
                 raise PermanentError(f"line {number}: expected one JSON object a line: {error}") from None
-            yield _entry({column_name(name): value for name, value in row.items()}, number)
+            yield _record({column_name(name): value for name, value in row.items()}, number)
 
 
 def read_csv(content: bytes) -> Iterator[PageRecord]:
     for number, row in read_rows(decode_lines(content), ("url", "title"), column_name, PageRow.__struct_fields__):
-        yield _entry(row, number)
+        yield _record(row, number)
 
 
 def column_name(name: str) -> str:
@@ -64,7 +64,7 @@ def check_address(column: str, url: str) -> None:
         raise ValueError(f"`{column}` must begin with http:// or https://, with no login, and %20 for a space")
 
 
-def _entry(values: dict[str, Any], line: int) -> PageRecord:
+def _record(values: dict[str, Any], line: int) -> PageRecord:
     try:
         row = _row(values)
     except ValueError as error:

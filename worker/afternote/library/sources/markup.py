@@ -1,4 +1,4 @@
-"""Reading NLM's XML and HTML."""
+"""Parses NLM's XML and HTML for the other readers. It never expands an entity or fetches a DTD."""
 
 import re
 import unicodedata

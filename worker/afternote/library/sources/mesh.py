@@ -1,4 +1,4 @@
-"""MeSH descriptor XML."""
+"""Reads MeSH's descriptor XML for a build, one record at a time, and keeps the clinical trees."""
 
 from collections.abc import Iterator
 from typing import IO

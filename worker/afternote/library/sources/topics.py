@@ -1,4 +1,4 @@
-"""MedlinePlus's health-topics XML."""
+"""Reads MedlinePlus's health-topics XML for a build: the topics, their Spanish versions and the pages they link to."""
 
 import re
 from collections.abc import Iterator
@@ -67,11 +67,11 @@ def _spanish_page(url: str, title: str) -> Page | None:
     return Page(url, title, "es") if is_web_address(url) else None
 
 
-def _with_spanish_title(entry: PageRecord, titles: dict[str, str]) -> PageRecord:
+def _with_spanish_title(record: PageRecord, titles: dict[str, str]) -> PageRecord:
     """A link names only the address of its Spanish page. The title is on a Spanish topic's link, if any has one."""
-    if entry.spanish is None or entry.spanish.url not in titles:
-        return entry
-    return replace(entry, spanish=replace(entry.spanish, title=titles[entry.spanish.url]))
+    if record.spanish is None or record.spanish.url not in titles:
+        return record
+    return replace(record, spanish=replace(record.spanish, title=titles[record.spanish.url]))
 
 
 def _summary(summary: Element | None) -> str:

@@ -73,7 +73,7 @@ def senses() -> list[Sense]:
     return found
 
 
-def builtin_entries() -> list[PageRecord]:
+def builtin_records() -> list[PageRecord]:
     """The pages that the vocabulary names, each under the names of the concepts that it serves first."""
     names = defaultdict(list)
     for definition in definitions():
