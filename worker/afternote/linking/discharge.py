@@ -45,8 +45,11 @@ def choose_set(candidates: Sequence[Candidate], note: ParsedNote) -> list[Candid
         candidate.dropped = "it has resolved"
     for candidate in medicines:
         candidate.dropped = "it is not a new or changed medicine to take at home"
+    risky = [one for one in unsure if _risk_rank(one) < len(_HIGH_RISK)]
     chosen: list[Candidate] = []
-    for candidate in dict.fromkeys((*diagnoses[:1], *procedures[:1], *new, *diagnoses, *unsure, *rest)):
+    for candidate in dict.fromkeys(
+        (*diagnoses[:1], *procedures[:1], *new, *diagnoses[:3], *risky, *diagnoses, *unsure, *rest)
+    ):
         if rival := rival_of(candidate, chosen):
             candidate.dropped = f"the link for {rival.concept.name} serves the same need"
         elif len(chosen) == MOST_LINKS:

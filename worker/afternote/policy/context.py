@@ -85,7 +85,7 @@ class NoteContext:
 
     def holds(self, subject: Subject, page: Page) -> tuple[Hold, ...]:
         concept = subject.concept
-        found = [one.topic for one in self._situations if one.topic and one.covers(concept, page.title)]
+        found = self._belongs_to(concept, page.title)
         if concept.type in _TREATMENTS and self._held and not _rules().neutral.matches(_names(concept)):
             found += self._of_reasons(subject)
         holds = tuple(dict.fromkeys(topic.hold for topic in found))
@@ -104,6 +104,9 @@ class NoteContext:
             return False
         given = reasons_for(subject.live, self._note) or [one for one in self._note.findings if not one.excluded]
         return any(reasons.matches(_names(finding.concept)) for reasons in allowed for finding in given)
+
+    def _belongs_to(self, concept: Concept, title: str) -> list[Topic]:
+        return [one.topic for one in self._situations if one.topic and one.covers(concept, title)]
 
     def _situations_of(self, problem: Subject) -> Sequence[_Situation]:
         situations = _situations_for(problem.concept.name, problem.concept.broader)
@@ -124,6 +127,8 @@ class NoteContext:
             if found := _topics_of(problem.concept, self._site_terms, term):
                 known = long_known(problem.live, self._note)
                 held[name] = [topic for topic in found if not (topic.grave and known)]
+            if self._situations:
+                held[name] = held.get(name) or self._belongs_to(problem.concept, name)
         return {name: found for name, found in held.items() if found}
 
     def _of_reasons(self, subject: Subject) -> list[Topic]:
