@@ -16,9 +16,12 @@ from afternote.store.ledger.shapes import join, split
 from afternote.store.reviews import audit
 from afternote.store.reviews.audit_storage import compress_audit
 from afternote.store.transaction import Transaction, writing
-from tests.messages import document_reference
-from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, charts
+from tests.messages import document_reference, mdm
+from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, Site, charts
 from tests.runtime.test_note_life import Case, active, play, stored_bytes
+from tests.servers.hl7 import field
+
+IDENTIFYING = [("PID", 3), ("PID", 5), ("PID", 7), ("PV1", 19), ("TXA", 12)]
 
 
 def a_month_passes(site):
@@ -46,6 +49,7 @@ def test_any_value_comes_back_as_it_was_and_its_shape_names_nobody():
         "0" * 40,
     ]
     texts += ["6e58c465-d673-31dd-922c-1a7f0bb4151e", "6E58C465-D673-31DD-922C-1A7F0BB4151E", "1234567", "-_-_"]
+    texts += ["PID|1||12345^^^A&2.9&ISO^MR~12345^^^B||DOE^12345||19700101|F", "PV1||I|||12345^^^A", "PID|", "PID|\0t"]
     for _ in range(500):
         value = [dice.choice([*texts, None, True, 5, -3, 200, 2**40, 2**62, b"", b"\0"]) for _ in range(6)]
         value.append({"system": dice.choice(texts), "value": "12345"})
@@ -138,3 +142,15 @@ def test_the_audit_record_reads_and_is_erased_the_same_once_it_is_compressed(red
     assert list(audit.read_audit(redis_client)) == [each for each in before if each.key != "key 3"]
     compress_audit(redis_client, 1, time.time() + 1)
     assert len(list(audit.read_audit(redis_client))) < 500
+
+
+def test_an_archived_note_is_cancelled_over_hl7(tmp_path, receiver):
+    with Site(tmp_path, hl7_destination=receiver.address) as site:
+        site.start_worker(1)
+        site.send(mdm(ASTHMA, visit="V1", pid_fields={11: "1 MAIN ST"}))
+        a_month_passes(site)
+        assert "MAIN ST" not in stored_bytes(site.redis)
+        site.send(mdm(None, event="T11"))
+    filed, cancelled = receiver.received
+    assert [field(cancelled, *place) for place in IDENTIFYING] == [field(filed, *place) for place in IDENTIFYING]
+    assert (receiver.documents, receiver.faults) == ({}, [])

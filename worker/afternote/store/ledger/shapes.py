@@ -23,10 +23,16 @@ _FORMS = re.compile(
     r"|(?P<b>(?:[\w-]{4}){1,4})|(?P<t>.*))",
     re.ASCII | re.DOTALL,
 )
+_JOINED = f"{_SLOT}joined"  # first in a list of a text's parts
+# An HL7 segment's delimiters, and the authority and type after an identifier.
+_SEGMENT_FRAME = re.compile(r"(^(?:PID|PV1)\|\d?\|+|\|+|\^\^\^[^|~^\0]*(?:\^[A-Z]{0,5})?(?=[|~]|$)\|*)")
 
 
 def split(value: Any, own: bytearray, texts: list[Text], *, shared: bool = False) -> Any:
     """The shape of a value of built-in types. The rest goes into `own` or, if it has no fixed size, into `texts`."""
+    if isinstance(value, str) and value.startswith(("PID|", "PV1|")):
+        parts = enumerate(_SEGMENT_FRAME.split(value))
+        return [_JOINED, *(part if at % 2 or not part else _split_text(part, own, texts) for at, part in parts)]
     if isinstance(value, str):
         return value if value in _SHARED_WORDS or (shared and _SLOT not in value) else _split_text(value, own, texts)
     if isinstance(value, list | tuple):
@@ -44,6 +50,8 @@ def split(value: Any, own: bytearray, texts: list[Text], *, shared: bool = False
 
 
 def join(shape: Any, own: BytesIO, texts: Iterator[Text]) -> Any:
+    if isinstance(shape, list) and shape[:1] == [_JOINED]:
+        return "".join(join(each, own, texts) for each in shape[1:])
     if isinstance(shape, list):
         return [join(each, own, texts) for each in shape]
     if isinstance(shape, dict):
