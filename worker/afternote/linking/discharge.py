@@ -17,7 +17,7 @@ from afternote.links import SemanticType, Status
 
 MOST_LINKS = 10
 LEAST_RELEVANCE = 0.4  # of a listed diagnosis, or of a listed medicine that may or may not be new
-LIKELY, SURE = 0.6, 0.9  # the relevance of a medicine that is on no list, without and with marked lists
+LIKELY, SURE = 0.6, 0.9  # the relevance of a medicine that is on no list, in a note without and with one
 _HIGH_RISK = {name: rank for rank, name in enumerate(rules.names(rules.read("discharge")["high_risk"]))}
 _BEFORE_THE_STAY = frozenset(("story", "history", "complaint"))
 _AT_ADMISSION = frozenset(("home", "admission", "prior"))
@@ -117,16 +117,16 @@ def _new_medicines(medicines: list[Candidate], note: ParsedNote) -> tuple[list[C
             is_new = begun and not to_take and one.relevance > LEAST_RELEVANCE and one.risk <= MOST_RISK[0]
         if is_new or status in (Status.STARTED, Status.CHANGED):
             new.append(one)
-        elif one not in home and _may_be_new(one, listed=listed, marked=marked):
+        elif one not in home and _may_be_new(one, listed=listed, marked=marked, has_list=bool(to_take)):
             unsure.append(one)
     return sorted(new, key=_risk_rank), sorted(unsure, key=_risk_rank)
 
 
-def _may_be_new(candidate: Candidate, *, listed: bool, marked: bool) -> bool:
+def _may_be_new(candidate: Candidate, *, listed: bool, marked: bool, has_list: bool) -> bool:
     """A list that marks its new medicines is complete. Otherwise the ranker judges, and a risky one needs no more."""
     if listed:
         return candidate.relevance > LEAST_RELEVANCE or (not marked and _risk_rank(candidate) < len(_HIGH_RISK))
-    return candidate.relevance > (SURE if marked else LIKELY) and candidate.risk <= MOST_RISK[-1]
+    return candidate.relevance > (SURE if has_list else LIKELY) and candidate.risk <= MOST_RISK[-1]
 
 
 def _is_from_before(finding: Finding) -> bool:

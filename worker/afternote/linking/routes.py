@@ -27,7 +27,11 @@ _LOOSELY = {"topical": {"patch", "eye", "ear", "nasal", "rectal", "vaginal"}, "o
 def route_of(candidate: Candidate, note: ParsedNote) -> str:
     """The route that the note gives or implies, `UNKNOWN`, or nothing if the usual one will do."""
     last = candidate.live[-1]
-    for finding in reversed(candidate.live):
+    # Of two forms that are started together, the first is the main one.
+    started = [
+        one for one in candidate.live if "started" in one.modifiers and one.sentence.section is last.sentence.section
+    ]
+    for finding in (*(started if last in started else ()), *reversed(candidate.live)):
         route = finding.modifiers.get("route")
         # An injection counts only at the last mention, since it ends with the stay.
         if route and (route.value != "injection" or finding is last):
