@@ -77,6 +77,22 @@ def test_only_a_term_that_is_true_and_safe_to_explain_is_explained(mention, rela
     assert item.reason == f"Your care team noted this health problem.{sentence}"
 
 
+@pytest.mark.parametrize(
+    ("note", "sentence"),
+    [
+        ("Assessment: Nevus.", "Nevus means a mole."),
+        ("Assessment: Recurrent UTIs.", "UTI means urinary tract infection."),
+        ("Assessment: Multiple lacerations.", "Laceration means a cut in the skin."),
+        ("Assessment: Cholelithiasis.", "Cholelithiasis means gallstones."),
+        ("Assessment: Dental caries.", "Dental caries means tooth decay."),
+        ("Plan: start Lantus.", "Lantus is a brand name for insulin glargine."),
+        ("Plan: start Ultracet.", "Ultracet has tramadol and other medicine in it."),
+    ],
+)
+def test_an_explanation_is_true_and_good_english(linker, note, sentence):
+    assert only_item(linker.link(note).links[0]).reason.endswith(f". {sentence}")
+
+
 def test_a_page_on_a_wider_subject_says_what_is_meant():
     one = link("Steroids", concept="dexamethasone", semantic_type=SemanticType.MEDICINE, status=Status.STARTED)
     assert only_item(one).reason == "You started this medicine at this visit."

@@ -29,6 +29,7 @@ class Status(StrEnum):
     CONTINUED = "continued"  # a medicine
     DIAGNOSED = "diagnosed"  # a condition that the clinician gives as a diagnosis of this visit; it may not be new
     POSSIBLE = "possible"  # a condition that is suspected, and not certain
+    UNCLEAR = "unclear"  # a condition near a word of doubt, which may be about something else
     ONGOING = "ongoing"  # a condition that the patient had before this visit
     DONE = "done"  # a procedure or test
     PLANNED = "planned"  # a procedure
@@ -42,6 +43,7 @@ class Relation(StrEnum):
     NONE = ""  # it is the name itself, or only a related term: there is nothing to explain
     SYNONYM = "synonym"  # "hypertension means high blood pressure"
     BRAND = "brand"  # "Eliquis is a brand of apixaban"
+    COMBINATION = "combination"  # "Caduet has amlodipine and other medicine in it"
     KIND = "kind"  # "NSTEMI is a kind of heart attack"
 
 

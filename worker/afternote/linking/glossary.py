@@ -15,6 +15,7 @@ from afternote.links import Relation, SemanticType
 
 CACHED_TERMS = 20_000
 _tokenizer = Tokenizer()
+_COMBINATIONS, _NOT_BRANDS = (rules.names(rules.read("brands")[name]) for name in ("combinations", "others"))
 
 
 @lru_cache(CACHED_TERMS)
@@ -22,11 +23,9 @@ def relation_of(name: str, kind: SemanticType, keys: tuple[str, ...]) -> Relatio
     """For a term with these word keys. None if it has all the words of the concept's name."""
     if _words(name) <= set(keys):
         return None
-    if found := _relations(name, kind).get(frozenset(keys) - INSIDE):
-        return found
-    spelled_out = (term.split() for term in (name, *_terms(name, 0)))
-    initials = {key("".join(word[0] for word in words if word not in INSIDE)) for words in spelled_out}
-    return Relation.SYNONYM if len(keys) == 1 and keys[0] in initials else Relation.NONE
+    if len(keys) == 1 and keys[0] in _initials(name):
+        return Relation.SYNONYM
+    return _relations(name, kind).get(frozenset(keys) - INSIDE, Relation.NONE)
 
 
 @cache
@@ -37,8 +36,19 @@ def _words(term: str) -> frozenset[str]:
 @cache
 def _relations(name: str, kind: SemanticType) -> dict[frozenset[str], Relation]:
     brands = _brands(name) if kind is SemanticType.MEDICINE else []
-    listed = ((Relation.BRAND, brands), (Relation.SYNONYM, _terms(name, 0)), (Relation.KIND, _terms(name, 1)))
+    listed = (
+        (Relation.BRAND, [term for term in brands if term not in _COMBINATIONS]),
+        (Relation.COMBINATION, [term for term in brands if term in _COMBINATIONS]),
+        (Relation.KIND, _terms(name, 1)),
+        (Relation.SYNONYM, _terms(name, 0)),  # last, so that it wins: "influenza A" has the words of "influenza"
+    )
     return {_words(term): relation for relation, terms in listed for term in terms}
+
+
+@cache
+def _initials(name: str) -> set[str]:
+    spelled_out = (term.split() for term in (name, *_terms(name, 0)))
+    return {key("".join(word[0] for word in words if word not in INSIDE)) for words in spelled_out}
 
 
 def _terms(name: str, column: int) -> list[str]:
@@ -52,7 +62,8 @@ def _brands(name: str) -> list[str]:
     if len(cells) < 3 or "druginfo/" not in cells[2]:
         return []
     terms = (term for pattern in rules.names(cells[1]) for term in vocabulary.expand(pattern.partition("[")[0]))
-    return [term for term in terms if term.split()[0].istitle() and term[0].isalpha()]
+    capitalised = (term for term in terms if term.split()[0].istitle() and term[:2].replace("-", "").isalpha())
+    return [term for term in capitalised if term not in _NOT_BRANDS and term not in name]
 
 
 @cache

@@ -19,6 +19,7 @@ WIDER = "This page covers the wider subject."
 _EXPLAINED = {
     Relation.SYNONYM: "which means",
     Relation.BRAND: "a name for",
+    Relation.COMBINATION: "which contains",
     Relation.KIND: "which is a kind of",
     Relation.NONE: "which is related to",
 }

@@ -16,6 +16,7 @@ _WORDS = {name: rules.word_keys(words) for name, words in rules.read("status").i
 _ORDERS = frozenset(("assessment", "plan", "prescriptions", "instructions", "diagnosis"))
 _CONCLUSIONS = frozenset(("assessment", "diagnosis"))
 _PAST = frozenset(("history", "resolved"))
+_DOUBT_REACH = 4  # tokens
 _DATE = re.compile(r"(19|20)\d\d$|\d\d?/\d\d?/\d+")
 
 
@@ -88,13 +89,27 @@ def _is_order(finding: Finding, status: Status, keys: list[str]) -> bool:
 def _of_condition(live: list[Finding], keys: list[str]) -> Status:
     concluded = [one for one in live if _is_a_conclusion(one)]
     if all(not UNSURE.isdisjoint(one.modifiers) for one in concluded or live):
-        return Status.POSSIBLE
+        is_known = any("history" in one.modifiers and UNSURE.isdisjoint(one.modifiers) for one in live)
+        is_doubted = any(_is_itself_doubted(one, keys) for one in concluded or live)
+        return Status.POSSIBLE if is_doubted and not is_known else Status.UNCLEAR
     if any("resolved" in one.modifiers for one in live):
         return Status.UNSTATED
     if not any("new" in one.modifiers for one in live) and any(_is_ongoing(one, keys) for one in concluded):
         return Status.ONGOING
     asserted = (one for one in concluded if UNSURE.isdisjoint(one.modifiers) and _PAST.isdisjoint(one.modifiers))
     return Status.DIAGNOSED if any(map(_is_stated_alone, asserted)) else Status.UNSTATED
+
+
+def _is_itself_doubted(finding: Finding, keys: list[str]) -> bool:
+    """Whether a word of doubt is plainly about this condition, and not about a neighbour or about what it causes."""
+    for cue in (finding.modifiers[name] for name in UNSURE & finding.modifiers.keys()):
+        if cue.start >= finding.end:
+            if keys[finding.end] in _WORDS["doubt_after"] or cue.end >= finding.sentence.end:
+                return True
+        elif cue.start < cue.end and finding.start - cue.end <= _DOUBT_REACH:
+            if _WORDS["other_doubt"].isdisjoint(keys[cue.start : finding.start]):
+                return True
+    return False
 
 
 def _is_a_conclusion(finding: Finding) -> bool:

@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from afternote.delivery.handout.images import read_logo
+from afternote.delivery.handout.terms import subject
 from afternote.library.records import SITE, is_web_address
 from afternote.links import Link, Page, Relation, SemanticType, Status
 from afternote.notes import HANDOUT_HEADING, SPANISH_HANDOUT_HEADING
@@ -26,9 +27,8 @@ from afternote.settings import Settings
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]")
 # A summary such as "You're going to have a baby!" says something of the patient that the note did not.
 _ABOUT_THE_READER = re.compile(r"You(?:['’]re|['’]ve| are| have)\b|¡?(?:Usted|Va a|Felici)")
+_UNCERTAIN = (Status.POSSIBLE, Status.UNCLEAR)
 _LONGEST_TITLE = 300
-_LONGEST_TERM = 60
-_LONGEST_ABBREVIATION = 6
 
 
 class Item(Struct, frozen=True):
@@ -84,6 +84,7 @@ class _Words(Struct, frozen=True, forbid_unknown_fields=True):
     groups: dict[SemanticType, str]
     sentences: dict[str, str]
     terms: dict[Relation, str]
+    meanings: dict[str, str] = {}
 
 
 def handout_of(plan: DeliveryPlan, settings: Settings, *, held: bool = False) -> Handout:
@@ -145,10 +146,12 @@ def _item(link: Link, page: Page, language: str, withheld: Sequence[Link], setti
 
     words, title = _all_words()[language], _one_line(page.title)[:_LONGEST_TITLE] or page.url
     sentences = [words.sentences[_sentence_name(link)]]
-    if (term := _term(link)) and safe(term) and safe(link.concept):
-        sentences.append(words.terms[link.relation].format(term=term, concept=_one_line(link.concept)))
+    concept = _one_line(link.concept)
+    if safe(term := subject(_one_line(link.mention), concept, link.relation)) and safe(concept):
+        meaning = words.meanings.get(concept, concept)
+        sentences.append(words.terms[link.relation].format(term=term, concept=concept, meaning=meaning))
     elif language == "en" and _needs_naming(link) and safe(link.concept):
-        sentences[0] = f"{sentences[0].removesuffix('.')}: {_one_line(link.concept)}."
+        sentences[0] = sentences[0].replace(".", f": {concept}.", 1)
     if page.language == "en" != language:
         sentences.append(words.in_english)
     # The held topics are listed in English, so a translation is judged by its original too.
@@ -159,7 +162,7 @@ def _item(link: Link, page: Page, language: str, withheld: Sequence[Link], setti
 
 
 def _sentence_name(link: Link) -> str:
-    if link.aftercare and link.status is not Status.POSSIBLE and link.semantic_type is not SemanticType.MEDICINE:
+    if link.aftercare and link.status not in _UNCERTAIN and link.semantic_type is not SemanticType.MEDICINE:
         return "aftercare"
     return link.status or link.semantic_type
 
@@ -170,17 +173,6 @@ def _needs_naming(link: Link) -> bool:
     stems = [word[:5] for word in re.findall(r"\w+", link.concept.casefold())]
     in_title, in_note = (all(stem in text.casefold() for stem in stems) for text in (link.page.title, link.mention))
     return in_note and not in_title and not about_the_page  # a name that the note does not use may claim more than it
-
-
-def _term(link: Link) -> str:
-    """The note's word for the concept, fit to open a sentence, if it needs explaining."""
-    term = _one_line(link.mention)
-    if not link.relation or not term or len(term) > _LONGEST_TERM or term.casefold() == link.concept.casefold():
-        return ""
-    shouted = term.isupper() and (link.relation is Relation.BRAND or len(term) > _LONGEST_ABBREVIATION)
-    if shouted:
-        return term.capitalize()
-    return term[0].upper() + term[1:] if term.split()[0].islower() else term
 
 
 def _one_line(text: str) -> str:
