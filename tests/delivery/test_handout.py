@@ -81,7 +81,7 @@ def test_only_a_term_that_is_true_and_safe_to_explain_is_explained(mention, rela
     ("note", "sentence"),
     [
         ("Assessment: Nevus.", "Nevus means a mole."),
-        ("Assessment: Recurrent UTIs.", "UTI means urinary tract infection."),
+        ("Assessment: UTIs.", "UTI means urinary tract infection."),
         ("Assessment: Multiple lacerations.", "Laceration means a cut in the skin."),
         ("Assessment: Cholelithiasis.", "Cholelithiasis means gallstones."),
         ("Assessment: Dental caries.", "Dental caries means tooth decay."),

@@ -7,6 +7,7 @@ import pytest
 
 from afternote.errors import PermanentError
 from afternote.operations.reviewing import Reviewer
+from afternote.operations.standing import look_up
 from afternote.policy.review import Verdict
 from afternote.store import keys
 from afternote.store.erasure import erase
@@ -289,3 +290,21 @@ def test_the_outbox_gets_nothing_before_release_and_an_old_draft_follows_its_not
         assert resources(site) == [("active", ["Depression"]), ("draft", ["HIV"])]
         site.send(mdm(None, event="T11", time="20260303120000"))
         assert resources(site) == [("entered-in-error", [])] * 2
+
+
+def test_a_look_up_says_whether_held_links_still_wait(ward):
+    def standing(document):
+        [found] = look_up(ward.site.redis, ward.site.settings, f"{ward.a}-{document}")
+        return found.sentence
+
+    ward.send(HIV)
+    assert standing(1) == "The patient has no links from this note yet: 1 waits for a clinician's review."
+    ward.decide(Verdict.UNTRUE)
+    assert standing(1).endswith("its links were declined, or expired unreviewed.")
+    ward.send(HIV, event="T11")
+    assert standing(1) == "The patient has no links from this note, because the note was cancelled."
+
+    ward.send("Assessment: Gout, worse. Major depression.", document="2")
+    assert standing(2) == "1 link went to the patient's chart, and 1 waits for a clinician's review."
+    ward.decide(Verdict.NOT_NEEDED)
+    assert standing(2) == "The note is done: 1 link went to the patient's chart, and 1 was not released."

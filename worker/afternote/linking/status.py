@@ -5,7 +5,7 @@ The link builder, the page finder and the discharge set call it. In any doubt th
 
 import re
 
-from afternote.language.findings import LISTED, OPEN_QUESTION, Finding, ParsedNote
+from afternote.language.findings import LISTED, OPEN_QUESTION, Finding, Modifier, ParsedNote
 from afternote.linking import rules
 from afternote.linking.candidates import Candidate
 from afternote.links import SemanticType, Status
@@ -90,7 +90,8 @@ def _of_condition(live: list[Finding], keys: list[str]) -> Status:
     concluded = [one for one in live if _is_a_conclusion(one)]
     if all(not UNSURE.isdisjoint(one.modifiers) for one in concluded or live):
         is_known = any("history" in one.modifiers and UNSURE.isdisjoint(one.modifiers) for one in live)
-        is_doubted = any(_is_itself_doubted(one, keys) for one in concluded or live)
+        cues = ((one.modifiers[name], one) for one in concluded or live for name in UNSURE & one.modifiers.keys())
+        is_doubted = any(_doubts_it(cue, one, keys) for cue, one in cues)
         return Status.POSSIBLE if is_doubted and not is_known else Status.UNCLEAR
     if any("resolved" in one.modifiers for one in live):
         return Status.UNSTATED
@@ -100,16 +101,12 @@ def _of_condition(live: list[Finding], keys: list[str]) -> Status:
     return Status.DIAGNOSED if any(map(_is_stated_alone, asserted)) else Status.UNSTATED
 
 
-def _is_itself_doubted(finding: Finding, keys: list[str]) -> bool:
+def _doubts_it(cue: Modifier, finding: Finding, keys: list[str]) -> bool:
     """Whether a word of doubt is plainly about this condition, and not about a neighbour or about what it causes."""
-    for cue in (finding.modifiers[name] for name in UNSURE & finding.modifiers.keys()):
-        if cue.start >= finding.end:
-            if keys[finding.end] in _WORDS["doubt_after"] or cue.end >= finding.sentence.end:
-                return True
-        elif cue.start < cue.end and finding.start - cue.end <= _DOUBT_REACH:
-            if _WORDS["other_doubt"].isdisjoint(keys[cue.start : finding.start]):
-                return True
-    return False
+    if cue.start >= finding.end:
+        return keys[finding.end] in _WORDS["doubt_after"] or cue.end >= finding.sentence.end
+    is_near = cue.start < cue.end and finding.start - cue.end <= _DOUBT_REACH
+    return is_near and _WORDS["other_doubt"].isdisjoint(keys[cue.start : finding.start])
 
 
 def _is_a_conclusion(finding: Finding) -> bool:

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from afternote.operations.words import count
+from afternote.policy.plan import ALL_DECLINED, ALL_HELD
 from afternote.settings import Settings
 from afternote.store.connection import Redis
 from afternote.store.history import HistoryEntry
@@ -35,17 +36,14 @@ class Standing(Struct, frozen=True):
 def look_up(redis: Redis, settings: Settings, name: str) -> list[Standing]:
     notes = find_notes(redis, settings, name)
     status = read_status(redis)
-    return [Standing(note, *_describe(note, status)) for note in notes]
+    return [Standing(note, *_describe(note, status, drafts=settings.writes_drafts)) for note in notes]
 
 
-def _describe(note: FoundNote, status: Status) -> tuple[Tone, str]:
+def _describe(note: FoundNote, status: Status, *, drafts: bool) -> tuple[Tone, str]:
     lines = [each.line for each in note.history]
     written = next((line for line in reversed(lines) if line.outcome in ("delivered", "withdrawn", "skipped")), None)
-    still = (
-        f" Until then, the chart stays as it was: {_sent(written)}."
-        if written and written.outcome == "delivered"
-        else ""
-    )
+    sent = _sent(written, note.to_review, drafts=drafts) if written and written.outcome == "delivered" else ""
+    still = f" Until then, the chart stays as it was: {sent}." if sent else ""
     if note.to_remove:
         return (
             "critical",
@@ -65,26 +63,39 @@ def _describe(note: FoundNote, status: Status) -> tuple[Tone, str]:
             "critical",
             f"Failed: the note could not be {step}. An operator must fix the cause below, and replay it.{still}",
         )
-    return _settled(written, lines[-1])
+    if sent:
+        last = lines[-1].outcome
+        later = f" A later version {_NO_LINKS[last]}." if last in ("unsigned", "ignored") else ""
+        return "ok", f"{sent.capitalize() if note.to_review else f'The note is done: {sent}'}.{later}"
+    return "quiet", _why_no_links(written or lines[-1], lines, note.to_review)
 
 
-def _settled(written: HistoryEntry | None, last: HistoryEntry) -> tuple[Tone, str]:
-    if written and written.outcome == "delivered":
-        later = f" A later version {_NO_LINKS[last.outcome]}." if last.outcome in ("unsigned", "ignored") else ""
-        return "ok", f"The note is done: {_sent(written)}.{later}"
-    if written and written.outcome == "withdrawn":
-        return "quiet", f"Its links were withdrawn, because {written.reason.partition(';')[0]}."
-    cause = written or last
+def _why_no_links(cause: HistoryEntry, lines: list[HistoryEntry], to_review: int) -> str:
+    if to_review:
+        return f"The patient has no links from this note yet: {_held_now(to_review)}."
+    if cause.outcome == "withdrawn":
+        had_links = any(line.outcome == "delivered" for line in lines)
+        opening = "Its links were withdrawn" if had_links else "The patient has no links from this note"
+        return f"{opening}, because {cause.reason.partition(';')[0]}."
     if cause.outcome in _NO_LINKS:
-        return "quiet", f"The patient has no links from this note, because it {_NO_LINKS[cause.outcome]}."
-    return "quiet", f"The patient has no links from this note{': ' * bool(cause.reason)}{cause.reason}."
+        return f"The patient has no links from this note, because it {_NO_LINKS[cause.outcome]}."
+    reason = ALL_DECLINED if cause.reason == ALL_HELD else cause.reason
+    return f"The patient has no links from this note{': ' * bool(reason)}{reason}."
 
 
-def _sent(line: HistoryEntry) -> str:
+def _sent(line: HistoryEntry, to_review: int, *, drafts: bool) -> str:
     found = _COUNTS.match(line.reason)
     active, held = map(int, found.groups()) if found else (0, 0)
-    said = [f"{count(active, 'link')} went to the patient's chart" if active else "no link went to the patient's chart"]
-    return ", and ".join(said + [f"{held} {'was' if held == 1 else 'were'} held for a clinician"] * bool(held))
+    sent = f"{count(active, 'link') if active else 'no link'} went to the patient's chart"
+    if to_review:
+        return f"{sent}, and {_held_now(to_review)}"
+    if held:
+        return f"{sent}, and {held} {'was' if held == 1 else 'were'} {'held as a draft' if drafts else 'not released'}"
+    return sent
+
+
+def _held_now(links: int) -> str:
+    return f"{links} {'waits' if links == 1 else 'wait'} for a clinician's review"
 
 
 def _why_waiting(status: Status, stage: Literal["analysis", "delivery"]) -> str:

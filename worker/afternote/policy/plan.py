@@ -29,6 +29,8 @@ from afternote.settings import Settings
 Retraction = Literal["replaced", "cancelled"]
 
 NO_LINKS = "the note calls for no links"
+ALL_HELD = "its links wait for a clinician's review"
+ALL_DECLINED = "its links were declined, or expired unreviewed"
 
 
 class LinkStatus(StrEnum):
@@ -198,8 +200,8 @@ def plan_delivery(
 
 def _why_nothing_is_sent(allowed: list[PlannedLink]) -> str:
     if any(each.status is LinkStatus.HELD for each in allowed):
-        return "its links wait for a clinician's review"
-    return "the patient has every page already" if allowed else "its links were declined, or expired unreviewed"
+        return ALL_HELD
+    return "the patient has every page already" if allowed else ALL_DECLINED
 
 
 def _urls(links: Iterable[Link]) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from afternote.store.keys import document_key
 from afternote.store.ledger.documents import Ledger
 from afternote.store.queues.claims import waiting_entries
 from afternote.store.removals import list_removals
+from afternote.store.reviews.patients import PatientReviews
 from afternote.store.transaction import Transaction
 
 MOST_NOTES = 20
@@ -29,6 +30,7 @@ class FoundNote(Struct, frozen=True):
     undelivered: bool = False  # the chart does not show its latest change yet
     failure: failures.Failure | None = None
     to_remove: bool = False  # a resource of its is on the remove-by-hand list
+    to_review: int = 0  # its links that wait for a clinician now
 
 
 def find_notes(redis: Redis, settings: Settings, name: str) -> list[FoundNote]:
@@ -49,13 +51,21 @@ def find_notes(redis: Redis, settings: Settings, name: str) -> list[FoundNote]:
     removals = {(each.source, each.document) for each in list_removals(redis)}
     ledger, found = Ledger(Transaction(redis), settings), []
     for line, history in histories:
-        record = ledger.record(document_key(DocumentId(line.source, line.document, line.namespace)))
+        key = document_key(DocumentId(line.source, line.document, line.namespace))
+        record = ledger.record(key)
         entries = {each.line.entry for each in history}
         failure = next((each for each in failed if each.entry in entries and each.document == line.document), None)
         waits, to_remove = (line.document or name) in unread, (line.source, line.document) in removals
         undelivered = bool(record.undelivered) and not record.failed
-        found.append(FoundNote(line.source, line.document, history, waits, undelivered, failure, to_remove))
+        to_review = _links_to_review(ledger, key, record.reviews)
+        found.append(FoundNote(line.source, line.document, history, waits, undelivered, failure, to_remove, to_review))
     return found or [FoundNote("", "", [], unread=True)] * bool(unread)
+
+
+def _links_to_review(ledger: Ledger, key: str, patient: str) -> int:
+    """From the queue, since a decline or an expiry changes no chart and so leaves no history."""
+    questions = PatientReviews(ledger.transaction, ledger.settings, patient).questions if patient else {}
+    return sum(key in question.requests for question in questions.values())
 
 
 def _note_of(line: HistoryEntry) -> tuple[str, str]:

@@ -31,9 +31,12 @@
   } else { name }
 }
 
-// The gap keeps a camera from seeing two codes at once.
-#let item(it) = block(breakable: false, above: 1.6em, below: 1.6em, grid(
-  columns: (1fr, 0.78in),
+#let items = handout.groups.map(group => group.items).flatten()
+#let last-item = items.last(default: none)
+
+// The gap keeps a camera from seeing two codes at once. The last item stays on the page of the closing lines.
+#let item(it, code-size) = block(breakable: false, sticky: it == last-item, above: 1.6em, below: 1.6em, grid(
+  columns: (1fr, code-size),
   column-gutter: 16pt,
   {
     heading(level: 3, text(lang: if it.language.len() == 2 { it.language } else { handout.language }, breakable(it.title)))
@@ -46,7 +49,7 @@
 
 #let sheet(size) = {
   set text(size)
-  show heading.where(level: 1): set text(size * 1.5)
+  show heading.where(level: 1): set text(size * 1.4)
   show heading.where(level: 1): set block(above: size * 1.3, below: size * 0.9)
   show heading.where(level: 2): set text(size * 1.1, accent)
   show heading.where(level: 2): set block(
@@ -62,7 +65,7 @@
   if handout.notice != "" { block(width: 100%, above: 0.9em, inset: 7pt, radius: 3pt, stroke: accent, handout.notice) }
   for group in handout.groups {
     heading(level: 2, group.heading)
-    pad(x: 7pt, group.items.map(item).join())
+    pad(x: 7pt, group.items.map(it => item(it, if size > 10pt { 0.78in } else { 0.7in })).join())
   }
   block(width: 100%, breakable: false, above: 1.2em, inset: (top: 0.9em), stroke: (top: rule), {
     par(text(1.1em, weight: "bold", breakable(handout.contact)))
@@ -72,9 +75,10 @@
 }
 
 // The largest type that keeps it on one sheet. Only up to five links are worth small type.
+// DejaVu Sans is large for its size: its 11 points have the x-height of most fonts' 12.
 #context {
-  let links = handout.groups.map(group => group.items.len()).sum(default: 0)
-  let sizes = if links <= 5 { (12pt, 11pt, 10pt, 9pt) } else if links <= 7 { (12pt, 11pt) } else { () }
+  let links = items.len()
+  let sizes = if links <= 5 { (11pt, 10pt, 9pt) } else if links <= 7 { (11pt, 10pt) } else { () }
   let size = sizes.find(size => measure(sheet(size), width: width).height <= height)
-  sheet(if size == none { 12pt } else { size })
+  sheet(if size == none { 11pt } else { size })
 }
