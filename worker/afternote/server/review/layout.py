@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from afternote.links import Link, Page
 from afternote.notes import Identity, PersonName
+from afternote.policy.holds import link_holds
 from afternote.policy.review import Verdict
 from afternote.store.ledger.documents import identifiers, patient_key
 from afternote.store.reviews.queue import WaitingLink
@@ -75,6 +76,19 @@ def _row(found: NoteLinks, link: Link) -> Row | None:
     if decision and found.key in decision.notes:
         return Row(link_id, link.page, DONE[decision.verdict], is_decided=True)
     return None
+
+
+def in_words(reasons: Iterable[str]) -> str:
+    """Reasons of one kind share their opening: "a sensitive topic: HIV, substance use"."""
+    kinds: dict[str, list[str]] = {}
+    for kind, _, subject in (reason.partition(": ") for reason in reasons):
+        kinds.setdefault(kind, []).extend([subject] if subject else [])
+    return "; ".join(f"{kind}: {', '.join(subjects)}" if subjects else kind for kind, subjects in kinds.items())
+
+
+def cautions(link: Link, held_terms: tuple[str, ...]) -> str:
+    """Why a page that a reviewer has searched for would have been held, since one tap sends it."""
+    return in_words(dict.fromkeys(hold.reason for hold in (*link.holds, *link_holds(link, held_terms))))
 
 
 def index_of(patient: Identity | None) -> str:
