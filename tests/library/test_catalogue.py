@@ -14,7 +14,7 @@ from afternote.library.build import build
 from afternote.library.records import SITE
 from afternote.library.vocabulary import Vocabulary, definitions, senses
 from afternote.linking.linker import Linker, prepare
-from afternote.linking.lookup import link_to
+from afternote.linking.lookup import find_pages, link_to
 from afternote.policy.holds import link_holds
 from afternote.settings import Settings
 from tests.library.test_search import indexes, on
@@ -138,6 +138,9 @@ def test_a_site_may_allow_only_its_own_pages(linker):
     text = "50M. Assessment: gout flare. Cellulitis of the left leg."
     assert len(linker.link(text).links) == 2
     assert [link.page.title for link in strict.link(text).links] == ["Gout: Care Instructions"]
+    assert [link.page.title for link in find_pages(strict.library, strict.lexicon, "gout")] == [
+        "Gout: Care Instructions"
+    ]
 
 
 def test_opensearch_finds_the_same_pages_and_drops_both_indexes(linker, opensearch, tmp_path):

@@ -27,6 +27,7 @@ class Library:
         self._editions = Editions(settings.home)
         self._name = edition.path.name if edition else None
         self._back_end: BackEnd | None = None
+        self.site_pages_only = settings.site_pages_only
         self.built_in = edition is None
         # The vocabulary is merged on reading, so an upgrade that changes it needs no new build.
         digest = sha256(f"{self._name} {vocabulary.digest()} {INDEX_FORMAT}".encode()).hexdigest()[:12]

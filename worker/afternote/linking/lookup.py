@@ -8,17 +8,21 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from afternote.language.lexicon import Lexicon
+from afternote.library.records import SITE
 from afternote.library.search import Query
 from afternote.library.store import Library
 from afternote.links import Hold, Link, Page, SemanticType
 from afternote.policy.holds import link_holds
 
+SPARE = 5  # hits asked for each one wanted, since some may not be sent
 CHOSEN = "Your care team chose this page for you."
 
 
 def find_pages(library: Library, lexicon: Lexicon, text: str, limit: int = 10) -> list[Link]:
     """The pages that best match `text`, best first. Raises TransientError if OpenSearch is out of reach."""
-    [hits] = library.search([Query(text, 2 * limit)])
+    [hits] = library.search([Query(text, SPARE * limit)])
+    if library.site_pages_only:
+        hits = [hit for hit in hits if not hit.url.startswith(SITE)]
     return [link for hit in hits if (link := link_to(lexicon, hit.url))][:limit]
 
 
