@@ -5,7 +5,6 @@
 
 import tomllib
 from bisect import bisect
-from collections.abc import Iterator
 from itertools import compress, count
 from operator import attrgetter
 from typing import Any, Literal
@@ -81,10 +80,14 @@ _PHRASES = _load()
 def find_statements(tokens: list[Token], keys: list[str], sentences: list[Sentence], lines: Lines) -> list[Statement]:
     found: list[Statement] = []
     for start in compress(count(), map(_PHRASES.__contains__, keys)):
-        node = _PHRASES[keys[start]]
-        if VALUE not in node and keys[start + 1] not in node and NUMBER not in node and ANY_WORD not in node:
+        node, following = _PHRASES[keys[start]], keys[start + 1]
+        if following in node or ANY_WORD in node or (NUMBER in node and following[0].isdigit()):
+            matches = _matches(_PHRASES, keys, start)
+        elif VALUE in node:
+            matches = [(start + 1, node[VALUE])]
+        else:
             continue
-        for end, rules in _matches(_PHRASES, keys, start):
+        for end, rules in matches:
             for rule in rules:
                 if _is_placed(rule.wording.place, tokens, keys, start, end):
                     statement = Statement(rule.name, start, end, _sentence_at(sentences, start, end))
@@ -93,17 +96,23 @@ def find_statements(tokens: list[Token], keys: list[str], sentences: list[Senten
     return found
 
 
-def _matches(node: Trie, keys: list[str], index: int) -> Iterator[tuple[int, Any]]:
-    """The end and value of each phrase that goes on from `node` at `index`."""
-    if index == len(keys):
-        return
-    key = keys[index]
-    for step in (key, NUMBER if key[0].isdigit() else None, ANY_WORD if key.isalpha() and key not in _JOINS else None):
-        if step in node:
-            child = node[step]
-            if VALUE in child:
-                yield index + 1, child[VALUE]
-            yield from _matches(child, keys, index + 1)
+def _matches(trie: Trie, keys: list[str], start: int) -> list[tuple[int, Any]]:
+    """The end and value of each phrase at `start`, shortest first."""
+    found, nodes, end = [], [trie], start
+    while nodes and end < len(keys):
+        key, parents, nodes = keys[end], nodes, []
+        end += 1
+        for node in parents:
+            if key in node:
+                nodes.append(node[key])
+            if NUMBER in node and key[0].isdigit():
+                nodes.append(node[NUMBER])
+            if ANY_WORD in node and key.isalpha() and key not in _JOINS:
+                nodes.append(node[ANY_WORD])
+        for node in nodes:
+            if VALUE in node:
+                found.append((end, node[VALUE]))
+    return found
 
 
 def _is_placed(place: str, tokens: list[Token], keys: list[str], start: int, end: int) -> bool:
@@ -156,4 +165,4 @@ def _counts(rule: _Rule, statement: Statement, tokens: list[Token], keys: list[s
 
 def _has(trie: Trie, words: list[str]) -> bool:
     starts = compress(count(), map(trie.__contains__, words))
-    return any(next(_matches(trie, words, start), None) for start in starts)
+    return any(_matches(trie, words, start) for start in starts)
