@@ -37,7 +37,8 @@ def _load() -> tuple[Trie, list[Section], dict[str, int]]:
 
 
 HEADINGS, SECTIONS, _BY_WORD = _load()
-ASSESSMENT, RESULTS = (next(one for one in SECTIONS if one.name == name) for name in ("assessment", "results"))
+_BY_NAME = {section.name: section for section in SECTIONS}
+ALLERGIES, ASSESSMENT, RESULTS = _BY_NAME["allergies"], _BY_NAME["assessment"], _BY_NAME["results"]
 
 
 def section_named(heading: str) -> Section | None:

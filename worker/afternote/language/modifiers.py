@@ -152,11 +152,11 @@ class SentenceReader(Struct, gc=False):
     def _is_one_item(self, scope: Scope) -> bool:
         """In a list of diagnoses, as in "hypertension, no diabetes, gout", a denial is only of its own item."""
         first, start = self.findings[0], scope.modifier.start
-        if first.sentence.section.name not in _DIAGNOSES or self.keys[start - 1] != "," or self.keys[start] != "no":
+        if first.sentence.section.name not in _DIAGNOSES or self.keys[start - 1] != ",":
             return False
         denied = next((one for one in self.findings if one.start > start), first)
         both = first.concept.type is denied.concept.type is SemanticType.CONDITION
-        return both and first.end < start and not first.excluded and denied.start == start + 1
+        return both and first.end < start and not first.excluded and denied.start == scope.modifier.end
 
     def _cue(self, phrase: Phrase, start: int, end: int) -> None:
         cues = (phrase.answer,) if phrase.answer and self._is_answer(start, end) else phrase.cues
@@ -208,9 +208,16 @@ class SentenceReader(Struct, gc=False):
             ends = ENDS.get(scope.cue.sets, _NOTHING)
             if in_list and scope.items < 4 and not self._list_closes(start):
                 ends = ENDS_IN_LISTS.get(scope.cue.sets, _NOTHING)
+            if self._leaves_family_history(scope, names, start):
+                continue
             if names.isdisjoint(ends) or self._belongs_to_cue(scope, names, start):
                 kept.append(scope)
         self.scopes = kept
+
+    def _leaves_family_history(self, scope: Scope, names: frozenset[str], start: int) -> bool:
+        """A "he" or "we" after "family history" begins a new clause. After a relative, that relative's cue goes on."""
+        is_history = scope.cue.sets == "family" and self.keys[scope.modifier.end - 1] == "history"
+        return is_history and self.keys[start] in ("he", "she", "we") and not names.isdisjoint(("_subject", "_pronoun"))
 
     def _belongs_to_cue(self, scope: Scope, names: frozenset[str], start: int) -> bool:
         """The words straight after a cue are part of it: "no prior", "do not think that she has"."""

@@ -26,6 +26,7 @@ from afternote.language.spelling import respell
 from afternote.language.statements import find_statements
 from afternote.language.templates import Counts, TaggedNote, TemplateFinder
 from afternote.language.tokens import LINE, REMEMBERED, Token, Tokenizer
+from afternote.language.vaccines import mark_vaccines
 from afternote.language.words import BODY
 from afternote.links import SemanticType
 
@@ -71,6 +72,7 @@ class Parser:
         for note in parsed:
             mark_lists(note.keys, note.findings, note.statements)
             mark_rows(note)
+            mark_vaccines(note)
             mark_codes(note.text, note.keys, note.findings)
             mark_other_people(note)
             mark_general_text(note)

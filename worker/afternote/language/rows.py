@@ -17,6 +17,11 @@ _DATE = re.compile(r"\d+[/-]\d+[/-]\d+.*")
 _DATE_CELL = re.compile(r"\b(?:\d+[/-]\d+(?:[/-]\d+)?|(?:19|20)\d\d)\b")
 _DATE_COLUMN = re.compile(r"\b(?:date )?(resol|noted|onset|start|diagnosed|recorded|effective)")
 _NAMES_COLUMNS = re.compile(r"(?i)\b(?:problem|diagnosis|condition|name|noted|onset|date)\b")
+# An item of a problem list: "Shingles (B02.9) - Resolved 04/2020", "Gout [Inactive]".
+_ENDS_IN_STATUS = re.compile(r"(?i)(?:[-\u2013—\[(]|status:?) ?(?:resolved|inactive)(?: on| in)?[\d\W]*$")
+_ITEM_GAP = re.compile(r" [-\u2013—] |[\[(](?=[A-Za-z])|(?<=[a-z])[\])]|[,:] (?=[Ss]tatus)")
+# What may stand around a cell's word: "Status: Resolved on 3/1/19", "Not done - patient refused", "Negative (final)".
+_AROUND_WORD = re.compile(r"^(?:status|result):? |(?<=[a-z]{3})(?: on| in)? (?:\d+[/-]\d|\d{4}$|[(\[]|- ).*")
 _RULES = tomllib.loads((DATA / "rows.toml").read_text(encoding="utf-8"))
 _STATUSES, _RESULTS = (
     {cell: name for name, cells in _RULES[table].items() for one in re.split(r"[;\n]", cells) for cell in expand(one)}
@@ -38,6 +43,8 @@ def mark_rows(note: ParsedNote) -> None:
         if finding.line != number:
             line = lines[number := finding.line]
             is_row = len(line) < LONGEST_ROW and ("  " in line or "\t" in line or "|" in line) and ".  " not in line
+            if finding.sentence.section.name == "problems" and len(line) < LONGEST_ROW and _ENDS_IN_STATUS.search(line):
+                line, is_row = _ITEM_GAP.sub("|", line), True
             cells = _cells(line) if is_row else []
         if cells and finding.concept.type is not SemanticType.MEDICINE:
             _mark(finding, note.tokens[finding.start].text.lower(), cells)
@@ -61,7 +68,7 @@ def _with_an_end_date(lines: list[str]) -> Iterator[int]:
 def _cells(line: str) -> list[str]:
     """None, if no cell is one that gives a modifier."""
     line = line.lower().replace("|", "  ").replace("\t", "  ")
-    cells = [cell.strip(" *") for cell in line.split("  ") if cell]
+    cells = [_AROUND_WORD.sub("", cell.strip(" *.")) for cell in line.split("  ") if cell]
     return cells if not _MODIFYING.isdisjoint(cells) or not RELATIVES.isdisjoint(line.split()) else []
 
 
@@ -71,6 +78,8 @@ def _mark(finding: Finding, word: str, cells: list[str]) -> None:
     # A later "Negative" is more often the reference range, so a result counts only in the next cell.
     result = _RESULTS.get(later[0]) if later else None
     status = result or next(filter(None, map(_STATUSES.get, later)), None)
+    if not status and 0 < own < len(cells) and _STATUSES.get(cells[0]) in ("inactive", "denied"):
+        status = _STATUSES[cells[0]]  # the table's first column
     if status == "denied" and result and finding.concept.type is SemanticType.TEST:
         return  # the test was done, whatever it showed
     if status == "affirmed":

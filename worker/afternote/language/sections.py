@@ -8,9 +8,9 @@ from itertools import compress, count
 
 from msgspec import Struct
 
-from afternote.language.headings import ASSESSMENT, HEADINGS, NO_SECTION, RESULTS, Section, section_by_words
+from afternote.language.headings import ALLERGIES, ASSESSMENT, HEADINGS, NO_SECTION, RESULTS, Section, section_by_words
 from afternote.language.lines import Block
-from afternote.language.tokens import LINE, STOP, WEAK_STOP, Token
+from afternote.language.tokens import LINE, STOP, WEAK_STOP, Token, line_end
 from afternote.language.trie import longest
 from afternote.language.words import RELATIVES
 
@@ -19,13 +19,18 @@ _BREAKS = frozenset((LINE, STOP, WEAK_STOP, ";", "!", ":", "#", "•", "-"))
 _AFTER_HEADING = frozenset((":", LINE, "-", "—"))
 _PROBLEM_LISTS = frozenset(("assessment", "plan", "course", "diagnosis", "problems", "history", "family", "allergies"))
 _CONCLUDING = frozenset(("assessment", "plan", "diagnosis", "procedure"))
-_OPENING_MARKS = BULLETS | frozenset("[({<~|+/") | {"___", "…"}
-_CLOSING_MARKS = BULLETS | frozenset("])}>~|+/:") | {"___", "…", STOP}
+_OPENING_MARKS = BULLETS | frozenset("[({<~|+/«【═─━■") | {"___", "…"}
+_CLOSING_MARKS = BULLETS | frozenset("])}>~|+/:»】═─━■") | {"___", "…", STOP}
+_NUMERALS = frozenset(("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"))
 _COLUMN_NAMES = frozenset(("diagnosis", "problem", "condition", "procedure"))
 _LISTS = frozenset(("history", "operations", "problems", "family", "resolved"))
 _NEVER_ASSESSED = _LISTS | {"social", "allergies", "medicines", "immunizations", "directives"}
 _OF_A_FAMILY = RELATIVES | {"paternal", "other", "positive", "significant", "relative", "side", "notable", "for"}
-_SURE_HEADINGS = frozenset(("assessment", "plan", "impression", "diagnosis", "allergy", "medication"))
+_OF_A_FAMILY |= {"reviewed", "unchanged", "comment", "detail", "condition", "include", "following"}
+_NOTHING_RECORDED = frozenset(("no", "none", "not", "unknown", "noncontributory", "non", "negative", "unremarkable"))
+_NO_RECORD = frozenset((("no", "data"), ("no", "information"), ("no", "known"), ("not", "on"), ("not", "recorded")))
+_LONGEST_TITLE = 5  # words
+_SURE_HEADINGS = frozenset(("assessment", "a/p", "plan", "impression", "diagnosis", "allergy", "medication"))
 MOST_LINES_COLLAPSED = 4  # a note with no more lines than this may have lost its line breaks
 _TITLES = frozenset(("dr", "mr", "mrs", "ms", "st", "vs", "prof"))
 
@@ -80,11 +85,12 @@ class _Reader:
         """By its start, the end and section of each heading that only its capitals show, in a note of one long line."""
         tokens, keys, found = self.tokens, self.keys, {}
         if keys.count(LINE) <= MOST_LINES_COLLAPSED:
+            has_colons = ":" in keys
             for start in compress(count(), map(HEADINGS.__contains__, keys)):
                 text = tokens[start].text
                 if len(text) > 2 and text[0].isupper() and keys[start - 1] != LINE:
                     end, heading = longest(HEADINGS, keys, start)
-                    if heading and _stands_out(tokens, start, end):
+                    if heading and _stands_out(tokens, start, end, has_colons):
                         found[start] = end, heading[0]
         return found
 
@@ -131,7 +137,7 @@ class _Reader:
         if keys[start] == "#" and keys[start + 1].isalpha() and self.section.name not in _PROBLEM_LISTS:
             self.section = self.outer = ASSESSMENT  # a plan by problem often has no heading
             self.heading, self.position = "#", 0
-        if (keys[start] in _OPENING_MARKS or keys[start].isdigit()) and self._marked_heading(start):
+        if (keys[start] in _OPENING_MARKS or _is_number(keys[start])) and self._marked_heading(start):
             return
         while keys[start] in BULLETS:
             start, self.item = start + 1, True
@@ -141,7 +147,11 @@ class _Reader:
         if keys[start] == LINE:
             return
         end, found = longest(HEADINGS, keys, start) if keys[start] in HEADINGS else (start, None)
-        if found is None:
+        if found is None and (name_end := self._empty_allergy_list(start)):
+            self._enter(ALLERGIES, start, name_end)
+        elif found is None:
+            if self.section.implies == "family" and self._ends_empty_family_history(start):
+                self.section, self.heading = self.outer, ""
             self._unknown_heading(start)
         elif self.first and self.section.name in _LISTS and keys[start] in _COLUMN_NAMES and keys[end] in (LINE, "|"):
             self.start = keys.index(LINE, end)  # the column names of the list's table
@@ -157,7 +167,7 @@ class _Reader:
     def _marked_heading(self, start: int) -> bool:
         """Enters a heading in brackets or rules, or after a number: "[Family History]", "== Plan ==", "## Plan"."""
         keys, first = self.keys, start
-        numbered = keys[start].isdigit() and keys[start + 1] in (STOP, ")")
+        numbered = _is_number(keys[start]) and keys[start + 1] in (STOP, ")")
         start += 2 * numbered
         while keys[start] in _OPENING_MARKS:
             start += 1
@@ -202,9 +212,10 @@ class _Reader:
             return
         end = keys.index(":", start)
         words = keys[start:end]
-        if LINE in words or not (in_capitals or keys[end + 1] == LINE):
-            return
         known = section_by_words(words)
+        concludes = known is not None and known.name in _CONCLUDING and self.first
+        if LINE in words or not (in_capitals or concludes or keys[end + 1] == LINE):
+            return
         if known and (in_capitals or known.name in _CONCLUDING or known.name == "course"):
             self._enter(known, start, end)
         elif in_capitals:
@@ -212,6 +223,30 @@ class _Reader:
                 self.section, self.heading = self.outer, ""
         elif implies == "family" and _OF_A_FAMILY.isdisjoint(words) and not self._relative_follows(end + 2):
             self.section, self.heading = self.outer, ""
+
+    def _empty_allergy_list(self, start: int) -> int:
+        """The end of a title such as "Food allergies", if the next line says that there are none."""
+        keys = self.keys
+        if self.item or "allergy" not in keys[start : start + _LONGEST_TITLE]:
+            return 0
+        end = line_end(keys, start)
+        name_end = end - (keys[end - 1] == ":")
+        is_title = name_end - start <= _LONGEST_TITLE and keys[name_end - 1 : name_end] == ["allergy"]
+        answer = keys[end + 1 : end + 3]
+        return name_end if is_title and (answer[:1] == ["none"] or tuple(answer) in _NO_RECORD) else 0
+
+    def _ends_empty_family_history(self, start: int) -> bool:
+        """Whether this line is a title with no colon: a few words that name nothing, over a sentence of no relative."""
+        keys, tokens = self.keys, self.tokens
+        end = line_end(keys, start)
+        if self.item or end - start > _LONGEST_TITLE or not all(key.isalpha() for key in keys[start:end]):
+            return False
+        following = keys[end + 1 : line_end(keys, end + 1)]
+        if STOP not in following or not RELATIVES.isdisjoint(following) or not _OF_A_FAMILY.isdisjoint(keys[start:end]):
+            return False
+        opened = start if self.first else self.sentences[-1].start
+        is_empty = self.first or (self.sentences[-1].first and keys[opened] in _NOTHING_RECORDED)
+        return is_empty and not any(token.ends_term for token in tokens[start:end])
 
     def _relative_follows(self, start: int) -> bool:
         """As under "Diabetes:" in a family history."""
@@ -253,13 +288,21 @@ class _Reader:
         return following[:1].isupper() and self.tokens[index - 1].text.lower() not in _TITLES
 
 
-def _stands_out(tokens: list[Token], start: int, end: int) -> bool:
-    words = [token.text for token in tokens[start:end] if len(token.text) > 3]
+def _is_number(key: str) -> bool:
+    return key.isdigit() or key in _NUMERALS
+
+
+def _stands_out(tokens: list[Token], start: int, end: int, has_colons: bool) -> bool:
+    """`has_colons`: the note may mark its headings in that way, so capitals alone count for less."""
+    words = [token.text for token in tokens[start:end] if len(token.text) > 3 or token.key in _SURE_HEADINGS]
     before, after = tokens[start - 1].text, tokens[end].text
+    sure = len(words) > 1 or tokens[start].key in _SURE_HEADINGS
+    in_capitals = all(map(str.isupper, words))
+    if sure and in_capitals and after.isalnum() and not has_colons:
+        return True
     if not words or not (after[:1].isupper() or after[:1].isdigit()):
         return False
-    sure = len(words) > 1 or tokens[start].key in _SURE_HEADINGS
-    if all(map(str.isupper, words)):  # unless the whole note is
+    if in_capitals:  # unless the whole note is
         return not (before.isupper() and after.isupper()) and (sure or not (before.isupper() or after.isupper()))
     return sure and all(map(str.istitle, words))
 

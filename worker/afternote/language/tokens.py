@@ -89,17 +89,25 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
         starts: list[int] = []
         of_chunk, line_break = self.__getitem__, self[LINE]
         for line, joins in zip(lines, continuations(lines, numbers), strict=True):
-            if starts and not joins and not (tokens and tokens[-1].terms and self._ends_term(tokens[-1].terms, line)):
+            if starts and not joins and not self._ends_term(tokens, line):
                 tokens += line_break
             starts.append(len(tokens))
             reduce(iadd, map(of_chunk, line.split()), tokens)
         tokens += line_break
         return tokens, starts
 
-    def _ends_term(self, rest: Trie, line: str) -> bool:
-        """Whether a line in lower case carries on the term that the last one ended in, as in a narrow column."""
-        line = line.lstrip()
-        return line[:1].islower() and any(token.key in rest for token in self[line.split(None, 1)[0]][:1])
+    def _ends_term(self, tokens: list[Token], line: str) -> bool:
+        """Whether a line carries on the term that the last one ended in, as in a narrow column.
+
+        One with a capital may be a list's next item, so the term must be unfinished without it.
+        """
+        for back in range(min(len(tokens), 3), 0, -1):
+            rest = tokens[-back].terms
+            for token in tokens[len(tokens) - back + 1 :] if rest else ():
+                rest = rest.get(token.key) if rest else None
+            if rest and (first := line.split(None, 1)[:1]) and any(one.key in rest for one in self[first[0]][:1]):
+                return first[0][0].islower() or not (VALUE in rest or tokens[-1].ends_term or ":" in line)
+        return False
 
     def phrase(self, text: str) -> list[str]:
         return [token.key for chunk in text.split() for token in self[chunk]]

@@ -46,7 +46,7 @@ def _singular(word: str) -> str:
 
 
 def _plain(word: str) -> str:
-    if not word.isascii() and word.isalpha():
+    if not word.isascii() and word.removesuffix("'s").isalpha():
         word = "".join(letter for letter in unicodedata.normalize("NFKD", word) if not unicodedata.combining(letter))
     if len(word) > 2 and word[-1] == "s" and word[:-1].isupper():
         word = word[:-1]
