@@ -2,9 +2,19 @@
 
 import pytest
 
+from afternote.intake.reader import read_message
 from afternote.lifecycle.transitions import DISPUTED
+from afternote.links import Analysis, Versions
 from afternote.operations.alerts import alerts
+from afternote.settings import Settings
 from afternote.store import failures
+from afternote.store.frequencies.counters import AttributeNumbers
+from afternote.store.keys import document_key
+from afternote.store.ledger.documents import Ledger
+from afternote.store.ledger.recording import AnalysedEntry, Recording
+from afternote.store.queues.claims import InboxEntry
+from afternote.store.queues.inbox import Inbox, Lane, Message
+from afternote.store.transaction import Transaction, writing
 from tests.messages import adt, document_reference, mdm
 from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, Site, charts, topics, until
 from tests.runtime.test_note_life import Case, active, held, play
@@ -124,3 +134,17 @@ def test_history_and_logs_do_not_say_why_a_note_is_excluded(site, server, case, 
     assert site.history(f"{case.name}-1") == site.history(f"{case.name}-2")
     assert not any(word in site.log.read_text() for word in ("died", "psychother", "excluded"))
     assert charts(server)[case.a] == []
+
+
+def test_a_copy_of_a_cancellation_that_overtakes_it_spares_the_text_signed_in_between(redis_client):
+    cancellation, text = mdm(None, event="T11"), mdm(ASTHMA, event="T08", time="20260302120000")
+    settings, bodies = Settings(), [cancellation, text, cancellation]
+    names = Inbox(settings).put_many([Message(body) for body in bodies])
+    for at in (2, 1, 0):
+        entry, [event] = InboxEntry(Lane.LIVE, names[at], 1, Message(bodies[at])), read_message(bodies[at], settings)
+        analysis = Analysis(links=(), attributes=(), versions=Versions("", "", "", "")) if event.text else None
+        with writing(redis_client) as transaction:
+            Recording(transaction, settings, AttributeNumbers(redis_client)).record(
+                [AnalysedEntry(entry, [(event, analysis)])]
+            )
+    assert Ledger(Transaction(redis_client), settings).text(document_key(event.document))

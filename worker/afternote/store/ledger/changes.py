@@ -21,14 +21,14 @@ from afternote.store.transaction import DAY
 from afternote.store.visits.following import follow_change
 
 _MOST_BEARERS = 16
-_POSITIONS = 128  # of events in one entry, which are told apart by their order in it
 
 
 class Changes:
-    def __init__(self, ledger: Ledger, names: SourceNames, entry: InboxEntry, position: int, event: NoteEvent) -> None:
+    def __init__(
+        self, ledger: Ledger, names: SourceNames, entry: InboxEntry, arrival: Arrival, event: NoteEvent
+    ) -> None:
         self._ledger, self._names, self._entry, self._event = ledger, names, entry, event
-        milliseconds, sequence = entry.arrival
-        self.arrival: Arrival = milliseconds, sequence * _POSITIONS + min(position, _POSITIONS - 1)
+        self.arrival = arrival
 
     def stored_as(self, document: DocumentId) -> DocumentId:
         return self._names.stored_as(document, self._event, source_given=bool(self._entry.message.source))

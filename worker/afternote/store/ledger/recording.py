@@ -6,7 +6,7 @@ The ledger, the counters, the history and the inbox change in one transaction.
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afternote.lifecycle import Document, Event, PublishLevel
+from afternote.lifecycle import Arrival, Document, Event, PublishLevel
 from afternote.lifecycle.transitions import DISPUTED, advance
 from afternote.links import Analysis
 from afternote.notes import DocumentId, NoteEvent, Outcome
@@ -20,13 +20,14 @@ from afternote.store.ledger.changes import Changes
 from afternote.store.ledger.documents import Ledger, identifiers
 from afternote.store.ledger.renames import SourceNames
 from afternote.store.ledger.stored_events import fingerprint, stored_analysis, stored_note, version_of
-from afternote.store.queues.claims import InboxEntry
+from afternote.store.queues.claims import InboxEntry, first_copies
 from afternote.store.queues.inbox import Lane
 from afternote.store.reviews.evidence import keep_evidence
 from afternote.store.transaction import DAY, Transaction
 from afternote.store.visits.following import follow_patient_event, follows_another, in_context, keys_to_fetch
 
 _SHADOW_RESULTS = 50_000
+_POSITIONS = 128  # of events in one entry, which are told apart by their order in it
 _REACH = {"shadow": PublishLevel.COUNTERS, "review": PublishLevel.DRAFTS, "live": PublishLevel.CHART}
 
 
@@ -35,6 +36,10 @@ class AnalysedEntry(Struct, frozen=True):
 
     entry: InboxEntry
     events: list[tuple[NoteEvent, Analysis | None]]
+
+    @property
+    def withdraws(self) -> bool:
+        return any(event.outcome is Outcome.RETRACTED and event.version for event, _ in self.events)
 
 
 class Recording:
@@ -60,16 +65,20 @@ class Recording:
             for each in (event.document, event.appends, *event.retracts, *event.aliases)
             if each
         )
-        lines = [line for reading in readings for line in self._record(reading)]
+        # A copy of a cancellation must not pass for a second one, which would withdraw what was signed in between.
+        first = first_copies(self._transaction.redis, [each.entry for each in readings if each.withdraws])
+        lines = [line for each in readings for line in self._record(each, first.get(each.entry.name))]
         for source, moment in self._sources.items():
             self._transaction.run("ZADD", keys.SOURCES, "GT", moment, source)
         self._tally.store(self._transaction)
         return lines
 
-    def _record(self, reading: AnalysedEntry) -> list[HistoryEntry]:
+    def _record(self, reading: AnalysedEntry, first_copy: Arrival | None) -> list[HistoryEntry]:
         entry, lines = reading.entry, []
+        milliseconds, sequence = first_copy or entry.arrival
         for position, (event, analysis) in enumerate(reading.events):
-            changes = Changes(self._ledger, self._names, entry, position, event)
+            arrival = milliseconds, sequence * _POSITIONS + min(position, _POSITIONS - 1)
+            changes = Changes(self._ledger, self._names, entry, arrival, event)
             for happened in sorted(
                 event.patient_events, key=lambda each: each.kind == "death"
             ):  # which outranks an A13

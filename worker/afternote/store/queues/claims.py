@@ -1,6 +1,6 @@
 """Taking entries from the inbox. An entry stays there until the transaction that stores its result removes it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Self
 
 from msgspec import Struct
@@ -50,6 +50,17 @@ class InboxEntry(Struct, frozen=True):
 def arrival_of(entry_name: str) -> tuple[int, int]:
     milliseconds, sequence = entry_name.removeprefix(keys.BACKFILL_ENTRY).split("-")
     return int(milliseconds), int(sequence)
+
+
+def first_copies(redis: Redis, entries: Sequence[InboxEntry]) -> dict[str, tuple[int, int]]:
+    """By each entry's name, the arrival of the first copy of its message, which another worker may have in hand."""
+    arrivals = {}
+    for lane in {entry.lane for entry in entries}:
+        some = sorted((entry for entry in entries if entry.lane is lane), key=lambda entry: arrival_of(entry.id))
+        found = run_script(redis, "find_copies", [entry.id for entry in some], on=[lane.value])
+        for entry, first in zip(some, found, strict=True):
+            arrivals[entry.name] = min(entry.arrival, arrival_of(first.decode()))
+    return arrivals
 
 
 class Claims:
