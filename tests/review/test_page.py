@@ -10,7 +10,7 @@ from afternote.policy.review import Verdict
 from afternote.store.reviews.queue import all_waiting
 from tests.review.support import HIV, Ward
 from tests.runtime.site import ASTHMA, until
-from tests.server.served import PASSWORD
+from tests.server.served import PASSWORD, Served
 
 expect.set_options(timeout=30_000)
 
@@ -111,6 +111,37 @@ def test_swap_add_and_withdraw_on_a_phone(review, ward, page):
 
     asthma.get_by_role("button", name="Undo").click()
     until(lambda: ward.chart() == ["asthma", "gout", "migraine"])
+
+
+def test_a_search_marks_a_sensitive_page_and_the_handout_says_who_chose_it(review, ward):
+    ward.send("Assessment: Chlamydia infection.")
+    page = review()
+    expect(page.locator(".why").first).to_contain_text("a sensitive topic: sexually transmitted infection, sexual and")
+    page.get_by_role("link", name="Swap").first.click()
+    page.get_by_role("searchbox").last.fill("leukemia")
+    page.keyboard.press("Enter")
+    hit = page.locator("li", has=page.locator("a[href$='/leukemia.html']"))
+    expect(hit).to_contain_text("a grave diagnosis")
+    hit.get_by_text("Send instead").click()
+    until(lambda: ward.chart() == ["leukemia"])
+    [note] = ward.reviewer.patient(*ward.reviewer.find(ward.a))
+    assert ward.reviewer.preview(note.key).groups[0].items[0].reason == "Your care team chose this page for you."
+
+
+def test_a_clinician_is_told_when_a_withdrawn_link_is_still_in_the_chart(tmp_path, ward):
+    settings = {"fhir_resource": "DocumentReference", "fhir_writes": "create-only", "fhir_url": ward.server.url}
+    with Served(tmp_path, reviewers={"ana": {"password": PASSWORD}}, **settings) as site:
+        ward = Ward(site, ward.server)
+        site.start_worker(1)
+        site.serve()
+        ward.send("Assessment: Asthma, poorly controlled. Gout, worse.")
+        client, [index, *_] = site.client(), ward.reviewer.find(ward.a)
+        client.post("/login", data={"name": "ana", "password": PASSWORD})
+        assert "still in the chart" not in client.get("/review-patient", params={"patient": index}).text
+        [note] = ward.reviewer.patient(index)
+        ward.reviewer.withdraw(note.key, note.sent[0].page.url, Verdict.UNTRUE)
+        site.settle()
+        assert "still in the chart" in client.get("/review-patient", params={"patient": index}).text
 
 
 def test_a_link_that_another_has_decided_says_so_and_stops_the_keys(review, ward):

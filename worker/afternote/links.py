@@ -35,6 +35,7 @@ class Status(StrEnum):
     PLANNED = "planned"  # a procedure
     ORDERED = "ordered"  # a test
     ADVISED = "advised"  # self-care
+    CHOSEN = "chosen"  # a page that a clinician added or swapped in, of which the note may say nothing
 
 
 class Relation(StrEnum):

@@ -10,7 +10,7 @@ import msgspec
 from afternote.cli.handout import handout_for_file
 from afternote.cli.tables import columns
 from afternote.delivery.handout.render import render
-from afternote.demo.notes import DISCHARGE, EXAMPLES, LETTERHEAD
+from afternote.demo.notes import DISCHARGE, EXAMPLES
 from afternote.demo.site import Site, private_site
 from afternote.demo.tour import Result, save, send_example
 from afternote.demo.traffic import send_forever
@@ -56,7 +56,7 @@ def _tour(site: Site, out: Path) -> None:
         _print(results[-1])
     bundles = [bundle for each in results for bundle in each.bundles]
     save(msgspec.json.format(msgspec.json.encode(bundles)) + b"\n", out)
-    handout, _ = handout_for_file(DISCHARGE.path, site.settings.model_copy(update=LETTERHEAD))
+    handout, _ = handout_for_file(DISCHARGE.path, site.settings)
     pdf = out.with_name("demo-handout.pdf")
     save(render(handout, "application/pdf"), pdf)
     click.echo(f"\nThe notes are in {EXAMPLES[0].path.parent}")

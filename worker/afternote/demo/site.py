@@ -36,7 +36,7 @@ class ConsoleLogin(Struct, frozen=True):
 
 class Site:
     def __init__(self, folder: Path, redis_url: str) -> None:
-        self.settings = Settings(home=folder, redis_url=SecretStr(redis_url))
+        self.settings = Settings(home=folder, redis_url=SecretStr(redis_url)).model_copy(update=LETTERHEAD)
         self.redis = connect(self.settings)
         self.inbox = Inbox(self.settings)
         self._folder = folder
@@ -48,7 +48,7 @@ class Site:
         }
 
     def start(self, command: str, **settings: object) -> None:
-        given = {f"AFTERNOTE_{name.upper()}": str(value) for name, value in settings.items()}
+        given = {f"AFTERNOTE_{name.upper()}": str(value) for name, value in (LETTERHEAD | settings).items()}
         with self._log(command).open("wb") as log:
             self._processes[command] = subprocess.Popen(
                 [sys.executable, "-m", "afternote", command],
@@ -64,8 +64,7 @@ class Site:
         login = ConsoleLogin(f"http://127.0.0.1:{port}/", "demo", secrets.token_hex(8))
         reviewers = json.dumps({login.name: {"password": login.password, "signer_ids": [OWN_SIGNER]}})
         self.inbox.put_many(held_notes())
-        users = {"console_users__demo": login.password, "reviewers": reviewers}
-        self.start("serve", http_port=port, mllp_port=0, **users, **LETTERHEAD)
+        self.start("serve", http_port=port, mllp_port=0, console_users__demo=login.password, reviewers=reviewers)
         self.wait_until(lambda: b"server started" in self._log("serve").read_bytes())
         return login
 

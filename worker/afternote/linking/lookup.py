@@ -11,7 +11,7 @@ from afternote.language.lexicon import Lexicon
 from afternote.library.records import SITE
 from afternote.library.search import Query
 from afternote.library.store import Library
-from afternote.links import Hold, Link, Page, SemanticType
+from afternote.links import Hold, Link, Page, SemanticType, Status
 from afternote.policy.holds import link_holds
 
 SPARE = 5  # hits asked for each one wanted, since some may not be sent
@@ -41,6 +41,7 @@ def link_to(lexicon: Lexicon, url: str, why: str = CHOSEN, score: float = 1.0) -
         spanish=listing.spanish,
         summary=listing.summary,
         spanish_summary=listing.spanish_summary,
+        status=Status.CHOSEN if why == CHOSEN else Status.UNSTATED,
     )
     return replace(link, holds=concept_holds(lexicon, link, [use.concept for use in listing.uses]))
 

@@ -66,7 +66,7 @@ class Reviewer:
 
     def find(self, number: str) -> list[str]:
         """The indexes to give to `patient`. A FHIR note names its patient by reference, so the server is asked."""
-        names = [number]
+        names = list(dict.fromkeys((number, number.upper())))  # a phone types small letters
         if self.settings.destination == "fhir" and number and not number.startswith("Patient/"):
             with suppress(AfternoteError):
                 names += sorted(

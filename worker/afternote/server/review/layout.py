@@ -78,6 +78,12 @@ def _row(found: NoteLinks, link: Link) -> Row | None:
     return None
 
 
+def name_in(found: NoteLinks) -> PersonName | None:
+    """It is kept only while one of the patient's links waits."""
+    requests = (each for question in found.reviews.questions.values() for each in question.requests.values())
+    return next((each.name for each in requests if each.name), None)
+
+
 def in_words(reasons: Iterable[str]) -> str:
     """Reasons of one kind share their opening: "a sensitive topic: HIV, substance use"."""
     kinds: dict[str, list[str]] = {}

@@ -24,6 +24,7 @@ from afternote.server.review import layout
 from afternote.server.review.search import PageSearch
 from afternote.settings import Settings
 from afternote.store.connection import Redis
+from afternote.store.removals import list_removals
 from afternote.store.reviews.queue import count_waiting
 from afternote.store.reviews.subscribers import Subscriber, is_subscribed, subscribe
 
@@ -79,7 +80,9 @@ class _Request:
         )
 
     def patient(self) -> web.Response:
-        return self._page("patient", notes=self._reviewer.patient(*self["patient"].split(".")))
+        notes = self._reviewer.patient(*self["patient"].split("."))
+        to_remove = {(each.source, each.document) for each in list_removals(self._reviewer.redis)}
+        return self._page("patient", notes=notes, to_remove=to_remove)
 
     def search(self) -> web.Response:
         found = self._reviewer.note(self["note"])
@@ -89,9 +92,7 @@ class _Request:
         swapped = question.page if question else None
         words = self["q"] or (swapped.title if swapped else "")
         hits = [link for link in self._search.find(words) if found.reviews.id_of(link.page.url) != self["id"]]
-        requests = (each for one in found.reviews.questions.values() for each in one.requests.values())
-        name = next((each.name for each in requests if each.name), None)
-        return self._page("search", found=found, name=name, swapped=swapped, words=words, hits=hits)
+        return self._page("search", found=found, swapped=swapped, words=words, hits=hits)
 
     def handout(self) -> web.Response:
         page = as_html(self._reviewer.preview(self["note"], self["id"]))
