@@ -53,7 +53,7 @@ def test_it_shows_each_notes_fate_and_keeps_away_from_the_users_own_site(tmp_pat
         shown = "".join(lines) + process.stdout.read()
     assert process.returncode == 0, shown
     _, discharge, diabetes, depression, draft, stone, cancelled, *_ = shown.split("\n\n")
-    assert "heartfailure.html" in discharge
+    assert "Heart failure - discharge" in discharge
     assert "diabetestype2.html" in diabetes
     assert "breastcancer" not in diabetes
     active, held = depression.split("Held in Afternote")
