@@ -308,3 +308,10 @@ def test_a_look_up_says_whether_held_links_still_wait(ward):
     assert standing(2) == "1 link went to the patient's chart, and 1 waits for a clinician's review."
     ward.decide(Verdict.NOT_NEEDED)
     assert standing(2) == "The note is done: 1 link went to the patient's chart, and 1 was not released."
+
+
+def test_a_stale_id_is_named_and_does_not_stop_the_others(ward):
+    ward.send(HIV)
+    done = ward.site.run("review", "release", "stale", ward.waiting()[0].id)
+    assert (done.returncode, done.stdout) == (1, f"Released HIV for {ward.a}.\n")
+    assert "stale: that link is no longer waiting" in done.stderr

@@ -10,6 +10,7 @@ from afternote.cli.operate import json_option, print_json, shell_user
 from afternote.cli.private_files import create_private
 from afternote.cli.tables import columns
 from afternote.cli.terminal import printable
+from afternote.errors import PermanentError
 from afternote.evaluation.sheet import decisions_sheet
 from afternote.operations.reviewing import Reviewer
 from afternote.operations.words import ago, count
@@ -137,10 +138,17 @@ def _audited(entry: AuditEntry) -> tuple[str, ...]:
 
 
 def _decide(ids: tuple[str, ...], verdict: Verdict, done: str) -> None:
-    reviewer = _reviewer()
+    """An id that cannot be decided does not stop the others."""
+    reviewer, refused = _reviewer(), []
     for link_id in dict.fromkeys(ids):
-        question = reviewer.decide(link_id.strip().lower(), verdict)
-        click.echo(printable(f"{done} {question.page.title} for {question.latest.patient.as_sent}."))
+        try:
+            question = reviewer.decide(link_id.strip().lower(), verdict)
+        except PermanentError as error:
+            refused.append(printable(f"{link_id}: {error}"))
+        else:
+            click.echo(printable(f"{done} {question.page.title} for {question.latest.patient.as_sent}."))
+    if refused:
+        raise click.ClickException("\n".join(refused))
 
 
 def _described(link: WaitingLink, review_days: float) -> dict[str, object]:
