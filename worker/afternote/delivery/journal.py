@@ -120,7 +120,8 @@ def with_more_strays(state: DeliveryState, saved: DeliveryState, unsaved: Delive
     The lock's new holder may have given up waiting for a write that this worker has only now sent.
     """
     learnt = {record.key: record for record in unsaved.records if record.id}
-    in_doubt = [record for record in saved.records if record.sent > TURNED_AWAY]
+    # An HL7 message is no stray: the new holder sends it again before any other, and a late copy is a repeat.
+    in_doubt = [record for record in saved.records if record.sent > TURNED_AWAY and not record.hl7]
     strays = [learnt.get(record.key) or replace(record, sent=int(time.time()) + 1) for record in in_doubt]
     return replace(state, digest="", strays=(*state.strays, *strays))
 
