@@ -34,6 +34,7 @@ def concepts(linker, text, **coded):
         ("Assessment: Headache, likely caused by his hypertension.", "high blood pressure", Status.UNCLEAR),
         ("Assessment: GERD rule out stricture.", "gastroesophageal reflux disease", Status.UNCLEAR),
         ("Assessment: Asthma, well controlled.", "asthma", Status.ONGOING),
+        ("Plan: We will get an MRI to evaluate her ACL reconstruction.", "ACL reconstruction", Status.UNSTATED),
         ("Procedure performed: appendectomy.", "appendectomy", Status.DONE),
         ("Assessment: cataract.\nPlan: schedule cataract surgery.", "cataract surgery", Status.PLANNED),
     ],

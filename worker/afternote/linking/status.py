@@ -4,6 +4,7 @@ The link builder, the page finder and the discharge set call it. In any doubt th
 """
 
 import re
+from itertools import takewhile
 
 from afternote.language.findings import LISTED, OPEN_QUESTION, Finding, Modifier, ParsedNote
 from afternote.linking import rules
@@ -150,7 +151,9 @@ def _action_status(finding: Finding, keys: list[str], ahead: Status) -> Status:
         return Status.UNSTATED
     if "ordered" in modifiers or not _WORDS["ahead"].isdisjoint(before):
         is_current = sentence.section.name in _ORDERS or "preop" in before or "pre" in before
-        return ahead if is_current and "history" not in modifiers else Status.UNSTATED
+        since_order = takewhile(lambda word: word not in _WORDS["ahead"], reversed(before))
+        is_aside = "history" in modifiers or not _WORDS["purpose"].isdisjoint(since_order)
+        return ahead if is_current and not is_aside else Status.UNSTATED
     in_stay = sentence.section.name == "course" and not _WORDS["just_done"].isdisjoint(words)
     return Status.DONE if in_stay else Status.UNSTATED
 
