@@ -1,6 +1,7 @@
 """The docs' examples run, and what they name exists."""
 
 import json
+import pkgutil
 import re
 import shlex
 import shutil
@@ -72,6 +73,17 @@ def test_the_example_of_a_labelled_note_is_one(tmp_path):
     (tmp_path / "notes.jsonl").write_text(json.dumps(json.loads(example)))
     [note] = read_notes([tmp_path / "notes.jsonl"])
     assert (note.grade("https://medlineplus.gov/heartfailure.html"), note.grade("stroke.html")) == (2, -1)
+
+
+def test_every_function_and_file_that_the_architecture_names_exists():
+    names = re.findall(r"`([\w./]+)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    functions = [name for name in names if re.fullmatch(r"\w+(\.\w+){2,}", name)]
+    files = [name for name in names if re.match(r"\w+/\w", name)]
+    assert min(len(functions), len(files)) > 5
+    for name in functions:
+        assert pkgutil.resolve_name(f"afternote.{name}")
+    for name in files:
+        assert (ROOT / name).exists() or (ROOT / "worker/afternote" / name).exists(), name
 
 
 def test_the_settings_page_is_current():
