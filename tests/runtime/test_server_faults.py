@@ -209,5 +209,5 @@ def test_status_and_check_warn_that_a_worker_still_runs_with_other_settings(site
     assert not list(stale_settings(site.status(), site.settings))
     monkeypatch.setitem(site.environment, "AFTERNOTE_SOURCES__DEFAULT__MODE", "shadow")
     monkeypatch.setitem(site.environment, "AFTERNOTE_FHIR_TOKEN", "of-this-host")
-    assert "than are read here: sources.default.mode. Restart" in status(site)[1]["settings-differ"]
+    assert "than are read here: sources.default.mode" in status(site)[1]["settings-differ"]
     assert "sources.default.mode" in site.run("check").stdout

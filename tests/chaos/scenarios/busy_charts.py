@@ -1,7 +1,7 @@
 """A few patients' notes are edited, moved and cancelled again and again, with bad dates, while workers freeze and die.
 
-The server always refuses one patient. The right chart is worked out from the messages alone, for both ways of writing
-that can withdraw.
+The server always refuses one patient. The right chart is worked out from the messages alone. The full run covers both
+ways of writing that can withdraw.
 """
 
 import random
@@ -24,7 +24,8 @@ _WRITTEN = "20260301000000"
 
 
 def run(trial):
-    return [f"{writes}: {fault}" for writes in ("transaction", "create-and-update") for fault in _run(trial, writes)]
+    modes = ["transaction", *["create-and-update"] * (trial.size != SIZES[0])]
+    return [f"{writes}: {fault}" for writes in modes for fault in _run(trial, writes)]
 
 
 def _run(trial, writes):

@@ -7,6 +7,7 @@ since gateways grant and audit access by that URL.
 
 import threading
 import time
+from collections import deque
 from itertools import accumulate, pairwise
 
 from afternote.errors import AfternoteError, TransientError, Unanswered
@@ -18,6 +19,7 @@ _BUSY_THREADS = 16
 _GATHER_SECONDS = 0.02
 _REST_SECONDS = 60
 _MOST_READS = 40
+_MOST_TROUBLED = 1000
 _ENTRIES_A_NOTE = 2  # so that four notes stay within the eight that Medplum allows beside a conditional create
 _SHARED_KINDS = ("Encounter", "CommunicationRequest", "DocumentReference")
 
@@ -29,15 +31,19 @@ class BatchingClient(FhirClient):
         self._reads = Grouper(self._read_together, _MOST_READS, _GATHER_SECONDS)
         self._creates = Grouper(self._create_together, self._most, _GATHER_SECONDS)
         self._asking: set[int] = set()  # the threads that wait for the server
+        self._troubled: deque[str] = deque(maxlen=_MOST_TROUBLED)  # reads that would hold up a whole batch again
         self._rests_until = {"batch": 0.0, "transaction": 0.0}
 
     def get(self, url: str, action: str, *, is_search: bool) -> Resource:
         relative = url.removeprefix(f"{self.base}/")
         self._asking.add(thread := threading.get_ident())
         try:
-            shares = relative.startswith(_SHARED_KINDS) and self._shares("batch")
+            shares = relative.startswith(_SHARED_KINDS) and self._shares("batch") and relative not in self._troubled
             found = self._reads.join(relative) if shares else None
             return found or super().get(url, action, is_search=is_search)
+        except TransientError:
+            self._troubled.append(relative)
+            raise
         finally:
             self._asking.discard(thread)
 

@@ -1,4 +1,7 @@
-"""FHIR Bulk Data export of notes, to files that `submit --backfill` reads."""
+"""FHIR Bulk Data export of notes for `afternote export`, to files that `submit --backfill` reads.
+
+A file appears only once it is whole. However the export ends, the server is told to delete its copy.
+"""
 
 import os
 import time

@@ -1,7 +1,7 @@
 """What follows a passing fault of a server, for delivery and for fetching alike.
 
 Each note backs off alone, and a note's first try never waits for another's trouble. A note that keeps failing while
-others succeed is given up. In an outage nothing succeeds, so no note is given up, and retries slow to a trickle.
+others succeed is given up. In an outage nothing succeeds, so no note is given up, and retries are paced.
 """
 
 import random
@@ -17,7 +17,7 @@ from afternote.store.queues.claims import LONGEST_RETRY_SECONDS
 from afternote.store.queues.deliveries import hold_off
 
 _FAULTS_THAT_MEAN_AN_OUTAGE = 5
-_RETRIES_A_SECOND = 10  # while every attempt fails
+_RETRIES_A_SECOND = 25  # while every attempt fails
 _FAULTS_TO_GIVE_UP = 3
 _SUCCESS_SECONDS = 0.2  # between two reports of a success to Redis
 _CHECK_SECONDS = 5

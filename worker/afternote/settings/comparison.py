@@ -1,4 +1,4 @@
-"""Compares a running worker's settings with those that `check` and `status` read now, since a worker reads its once.
+"""Compares a running worker's settings with those that `check` and `status` read now, since a worker reads them once.
 
 Only settings that decide what reaches a patient count. Logins, files and capacity rightly differ from host to host.
 """
@@ -12,7 +12,7 @@ from afternote.settings import Settings
 from afternote.settings.delivery import DeliverySettings
 from afternote.settings.handout import HandoutSettings
 from afternote.settings.hl7_output import Hl7OutputSettings
-from afternote.settings.intake import IntakeSettings
+from afternote.settings.intake import IntakeSettings, Source
 from afternote.settings.linking import LinkingSettings
 
 _GROUPS: tuple[type[BaseModel], ...] = (
@@ -32,9 +32,9 @@ _COMPARED = [
 def settings_digests(settings: Settings) -> dict[str, str]:
     """A digest of each value that is not the default. Never of a secret, which a digest would not keep."""
     values = _changed(settings, [name for name in _COMPARED if name not in Settings.LOGIN])
-    for name, source in settings.sources.items():
-        fields = _changed(source, list(type(source).model_fields))
-        values |= {f"sources.{name.lower()}.{field}": value for field, value in fields.items()}
+    for name in map(str.lower, settings.sources):
+        fields = _changed(settings.source(name), list(Source.model_fields))
+        values |= {f"sources.{name}": "listed"} | {f"sources.{name}.{field}": value for field, value in fields.items()}
     return {name: digest(value, size=3) for name, value in values.items()}
 
 
