@@ -39,7 +39,7 @@ def fhir_server(bench: Bench) -> Iterator[Figure]:
         with bench.working_site(fhir_url=server.url, sources={"fhir": {"is_fhir_server": True}}) as site:
             for turn, (name, form) in enumerate(FORMATS.items()):
                 rate = drain_rate(site, bench.workload.messages(form, range(turn * count, (turn + 1) * count)))
-                yield Figure(f"Inbox to a FHIR server that takes 50 ms, {name}", rate, " notes/s", at_least=200)
+                yield Figure(f"Inbox to a FHIR server that takes 50 ms, {name}", rate, " notes/s", at_least=500)
             # By now Redis has all that does not grow with the notes.
             before = site.lasting_bytes()
             drain_rate(site, bench.workload.messages(as_fhir, range(2 * count, 3 * count)))

@@ -146,7 +146,8 @@ class DeliveryAttempt:
         if self._settle(ledger, failed=True):
             failures.fail(ledger.transaction, self.key, "delivery", line)
             ledger.tally.add("failed")
-            queue_related(ledger, self.key)
+            with suppress(*_DAMAGE):
+                queue_related(ledger, self.key)
         return line
 
     def postpone(self, ledger: Ledger, seconds: float, missing_since: int = 0) -> None:
