@@ -168,6 +168,15 @@ def test_fhir_with_no_source_is_trusted_only_if_our_server_has_that_note_for_tha
     assert sorted(causes(site).values()) == [1, 2]
 
 
+def test_a_death_with_no_source_counts_only_for_the_patient_whose_number_it_bears(site, fhir):
+    register(fhir, "alive", "dead")
+    site.send(*(document_reference(ASTHMA, id=name, patient=f"Patient/{name}") for name in ("alive", "dead")))
+    deaths = [patient("alive", "elsewhere", deceasedBoolean=True), patient("dead", "dead", deceasedBoolean=True)]
+    site.send(*(json.dumps(death).encode() for death in deaths), source="")
+    site.send(*(document_reference(GOUT, id=f"{name}2", patient=f"Patient/{name}") for name in ("alive", "dead")))
+    assert [("active", ["gout"]) in charts(fhir)[name] for name in ("alive", "dead")] == [True, False]
+
+
 def test_a_family_name_refuses_a_match_on_a_bare_number(site, fhir):
     register(fhir, "m1", "m2", name=[{"family": "Quackenbush"}])
     site.send(note("m1", authority="", name="QUACKENBUSH-ROE^ZELDA"), note("m2", authority="", name="OKAFOR^ZELDA"))

@@ -11,9 +11,8 @@ from afternote.charsets import decode
 from afternote.errors import PermanentError
 from afternote.fhir.elements import Bundle, BundleEntry, Element, Json, Meta, Reference, lenient, parse, typed
 from afternote.fhir.errors import Deleted
-from afternote.intake.fhir.adt import patient_events
 from afternote.intake.fhir.note import NOTE_TYPES, document_at, document_bearing, read_note
-from afternote.intake.fhir.origin import confirmed
+from afternote.intake.fhir.origin import confirmed, confirmed_events
 from afternote.intake.fhir.references import Fetch, ReferenceScope, Target, search_of, target_of
 from afternote.intake.screening import TOO_MANY, ignored, rejected, with_patient_events
 from afternote.notes import DocumentId, NoteEvent, Outcome
@@ -89,7 +88,7 @@ def _read(resource: Any, scope: ReferenceScope, meta: Meta, settings: Settings, 
             yield rejected(_UNREADABLE[kind], message_id)
         else:
             event = ignored("not a DocumentReference or DiagnosticReport", message_id)
-            yield replace(event, patient_events=tuple(patient_events(resource, scope)))
+            yield replace(event, patient_events=confirmed_events(resource, scope))
     except PermanentError as error:
         yield rejected(str(error), message_id)
 
@@ -111,7 +110,7 @@ def _bundle_events(
         event
         for entry in bundle.entry
         if entry.resource and entry.request.method != "DELETE"
-        for event in patient_events(entry.resource, _scope_of(entry, scope))
+        for event in confirmed_events(entry.resource, _scope_of(entry, scope))
     )
     events = _read_bundle(bundle, scope, meta, settings, depth)
     first = next(events, None) or ignored("the Bundle holds no DocumentReference or DiagnosticReport", bundle.id)

@@ -4,11 +4,12 @@
 """
 
 import time
+from contextlib import suppress
 
 from msgspec.structs import astuple, replace
 
 from afternote.delivery.journal import TURNED_AWAY, DeliveryResult, DeliveryState, with_more_strays, with_strays
-from afternote.errors import PermanentError
+from afternote.errors import PermanentError, TransientError
 from afternote.lifecycle import Document, Event, PublishLevel, Record
 from afternote.notes import NoteEvent
 from afternote.policy.plan import DeliveryPlan, LinkStatus, Subject, plan_delivery, withdrawal
@@ -146,7 +147,7 @@ class DeliveryAttempt:
         if self._settle(ledger, failed=True):
             failures.fail(ledger.transaction, self.key, "delivery", line)
             ledger.tally.add("failed")
-            with suppress(*_DAMAGE):
+            with suppress(*DAMAGE):
                 queue_related(ledger, self.key)
         return line
 
@@ -230,7 +231,9 @@ def _readable(ledger: Ledger, key: str) -> tuple[Document, bool]:
     """As much of the document as can be read, and whether any of it is damaged."""
     try:
         return ledger.document(key), False
-    except DAMAGE:
+    except TransientError:
+        raise
+    except Exception:  # however it is damaged, it must not stop the notes that were claimed with it
         return Document(_readable_record(ledger, key)), True
 
 
