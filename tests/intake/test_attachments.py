@@ -61,7 +61,7 @@ def test_cda_gives_titles_and_narrative_with_a_line_a_row():
     plan = '<list><item>Rest<!-- x --></item><item>Stop <content revised="delete">all</content>it</item></list>'
     document = cda_sections(("Family History", table), ("Plan", plan), ("Notes", "one\ntwo"))
     assert attached(document, "application/xml").text == (
-        "Family History:\n\nFather | Stroke\n\nPlan:\n- Rest\n- Stop it\n\nNotes:\none\ntwo"
+        "Family History\nFather | Stroke\n\nPlan:\n- Rest\n- Stop it\n\nNotes:\none\ntwo"
     )
 
 
@@ -145,6 +145,7 @@ def test_a_damaged_ed_value_costs_only_itself():
     damaged = obx("^AP^PDF^Base64^<none>", kind="ED")
     event = in_obx(obx("Gout"), damaged)
     assert (event.text, event.reason) == ("Gout", "a part was not read: an ED value in OBX-5 is not valid base64")
+    assert event.partly_read
     assert in_obx(damaged).outcome == "rejected"
 
 

@@ -184,6 +184,14 @@ def test_one_rendition_is_chosen_and_an_unreadable_one_passed_over():
     assert one(document_reference(content=[{"attachment": form} for form in forms])).text == "As HTML"
 
 
+def test_a_cover_note_is_read_with_what_it_points_to():
+    def with_cover(form):
+        return one(document_reference(content=[{"attachment": attachment("See attached.")}, {"attachment": form}]))
+
+    assert with_cover(attachment("<p>Gout", "text/html")).text.split() == ["See", "attached.", "Gout"]
+    assert with_cover({"contentType": "application/pdf", "data": "!"}).partly_read
+
+
 BINARY = resource(resourceType="Binary", id="b1", **attachment(NOTE))
 
 

@@ -116,7 +116,7 @@ def test_a_word_file_may_hold_its_text_as_html():
     [
         (
             [["Family History", "Problems"], ["Cancer", "Gout"], ["", "Acne"]],
-            "Family History / Cancer / Problems / Gout / Acne",
+            "Family History / - Cancer / Problems / Gout / Acne",
         ),
         ([["Problem", "Status"], ["Gout", "Resolved"]], "Problem | Status / Gout | Resolved"),
         (
@@ -242,7 +242,7 @@ def test_cda_section_codes_and_entries_say_what_the_narrative_does_not():
         )
     )
     assert lines(document) == (
-        "Family History / Cancer / Allergies / - Aspirin / Problems / - Gout"
+        "Family History / - Cancer / Allergies / - Aspirin / Problems / - Gout"
         " / - Lung infection | Resolved / - Acne | Ruled out"
     )
     coded = attached(document).coded
@@ -276,3 +276,51 @@ def test_a_cda_gives_the_birth_date_and_must_agree_with_its_message():
 )
 def test_other_xml_is_not_read_as_prose(xml):
     assert attached(xml).outcome == "rejected"
+
+
+@pytest.mark.parametrize(
+    ("ticked", "unticked"),
+    [
+        ('<i class="fa fa-check-square-o"></i>', '<i class="fa fa-square-o"></i>'),
+        ('<span class="glyphicon glyphicon-check"></span>', '<span class="glyphicon glyphicon-unchecked"></span>'),
+        ('<img src="img/checkbox_on.gif">', '<img src="img/checkbox_off.gif">'),
+    ],
+)
+def test_a_box_may_be_an_icon(ticked, unticked):
+    assert lines(f"<p>{ticked}Gout<p>{unticked}Acne", "text/html") == "☒ Gout / ☐ Acne"
+
+
+def test_a_word_in_capitals_is_joined_over_a_full_line_but_not_under_a_heading():
+    text = "THERE IS NO EVIDENCE AT ALL OF PNEU-\nMONIA.\nIMPRESSION-\nGOUT"
+    assert lines(text) == "THERE IS NO EVIDENCE AT ALL OF PNEUMONIA. / IMPRESSION- / GOUT"
+
+
+def test_markup_may_be_cut_into_segments_of_one_size():
+    html = "<html><body>" + "<p>Gout and psoriasis.</p>" * 8
+    event = in_obx(*(obx(html[at : at + 61]) for at in range(0, len(html), 61)))
+    assert event.text.split("\n\n") == ["Gout and psoriasis."] * 8
+
+
+def test_an_allergy_segment_may_list_several_allergens_or_give_only_their_wording():
+    event = in_obx(obx("Gout"), "AL1|1|DA|^sulfa~^^^^^^^^naproxen")
+    assert event.coded.allergens == (Allergen(text="sulfa"), Allergen(text="naproxen"))
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        '<code><translation code="10157-6"/></code><title>Heredity</title>',
+        "<title>Known family medical history</title>",
+    ],
+)
+def test_a_section_with_a_local_code_is_known_by_its_translation_or_title(opening):
+    section = f"<section>{opening}<text>Gout</text></section>"
+    assert lines(f'<ClinicalDocument xmlns="urn:hl7-org:v3">{section}</ClinicalDocument>') == "Family History / - Gout"
+
+
+def test_nothing_within_a_section_that_rules_out_reads_as_its_end():
+    inner = "<component><section><title>Impression</title><text>Lupus</text></section></component>"
+    narrative = "<text><paragraph>Gout.</paragraph><paragraph>Diagnosis: acne.</paragraph></text>"
+    section = f'<section><code code="10157-6"/>{narrative}{inner}</section>'
+    document = f'<!-- A --><?xml version="1.0"?><ClinicalDocument xmlns="urn:hl7-org:v3">{section}</ClinicalDocument>'
+    assert lines(document) == "Family History / - Gout. / - Diagnosis | acne. / Family History / - Lupus"

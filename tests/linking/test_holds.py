@@ -122,6 +122,7 @@ def reasons(event=None, found=None, patient=None, settings=SETTINGS):
         {"report": True},
         {"restricted": True},
         {"unavailable": True},
+        {"partly_read": True},
         *(
             {"security_labels": (Coding("", code),)}
             for code in (

@@ -129,6 +129,7 @@ def _marks(event: NoteEvent) -> list[str]:
         "not known to be signed (held; see trust_missing_doc_status)": event.outcome is Outcome.PROCESSED
         and not event.signed,
         "a diagnostic report (held)": event.report,
+        "read only in part (held)": event.partly_read,
         "restricted (held)": event.restricted,
         "unavailable (held)": event.unavailable,
         "a psychotherapy note (nothing is written)": event.psychotherapy,

@@ -15,7 +15,7 @@ from afternote.notes import HANDOUT_HEADING, SPANISH_HANDOUT_HEADING, Demographi
 from afternote.settings.intake import IntakeSettings, Source
 
 OWN_OUTPUT = "our own output, echoed back"
-TOO_MANY = "the message has more documents than max_documents: send it in smaller pieces"
+TOO_MANY = "the message has more documents than max_documents, so none was read or cancelled: send it in smaller pieces"
 _ECHO_REACH = 400  # characters: room for a record system's banner, but not for a note that quotes a handout
 # Without the Spanish heading's first word, whose accent an interface may garble.
 _ECHO = re.compile(f"{HANDOUT_HEADING}|{SPANISH_HANDOUT_HEADING.partition(' ')[2]}".replace(" ", r"\s+"), re.I)
@@ -101,6 +101,7 @@ def with_text(event: NoteEvent, read: Callable[[], Text], settings: IntakeSettin
         event,
         text=text,
         reason=event.reason or (found.unread and f"a part was not read: {found.unread}"),
+        partly_read=bool(found.unread),
         discharge_summary=bool(titled),
         coded=merged_facts([event.coded, found.coded]) if found.coded else event.coded,
     )

@@ -102,7 +102,9 @@ def _in_row(cell: Statement, keys: list[str], medicines: list[Finding]) -> list[
         return []
     last = medicines[place - 1]
     if line_end(keys, last.end) < cell.start or (
-        cell.sentence is not last.sentence and keys[cell.start - 1] not in ("(", "[", "|")
+        cell.sentence is not last.sentence
+        and keys[cell.start - 1] not in ("(", "[", "|")
+        and keys[cell.start - 2] != "status"
     ):
         return []
     start = max(last.sentence.start, last.start - ROW_LENGTH)

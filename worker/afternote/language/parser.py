@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from msgspec.structs import replace
 
 from afternote.language.age import age_and_sex
+from afternote.language.boxes import mark_boxes
 from afternote.language.codes import mark_codes
 from afternote.language.cues import FARTHEST_BEHIND
 from afternote.language.exclusions import has_died, is_psychotherapy
@@ -72,6 +73,7 @@ class Parser:
         for note in parsed:
             mark_lists(note.keys, note.findings, note.statements)
             mark_rows(note)
+            mark_boxes(note)
             mark_vaccines(note)
             mark_codes(note.text, note.keys, note.findings)
             mark_other_people(note)

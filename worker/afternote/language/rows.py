@@ -18,10 +18,12 @@ _DATE_CELL = re.compile(r"\b(?:\d+[/-]\d+(?:[/-]\d+)?|(?:19|20)\d\d)\b")
 _DATE_COLUMN = re.compile(r"\b(?:date )?(resol|noted|onset|start|diagnosed|recorded|effective)")
 _NAMES_COLUMNS = re.compile(r"(?i)\b(?:problem|diagnosis|condition|name|noted|onset|date)\b")
 # An item of a problem list: "Shingles (B02.9) - Resolved 04/2020", "Gout [Inactive]".
-_ENDS_IN_STATUS = re.compile(r"(?i)(?:[-\u2013—\[(]|status:?) ?(?:resolved|inactive)(?: on| in)?[\d\W]*$")
-_ITEM_GAP = re.compile(r" [-\u2013—] |[\[(](?=[A-Za-z])|(?<=[a-z])[\])]|[,:] (?=[Ss]tatus)")
+_ENDS_IN_STATUS = re.compile(r"(?i)[-\u2013—\[(] ?(?:resolved|inactive)(?: on| in)?[\d\W]*$")
+_ITEM_GAP = re.compile(r" [-\u2013—] |[\[(](?=[A-Za-z])|(?<=[a-z])[\])]|[,:;] (?=[Ss]tatus)")
 # What may stand around a cell's word: "Status: Resolved on 3/1/19", "Not done - patient refused", "Negative (final)".
-_AROUND_WORD = re.compile(r"^(?:status|result):? |(?<=[a-z]{3})(?: on| in)? (?:\d+[/-]\d|\d{4}$|[(\[]|- ).*")
+_AROUND_WORD = re.compile(
+    r"^(?:status|result|problem|order):? |(?<=[a-z]{3})(?: on| in)? (?:\d+[/-]\d|\d{4}$|[(\[]|- |by |per |due to ).*"
+)
 _RULES = tomllib.loads((DATA / "rows.toml").read_text(encoding="utf-8"))
 _STATUSES, _RESULTS = (
     {cell: name for name, cells in _RULES[table].items() for one in re.split(r"[;\n]", cells) for cell in expand(one)}
@@ -43,11 +45,16 @@ def mark_rows(note: ParsedNote) -> None:
         if finding.line != number:
             line = lines[number := finding.line]
             is_row = len(line) < LONGEST_ROW and ("  " in line or "\t" in line or "|" in line) and ".  " not in line
-            if finding.sentence.section.name == "problems" and len(line) < LONGEST_ROW and _ENDS_IN_STATUS.search(line):
+            if len(line) < LONGEST_ROW and _is_item_with_status(line, finding.sentence.section.name):
                 line, is_row = _ITEM_GAP.sub("|", line), True
             cells = _cells(line) if is_row else []
         if cells and finding.concept.type is not SemanticType.MEDICINE:
             _mark(finding, note.tokens[finding.start].text.lower(), cells)
+
+
+def _is_item_with_status(line: str, section: str) -> bool:
+    """Outside a problem list, "Sepsis - resolved" is a diagnosis of this visit."""
+    return "tatus:" in line or (section == "problems" and bool(_ENDS_IN_STATUS.search(line)))
 
 
 def _with_an_end_date(lines: list[str]) -> Iterator[int]:

@@ -26,7 +26,7 @@ _COLUMN_NAMES = frozenset(("diagnosis", "problem", "condition", "procedure"))
 _LISTS = frozenset(("history", "operations", "problems", "family", "resolved"))
 _NEVER_ASSESSED = _LISTS | {"social", "allergies", "medicines", "immunizations", "directives"}
 _OF_A_FAMILY = RELATIVES | {"paternal", "other", "positive", "significant", "relative", "side", "notable", "for"}
-_OF_A_FAMILY |= {"reviewed", "unchanged", "comment", "detail", "condition", "include", "following"}
+_OF_A_FAMILY |= {"reviewed", "unchanged", "comment", "detail", "condition", "include", "following", "age"}
 _NOTHING_RECORDED = frozenset(("no", "none", "not", "unknown", "noncontributory", "non", "negative", "unremarkable"))
 _NO_RECORD = frozenset((("no", "data"), ("no", "information"), ("no", "known"), ("not", "on"), ("not", "recorded")))
 _LONGEST_TITLE = 5  # words
@@ -150,8 +150,8 @@ class _Reader:
         if found is None and (name_end := self._empty_allergy_list(start)):
             self._enter(ALLERGIES, start, name_end)
         elif found is None:
-            if self.section.implies == "family" and self._ends_empty_family_history(start):
-                self.section, self.heading = self.outer, ""
+            if self.section.implies:
+                self._title_without_colon(start)
             self._unknown_heading(start)
         elif self.first and self.section.name in _LISTS and keys[start] in _COLUMN_NAMES and keys[end] in (LINE, "|"):
             self.start = keys.index(LINE, end)  # the column names of the list's table
@@ -235,18 +235,28 @@ class _Reader:
         answer = keys[end + 1 : end + 3]
         return name_end if is_title and (answer[:1] == ["none"] or tuple(answer) in _NO_RECORD) else 0
 
-    def _ends_empty_family_history(self, start: int) -> bool:
-        """Whether this line is a title with no colon: a few words that name nothing, over a sentence of no relative."""
-        keys, tokens = self.keys, self.tokens
-        end = line_end(keys, start)
-        if self.item or end - start > _LONGEST_TITLE or not all(key.isalpha() for key in keys[start:end]):
-            return False
-        following = keys[end + 1 : line_end(keys, end + 1)]
-        if STOP not in following or not RELATIVES.isdisjoint(following) or not _OF_A_FAMILY.isdisjoint(keys[start:end]):
-            return False
-        opened = start if self.first else self.sentences[-1].start
-        is_empty = self.first or (self.sentences[-1].first and keys[opened] in _NOTHING_RECORDED)
-        return is_empty and not any(token.ends_term for token in tokens[start:end])
+    def _title_without_colon(self, start: int) -> None:
+        """A line of a few words that name nothing may end a section that rules findings out."""
+        keys, end = self.keys, line_end(self.keys, start)
+        words = keys[start:end]
+        if self.item or len(words) > _LONGEST_TITLE or not all(map(str.isalpha, words)):
+            return
+        if not _OF_A_FAMILY.isdisjoint(words) or any(token.ends_term for token in self.tokens[start : end - 1]):
+            return
+        known = section_by_words(words[-1:])
+        stands_apart = self.tokens[start].text.isupper() or keys[start - 2] == LINE
+        if known and known.name in _CONCLUDING and stands_apart and not self.first:
+            self._enter(known, start, end)
+        elif not self.tokens[end - 1].ends_term and self._is_empty_family_history():
+            following = keys[end + 1 : line_end(keys, end + 1)]
+            if STOP in following and RELATIVES.isdisjoint(following):
+                self.section, self.heading = self.outer, ""
+
+    def _is_empty_family_history(self) -> bool:
+        last = None if self.first else self.sentences[-1]
+        return self.section.implies == "family" and (
+            not last or (last.first and self.keys[last.start] in _NOTHING_RECORDED)
+        )
 
     def _relative_follows(self, start: int) -> bool:
         """As under "Diabetes:" in a family history."""

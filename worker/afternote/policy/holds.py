@@ -57,6 +57,7 @@ def note_holds(
         Hold("the note is not known to be signed"): not note.signed,
         Hold("the note is not available for patient care"): note.unavailable,
         Hold("the note says that the patient has not been told, or not to release it"): analysis.withheld,
+        Hold("a part of the note could not be read, and may change what the rest means"): note.partly_read,
         Hold("the note is restricted"): note.restricted,
         Hold("the note has a security label"): _has_held_label(note),
         Hold("the patient may not have been told the report's result"): note.report and not note.discharge_summary,

@@ -3,6 +3,8 @@
 The narrative is the text. Coded entries repeat it without its negations, so they only add statuses and coded facts.
 """
 
+import re
+
 from lxml import etree
 from msgspec import Struct
 
@@ -47,6 +49,14 @@ _ORDINARY = {
     "Instructions": "69730-0 8653-8",
 }
 _HEADINGS = {code: heading for heading, codes in (_RULING_OUT | _ORDINARY).items() for code in codes.split()}
+_LABEL_END = re.compile(r":(?= |$)")
+# For a section with a local code, or none.
+_TITLE_WORDS = {
+    "Allergies": re.compile(r"allerg(?:y|ies|ens?)\b|intolerances|adverse (?:drug )?reactions", re.IGNORECASE),
+    "Family History": re.compile(r"family (?:\w+ )?(?:history|hx)", re.IGNORECASE),
+    "Immunizations": re.compile(r"immuni[sz]ation|vaccin", re.IGNORECASE),
+    "Advance Directives": re.compile(r"directive|living will|(?:code|resuscitation) status", re.IGNORECASE),
+}
 
 
 class EncodedBody(Struct, frozen=True):
@@ -85,7 +95,10 @@ def cda_body(document: Element, max_characters: int) -> Text | EncodedBody:
         for line in _titles(section, heading):
             _write("title" if line != heading else "div", line, blocks)
         for narrative in section.iterchildren("{*}text"):
-            _replay(narrative, blocks, entries.statuses)
+            if heading in _RULING_OUT:
+                _write_as_list(narrative, blocks, entries.statuses, max_characters)
+            else:
+                _replay(narrative, blocks, entries.statuses)
         for line in unwritten:
             _write("item", line, blocks)
         blocks.end("section")
@@ -106,17 +119,27 @@ def _demographics(patient: Element) -> Demographics:
     )
 
 
-def _heading(section: Element) -> str:
-    code = attribute(section, "code", "code")
+def _coded_heading(section: Element) -> str:
+    codes = (attribute(section, path, "code") for path in ("code", "code/{*}translation"))
     roots = (each.get("root", "") for each in section.iterchildren("{*}templateId"))
-    names = [code if "-" in code else "", *(root.removeprefix(_TEMPLATES) for root in roots)]
+    names = [*(code for code in codes if "-" in code), *(root.removeprefix(_TEMPLATES) for root in roots)]
     return next((_HEADINGS[name] for name in names if name in _HEADINGS), "")
 
 
+def _heading(section: Element) -> str:
+    if coded := _coded_heading(section):
+        return coded
+    if (parent := next(section.iterancestors("{*}section"), None)) is not None:  # its title may name one problem
+        return inherited if (inherited := _coded_heading(parent)) in _RULING_OUT else ""
+    return next((heading for heading, words in _TITLE_WORDS.items() if words.search(_title(section))), "")
+
+
+def _title(section: Element) -> str:
+    return " ".join("".join(str(text) for each in section.iterchildren("{*}title") for text in each.itertext()).split())
+
+
 def _titles(section: Element, heading: str) -> list[str]:
-    title = " ".join(
-        "".join(str(text) for each in section.iterchildren("{*}title") for text in each.itertext()).split()
-    )
+    title = _title(section)
     if not heading:  # a colon shows that an unknown title ends the section before, as a subsection's must not
         is_inner = next(section.iterancestors("{*}section"), None) is not None
         return [title if is_inner or not title or title.endswith(":") else f"{title}:"]
@@ -128,6 +151,15 @@ def _write(tag: str, line: str, blocks: Blocks) -> None:
         blocks.start(tag, {})
         blocks.data(line)
         blocks.end(tag)
+
+
+def _write_as_list(narrative: Element, blocks: Blocks, statuses: dict[Element, str], max_characters: int) -> None:
+    """With no blank line or label such as "Diagnosis:", which would be read as the end of the section."""
+    own = Blocks(max_characters)
+    _replay(narrative, own, statuses)
+    for line in own.close().splitlines():
+        is_listed = line.startswith("- ") or " | " in line
+        _write("div" if is_listed else "item", _LABEL_END.sub(" |", line), blocks)
 
 
 def _replay(narrative: Element, blocks: Blocks, statuses: dict[Element, str]) -> None:

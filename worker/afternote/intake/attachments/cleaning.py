@@ -20,8 +20,12 @@ _UNUSUAL = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
 _TWICE_ENCODED = re.compile("â€[™œ“”\u02dc¢\x9d]|â\u02dc[\x90‘’]|â[\x80\x98][\x90-\xa2]")
 
 _SOFT_BREAK = re.compile("\xad\n(?=[a-z])")
-_LINE_END_HYPHEN = re.compile(r"-[ \t]*+\n[ \t]*+[a-z]")
+_LINE_END_HYPHEN = re.compile(r"-[ \t]*+\n[ \t]*+[A-Za-z]")
 _CUT_WORD = re.compile(r"(?<![A-Za-z])([A-Za-z][a-z]{1,30})-[ \t]*\n[ \t]*([a-z]{2,})")
+# In capitals, only at the end of a full line: a short one is more often a heading and its dash.
+_CUT_CAPITALS = re.compile(
+    r"(?<=[^\n]{24}[ \t])(?!HISTORY|PLAN|DIAGNOS[IE]S)([A-Z]{3,30})-[ \t]*\n[ \t]*([A-Z]{2,})\b(?!:)"
+)
 _KEEP_HYPHEN_AFTER = frozenset({"non", "self", "well", "ill", "end", "post", "rule", "follow", "ex", "left", "right"})
 _KEEP_HYPHEN_BEFORE = re.compile(
     r"(?:free|negative|positive|related|induced|associated|dependent|resistant|like|old|year|out|up|onset|risk|cell)$"
@@ -57,7 +61,7 @@ def cleaned(text: str) -> str:
     if any(each.search(text) for each in _MAY_BE_PAGE):
         text = _without_page_breaks(text)
     if _LINE_END_HYPHEN.search(text):
-        text = _CUT_WORD.sub(_whole_word, text)
+        text = _CUT_CAPITALS.sub(_whole_word, _CUT_WORD.sub(_whole_word, text))
     return text.strip()
 
 
@@ -75,7 +79,7 @@ def _encoded_once(match: re.Match[str]) -> str:
 
 def _whole_word(match: re.Match[str]) -> str:
     start, end = match.groups()
-    is_compound = start.lower() in _KEEP_HYPHEN_AFTER or _KEEP_HYPHEN_BEFORE.match(end)
+    is_compound = start.lower() in _KEEP_HYPHEN_AFTER or _KEEP_HYPHEN_BEFORE.match(end.lower())
     return f"{start}-{end}" if is_compound else start + end
 
 

@@ -31,7 +31,14 @@ _STYLE_SHEET = re.compile(r"<style[^<>]*+>\s*+(?:<!--)?([^<]{0,100000})", re.IGN
 _MEDIA_RULES = re.compile(r"@media[^{@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
 _RULE = re.compile(r"(?:^|\})([^{}]*+)\{([^{}]*+)")
 _CLASS = re.compile(r"\w*\.([\w-]+)")
-_BOX_PICTURE = re.compile(r"\b(un|not ?)?(?:checked|ticked|selected)\b", re.IGNORECASE)
+# A box that a picture or an icon font draws is told by its class, its file's name or its description.
+_UNTICKED_NAME = re.compile(
+    r"(?:un|not.?)(?:check|tick|selected)|(?:check|box)\w{0,3}[-_ ]?(?:off|empty|blank|false)|\b(?:fa|bi)-square\b",
+    re.I,
+)
+_TICKED_NAME = re.compile(
+    r"(?<![a-z])(?:checked|ticked|selected)|check-square|-check$|(?:check|box)[-_ ]?(?:on|true)\b", re.I
+)
 _NO_VALUE = {"hidden", "password", "submit", "button", "reset", "image", "file"}
 _SPACE = re.compile(r"\s+")
 
@@ -161,8 +168,11 @@ def _control_text(tag: str, attributes: Mapping[str, str]) -> str:
         return "" if kind in _NO_VALUE else f" {attributes.get('value', '')} "
     if "aria-checked" in attributes:
         return box(attributes["aria-checked"] == "true")
-    picture = _BOX_PICTURE.search(attributes.get("alt", "")) if tag == "img" else None
-    return box(not picture[1]) if picture else ""
+    if tag not in ("img", "i", "span"):
+        return ""
+    file = attributes.get("src", "")
+    names = " ".join((attributes.get("alt", ""), "" if file.startswith("data:") else file, attributes.get("class", "")))
+    return box(False) if _UNTICKED_NAME.search(names) else box(True) if _TICKED_NAME.search(names) else ""
 
 
 def _breaks_around(tag: str) -> int:

@@ -37,6 +37,7 @@ _HTML_TAGS = re.compile(
 )
 _CDA_PART = re.compile(r"<(?:templateId|code|title|text|entry|paragraph|content)[\s>]")
 _DOCUMENT_START = re.compile(r"\n(?=<(?:\?xml|ClinicalDocument|html|!doctype)\b)", re.IGNORECASE)
+_DECLARATION = re.compile(r"<\?xml\s[^<>]*+>")  # it must come first, but exporters put comments above it
 _ENTITY = re.compile(r"&(?:#\d{1,5}|#x[0-9A-Fa-f]{1,4}|lt|gt|amp|quot|apos|nbsp);")
 _LINE_TAG = re.compile(r"<br\s*/?>|</(?:p|div)>", re.IGNORECASE)
 
@@ -158,7 +159,7 @@ def _markup_kind(text: str, media_type: str) -> str:
 
 
 def _xml_text(xml: str, settings: IntakeSettings, depth: int) -> Text:
-    document = parse_xml(xml.encode(), "utf-8")
+    document = parse_xml(_DECLARATION.sub("", xml, count=1).encode(), "utf-8")
     name = local_name(document)
     if name in ("wordDocument", "package") and (body := document.find(".//{*}body")) is not None:
         return Text(word_xml_text(body, settings.max_text_characters))  # Word's "XML Document"

@@ -1,5 +1,6 @@
 """The text of a FHIR note: inline, in the Bundle, or behind a Binary URL on the configured server."""
 
+import re
 from itertools import groupby
 
 from afternote.errors import PermanentError
@@ -11,30 +12,43 @@ from afternote.intake.fhir.references import ReferenceScope, stored_binary, targ
 from afternote.settings.intake import IntakeSettings
 
 _BEST_FIRST = ("plain", "html", "xml", "rtf", "word", "pdf")
+_POINTS_ELSEWHERE = re.compile(r"attach|enclos|\bpdf\b|scanned", re.IGNORECASE)
+_LONGEST_COVER_NOTE = 300  # characters
 
 
 def text_of_note(note: Note, scope: ReferenceScope, settings: IntakeSettings) -> Text:
     """From the best format that has any, and a report's conclusion.
 
     Attachments in different formats are renditions of one text. Those in one format are its parts, such as pages.
+    A cover note, such as "See the attached report", is no rendition, so the next format is read too.
     """
     attachments = [rendition.attachment for rendition in note.content] or list(note.presented_form)
+    texts: list[Text] = []
     faults: list[PermanentError] = []
     for _, parts in groupby(sorted(dict.fromkeys(attachments), key=_rank), _rank):
         try:
             text = joined((_part(attachment, note, scope, settings) for attachment in parts), settings)
+            if not text.words.strip():
+                raise NoText(text.unread or "the note has no text")
         except PermanentError as error:
             faults.append(error)
             continue
-        if text.words.strip():
-            return joined([text, _conclusion(note, text.words)], settings) if note.conclusion else text
-        faults.append(NoText(text.unread or "the note has no text"))
-    if not faults:
-        return Text(note.conclusion)
-    fault = next((fault for fault in faults if not isinstance(fault, NoText)), faults[0])
+        texts.append(text)
+        if len(texts) > 1 or not _is_cover_note(text.words):
+            faults.clear()  # they were only renditions of this text
+            break
     if note.conclusion.strip():
-        return Text(note.conclusion, str(fault))
-    raise fault
+        texts.append(_conclusion(note.conclusion, texts))
+    if faults:
+        fault = next((fault for fault in faults if not isinstance(fault, NoText)), faults[0])
+        if not texts:
+            raise fault
+        texts.append(Text("", str(fault)))
+    return joined(texts, settings)
+
+
+def _is_cover_note(words: str) -> bool:
+    return len(words) <= _LONGEST_COVER_NOTE and bool(_POINTS_ELSEWHERE.search(words))
 
 
 def _part(attachment: Attachment, note: Note, scope: ReferenceScope, settings: IntakeSettings) -> Text:
@@ -44,9 +58,11 @@ def _part(attachment: Attachment, note: Note, scope: ReferenceScope, settings: I
         return Text("", str(error))
 
 
-def _conclusion(note: Note, words: str) -> Text:
-    is_there = " ".join(note.conclusion.lower().split()) in " ".join(words.lower().split())
-    return Text("" if is_there else f"\nConclusion: {note.conclusion}")
+def _conclusion(conclusion: str, texts: list[Text]) -> Text:
+    if not texts:
+        return Text(conclusion)
+    is_there = " ".join(conclusion.lower().split()) in " ".join(texts[-1].words.lower().split())
+    return Text("" if is_there else f"\nConclusion: {conclusion}")
 
 
 def _rank(attachment: Attachment) -> tuple[bool, int, str]:

@@ -34,8 +34,13 @@ def _diagnoses(dg1: Segment) -> Iterator[Diagnosis]:
 def _allergens(segment: Segment) -> Iterator[Allergen]:
     if segment.name == "IAM" and (segment.code(6) == "D" or segment.code(17) == "E"):  # deleted, or erroneous
         return
-    code, text, system, other_code, other_text, other_system = segment.components(3, 6)
-    if code or text:  # many senders put the name where the code belongs
-        yield Allergen(code, code_system(system), text or ("" if code.isdigit() else code))
-    if other_code or other_text:
-        yield Allergen(other_code, code_system(other_system), other_text)
+    for value in segment.repeats(3):  # the standard has one, but some senders list them all here
+        code, text, system, other_code, other_text, other_system, _, _, as_written = segment.split(
+            value, segment.syntax.component, 9
+        )
+        if code or text:  # many senders put the name where the code belongs
+            yield Allergen(code, code_system(system), text or ("" if code.isdigit() else code))
+        if other_code or other_text:
+            yield Allergen(other_code, code_system(other_system), other_text)
+        if as_written:
+            yield Allergen(text=as_written)

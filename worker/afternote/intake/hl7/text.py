@@ -19,6 +19,7 @@ _TEXT = {"TX", "FT"}
 _ENCODINGS = ("A", "HEX", "BASE64")
 _RTF_LINE_END = re.compile(r"\\(par|pard|line|tab|cell|row|plain)$")
 _CHUNK = 1000  # characters; unpadded base64 as long as this was cut for size, not at the end of a line
+_SHORTEST_PIECE = 60  # characters
 
 
 class _Payload(Struct):
@@ -97,7 +98,7 @@ def _kind(obx: Segment) -> str:
 def _narrative(observations: list[Segment], settings: IntakeSettings) -> Iterator[Text]:
     syntax = observations[0].syntax
     values = [obx.raw(5) for obx in observations]
-    whole = "\n".join(values)
+    whole = ("" if _is_cut_markup(values) else "\n").join(values)
     if "rtf" not in whole and len({obx.raw(3) for obx in observations}) == 1:
         yield text_of_characters(syntax.unescape(whole.replace(syntax.repeat, "\n")), settings)
         return
@@ -105,6 +106,14 @@ def _narrative(observations: list[Segment], settings: IntakeSettings) -> Iterato
     rtf = next((index for index, value in enumerate(values) if value.lstrip().startswith("{\\rtf")), len(values))
     for document in ("\n".join(_with_headings(observations[:rtf], values)), *_rtf_documents(values[rtf:])):
         yield text_of_characters(document, settings)
+
+
+def _is_cut_markup(values: list[str]) -> bool:
+    """Whether XML or HTML was cut into pieces of one size, and so in the middle of tags and words."""
+    if len(values) < 2 or not values[0].startswith("<"):
+        return False
+    size = len(values[0])
+    return size >= (_CHUNK if len(values) == 2 else _SHORTEST_PIECE) and all(len(each) == size for each in values[:-1])
 
 
 def _with_headings(observations: list[Segment], values: list[str]) -> Iterator[str]:
