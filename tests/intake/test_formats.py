@@ -116,7 +116,7 @@ def test_a_word_file_may_hold_its_text_as_html():
     [
         (
             [["Family History", "Problems"], ["Cancer", "Gout"], ["", "Acne"]],
-            "Family History / - Cancer / Problems / Gout / Acne",
+            "Family History / Cancer / Problems / Gout / Acne",
         ),
         ([["Problem", "Status"], ["Gout", "Resolved"]], "Problem | Status / Gout | Resolved"),
         (
