@@ -242,7 +242,13 @@ def test_a_move_clears_the_wrong_chart_even_while_the_right_patient_is_unknown(s
     assert failures.replay(site.redis, site.settings, cause=failure.cause) == 1
     site.settle()
     assert (charts(server)[case.b], site.status().failed) == (active("asthma"), 0)
-    assert [outcome for outcome, _ in site.history(failure.entry)] == ["processed", "failed", "replayed", "delivered"]
+    assert [outcome for outcome, _ in site.history(failure.entry)] == [
+        "processed",
+        "withdrawn",
+        "failed",
+        "replayed",
+        "delivered",
+    ]
 
 
 def test_a_restriction_takes_links_down_even_while_the_patient_cannot_be_matched(site, server, case):

@@ -30,6 +30,8 @@ from afternote.store.visits.following import queue_related
 from afternote.store.visits.people import person_key
 from afternote.store.visits.sets import as_recorded, note_in_visit
 
+_BY_HAND = "; a resource must be removed by hand"
+
 
 class DeliveryAttempt:
     """A document as it stood when it was locked. Later events may change its record, and they queue it again."""
@@ -108,6 +110,9 @@ class DeliveryAttempt:
     def keep_withdrawal(self, ledger: Ledger, result: DeliveryResult) -> None:
         """Store a withdrawal made before the look-up. That of a move is made once, or it would undo the new links."""
         self.keep(ledger, result)
+        if result.changed or result.by_hand:
+            by_hand = _BY_HAND if result.by_hand else ""
+            self._add_to_history(ledger, "withdrawn", f"its earlier links, as it has moved or been restricted{by_hand}")
         if self.record.moved:
             self._keep_reviews_under(ledger, "", mistaken=True)
             ledger.store_record(self.key, replace(self._locked_record(ledger), moved=False))
@@ -246,7 +251,7 @@ def _readable_record(ledger: Ledger, key: str) -> Record:
 
 def _outcome(plan: DeliveryPlan, result: DeliveryResult) -> tuple[str, str]:
     """The reason for a hold is left out, since it hints at a diagnosis."""
-    by_hand = "; a resource must be removed by hand" if result.by_hand else ""
+    by_hand = _BY_HAND if result.by_hand else ""
     if result.left and not result.changed:
         return "skipped", f"a clinician has changed or deleted its resource, which is left as it is{by_hand}"
     if plan.active or plan.held:
