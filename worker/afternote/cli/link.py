@@ -1,5 +1,6 @@
 """`afternote link`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -11,6 +12,8 @@ from afternote.cli.terminal import printable
 from afternote.intake.files import read_file
 from afternote.linking.linker import Linker
 from afternote.settings import load_settings
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 @click.command()
@@ -25,6 +28,9 @@ def link(files: tuple[Path, ...], as_json: bool, with_text: bool, source: str | 
     A text file is taken as a signed note. A bad file gets its line, and the rest go on.
     """
     linker = Linker.open(load_settings())
+    # A batch's findings are all freed with it, so looking among them and the lexicon for cycles is wasted time.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     notes = ((click.format_filename(file), note) for file in files for note in read_file(file, linker.settings, source))
     for name, note, explanation in explain_notes(linker, notes, published_counts(linker.settings) if site else None):
         output = describe(name, note, linker, explanation, with_text)

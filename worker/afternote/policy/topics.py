@@ -7,7 +7,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -19,6 +19,7 @@ from afternote.notes import SENSITIVITY, Coding
 Words = tuple[str, ...]
 
 CACHED_NAMES = 20_000
+_POSSESSIVE, _ACCENT = re.compile(r"['’]s\b"), re.compile(r"[\u0300-\u036f]")
 
 
 class Topic(Struct, frozen=True):
@@ -36,24 +37,29 @@ class _Phrases:
     """Phrases of whole words, in which a word may instead be a beginning (`leuk*`) or an ending (`*blastoma`)."""
 
     def __init__(self, phrases: Iterable[str]) -> None:
-        self._exact: set[Words] = set()
-        patterns = []
+        self._by_first_word: dict[str, list[Words]] = {}
+        self._patterns: list[str] = []
         for phrase in filter(_words, phrases):
             if "*" in phrase:
-                patterns.append(" ".join(_words(phrase, "*")).replace("*", r"\w*"))
+                self._patterns.append(" ".join(_words(phrase, "*")))
             else:
-                self._exact.add(_words(phrase))
-        self._longest = max(map(len, self._exact), default=0)
-        self._pattern = re.compile(rf"\b(?:{'|'.join(patterns)})\b") if patterns else None
+                self._by_first_word.setdefault(_words(phrase)[0], []).append(_words(phrase))
+        # Looking for these is many times faster than the expression, which most names then never need.
+        self._stems = {max(pattern.split("*"), key=len) for pattern in self._patterns}
+
+    @cached_property
+    def _expression(self) -> re.Pattern[str]:
+        return re.compile(rf"\b(?:{'|'.join(self._patterns)})\b".replace("*", r"\w*"))
 
     def spans(self, words: Words) -> Iterator[range]:
-        for start in range(len(words)):
-            for end in range(start + 1, min(start + self._longest, len(words)) + 1):
-                if words[start:end] in self._exact:
-                    yield range(start, end)
+        for start, word in enumerate(words):
+            for phrase in self._by_first_word.get(word, ()):
+                if words[start : start + len(phrase)] == phrase:
+                    yield range(start, start + len(phrase))
         text = " ".join(words)
-        for match in self._pattern.finditer(text) if self._pattern else ():
-            yield range(text.count(" ", 0, match.start()), text.count(" ", 0, match.end()) + 1)
+        if any(map(text.__contains__, self._stems)):
+            for match in self._expression.finditer(text):
+                yield range(text.count(" ", 0, match.start()), text.count(" ", 0, match.end()) + 1)
 
 
 class Matcher:
@@ -61,26 +67,28 @@ class Matcher:
 
     def __init__(self, table: dict[str, Any]) -> None:
         self.matches = lru_cache(CACHED_NAMES)(self._matches)
-        self._terms = _Phrases(term for name in ("terms", "medicines") for term in _listed(table, name))
+        terms, whole = [*_listed(table, "terms"), *_listed(table, "medicines")], _listed(table, "whole")
+        self.phrases = [*terms, *whole]  # a name matches only if it has one of these
+        self._terms = _Phrases(terms)
         self._exceptions = _Phrases(_listed(table, "except"))
-        self._whole = {_words(name) for name in _listed(table, "whole")}
+        self._whole = set(map(_words, whole))
         self._pages = tuple(_listed(table, "pages"))
         self._trees = tuple(f"{tree}." for tree in _listed(table, "mesh"))
         self._spared_trees = tuple(f"{tree}." for tree in _listed(table, "except_mesh"))
 
     def _matches(self, names: Words, trees: Words = ()) -> bool:
         """`names` are a concept's, nearest first. An exception for the first also spares what it is a kind of."""
-        if self.has_name(_words(names[0])) or self.has_tree(tuple(f"{tree}." for tree in trees)):
+        if self.has_name(_words(names[0])) or (trees and self.has_tree(tuple(f"{tree}." for tree in trees))):
             return True
-        spared = any(self._exceptions.spans(_words(names[0])))
-        return not spared and any(self.has_name(_words(name)) for name in names[1:])
+        inherits = any(self.matches((name,)) for name in names[1:])
+        return inherits and not any(self._exceptions.spans(_words(names[0])))
 
     def has_page(self, url: str) -> bool:
-        return any(page in url for page in self._pages)
+        return any(map(url.__contains__, self._pages))
 
     def has_tree(self, trees: Words) -> bool:
-        spared = any(tree.startswith(self._spared_trees) for tree in trees)
-        return not spared and any(tree.startswith(self._trees) for tree in trees)
+        filed = any(tree.startswith(self._trees) for tree in trees)
+        return filed and not any(tree.startswith(self._spared_trees) for tree in trees)
 
     def has_name(self, words: Words) -> bool:
         found = list(self._terms.spans(words))
@@ -102,20 +110,22 @@ class Topics:
             for table in read_data(file)["topic"]
         ]
         self._rules.append(_Rule(Topic("a topic that this site holds", "", False), {"terms": "\n".join(site_terms)}))
+        self._of_any_rule = _Phrases(phrase for rule in self._rules for phrase in rule.phrases)
         self._everyday = _Phrases(_listed(read_data("everyday"), "terms"))
         self._named = lru_cache(CACHED_NAMES)(self._rules_for_name)
         self._filed = lru_cache(CACHED_NAMES)(self._rules_for_page)
 
     def matching(self, page: Page, names: Iterable[str], trees: Words) -> list[Topic]:
         found = self._filed(page, trees).union(self._named(page.title), *map(self._named, names))
-        return [rule.topic for rule in self._rules if rule in found]
+        return [rule.topic for rule in self._rules if rule in found] if found else []
 
     def named(self, name: str) -> Topic:
         return next(rule.topic for rule in self._rules if rule.topic.name == name)
 
     def _rules_for_name(self, name: str) -> frozenset[_Rule]:
         words = _words(name)
-        return frozenset(rule for rule in self._rules if rule.has_name(words))
+        rules = self._rules if any(self._of_any_rule.spans(words)) else []
+        return frozenset(rule for rule in rules if rule.has_name(words))
 
     def _rules_for_page(self, page: Page, trees: Words) -> frozenset[_Rule]:
         trusted = trees and not any(self._everyday.spans(_words(page.title)))
@@ -145,7 +155,6 @@ def _listed(table: dict[str, Any], name: str) -> list[str]:
 @lru_cache(CACHED_NAMES)
 def _words(text: str, keep: str = "") -> Words:
     """Without case, accents, punctuation, possessives, plurals or British digraphs."""
-    plain = unicodedata.normalize("NFKD", re.sub(r"['’]s\b", "", text.lower()))
-    plain = re.sub(r"[\u0300-\u036f]", "", plain).replace("ae", "e").replace("oe", "e").replace("our", "or")
-    words = re.findall(rf"[\w{keep}]+", plain)
-    return tuple(word.removesuffix("s") if len(word) > 3 and word != "aids" else word for word in words)
+    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", _POSSESSIVE.sub("", text.lower())))
+    words = re.findall(rf"[\w{keep}]+", plain.replace("ae", "e").replace("oe", "e").replace("our", "or"))
+    return tuple([word.removesuffix("s") if len(word) > 3 and word != "aids" else word for word in words])
