@@ -5,7 +5,7 @@ namespace: afternote
 images:
   - name: afternote
     newName: registry.example/afternote  # where you pushed the image
-    newTag: 0.1.0
+    newTag: 0.2.0
 resources:
   - kubernetes/redis.yaml
   - kubernetes/worker.yaml

@@ -1,3 +1,3 @@
 """Afternote puts the few right patient-education pages in the chart when a clinician signs a note."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
