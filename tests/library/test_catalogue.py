@@ -129,7 +129,7 @@ def test_a_catalogue_leaves_the_order_of_needs_alone(linker):
 def test_a_page_takes_the_holds_of_its_concepts(linker):
     [link] = linker.link("34M. Assessment: HIV infection.").links
     assert link.page.title == "Staying Undetectable"
-    for each in (link, link_to(linker.lexicon, link.page.url)):
+    for each in (link, link_to(linker.library, linker.lexicon, link.page.url)):
         assert any("HIV" in hold.reason for hold in link_holds(each))
 
 

@@ -40,4 +40,4 @@ def test_links_and_searches_carry_the_first_sentence_in_both_languages(settings,
     for each in (link, found):
         assert each.page.url == SITE + "gout.html"
         assert (each.summary, each.spanish_summary) == ("Gout hurts.", "La gota duele.")
-    assert link_to(linker.lexicon, "https://example.org/unknown") is None
+    assert link_to(linker.library, linker.lexicon, "https://example.org/unknown") is None

@@ -58,6 +58,7 @@ class Use(Struct, frozen=True, array_like=True, gc=False):
     others: tuple[str, ...] = ()  # concepts that the patient must have too
     cost: float = 0.0  # of the pages that fit, the one with the lowest is sent
     source: str = "title"
+    name: tuple[str, ...] = ()  # the stems of the title's name for the concept that the concept's own name lacks
 
 
 class Served(Struct, frozen=True, array_like=True, gc=False):

@@ -21,7 +21,7 @@ from afternote.linking.coded import CodeReader, Confirmed
 from afternote.linking.corrections import overrule
 from afternote.linking.discharge import choose_set, is_discharge_summary
 from afternote.linking.features.extractor import FeatureExtractor
-from afternote.linking.lookup import link_to
+from afternote.linking.lookup import hits_needed, link_to, may_send
 from afternote.linking.model import FILE_NAME, SHIPPED, Model, line_weights, load_model
 from afternote.linking.pages import PageFinder
 from afternote.linking.ranking import MOST_LINKS, Ranker, choose
@@ -156,9 +156,11 @@ class Linker:
         return [link_for(candidate, pages[candidate.url], note, context) for candidate in chosen]
 
     def _links_by_search(self, queries: list[str]) -> list[Link]:
-        urls = enumerate(retrieve(self.library, queries, MOST_LINKS), 1)
+        found = retrieve(self.library, queries, hits_needed(self.library, MOST_LINKS))
+        urls = [url for url in found if may_send(self.library, self.lexicon, url)][:MOST_LINKS]
         why = "This page shares words with your note."
-        return [link for rank, url in urls if (link := link_to(self.lexicon, url, why, round(1 / rank, 3)))]
+        links = (link_to(self.library, self.lexicon, url, why, round(1 / rank, 3)) for rank, url in enumerate(urls, 1))
+        return list(filter(None, links))
 
 
 def _with_demographics(note: ParsedNote, case: Case) -> ParsedNote:

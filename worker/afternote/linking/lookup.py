@@ -1,9 +1,10 @@
 """Links to pages that no note led to: those that a reviewer searches for, and the hits of a comparison strategy.
 
-Only a page that may be sent is returned, so none that the site has blocked or that has gone.
+Only a page that may be sent is returned, so none that is blocked, gone or ruled out by `site_pages_only`.
 """
 
 from collections.abc import Iterable
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -15,22 +16,33 @@ from afternote.links import Hold, Link, Page, SemanticType, Status
 from afternote.policy.holds import link_holds
 
 SPARE = 5  # hits asked for each one wanted, since some may not be sent
+MOST_HITS = 2000
 CHOSEN = "Your care team chose this page for you."
 
 
 def find_pages(library: Library, lexicon: Lexicon, text: str, limit: int = 10) -> list[Link]:
     """The pages that best match `text`, best first. Raises TransientError if OpenSearch is out of reach."""
-    [hits] = library.search([Query(text, SPARE * limit)])
-    if library.site_pages_only:
-        hits = [hit for hit in hits if not hit.url.startswith(SITE)]
-    return [link for hit in hits if (link := link_to(lexicon, hit.url))][:limit]
+    [hits] = library.search([Query(text, hits_needed(library, limit))])
+    links = (link_to(library, lexicon, hit.url) for hit in hits)
+    return list(islice(filter(None, links), limit))
 
 
-def link_to(lexicon: Lexicon, url: str, why: str = CHOSEN, score: float = 1.0) -> Link | None:
-    """None unless the library has that page, and it may be sent."""
+def hits_needed(library: Library, wanted: int) -> int:
+    """With `site_pages_only`, MedlinePlus's hits must not crowd out the site's."""
+    return max(SPARE * wanted, MOST_HITS * library.site_pages_only)
+
+
+def may_send(library: Library, lexicon: Lexicon, url: str) -> bool:
+    """A page of MedlinePlus's has uses only if the site prefers it, which makes it one of the site's."""
     listing = lexicon.pages.get(url)
-    if listing is None:
+    return listing is not None and not (library.site_pages_only and url.startswith(SITE) and not listing.uses)
+
+
+def link_to(library: Library, lexicon: Lexicon, url: str, why: str = CHOSEN, score: float = 1.0) -> Link | None:
+    """None unless the library has that page, and it may be sent."""
+    if not may_send(library, lexicon, url):
         return None
+    listing = lexicon.pages[url]
     link = Link(
         page=Page(url, listing.title),
         concept=listing.title,

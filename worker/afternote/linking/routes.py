@@ -7,7 +7,7 @@ from functools import cache
 
 from afternote.language import titles
 from afternote.language.findings import PROBLEMS, Finding, ParsedNote
-from afternote.language.lexicon import Concept, Origin
+from afternote.language.lexicon import Origin
 from afternote.linking import rules
 from afternote.linking.candidates import Candidate
 
@@ -35,7 +35,7 @@ def route_of(candidate: Candidate, note: ParsedNote) -> str:
         route = finding.modifiers.get("route")
         # An injection counts only at the last mention, since it ends with the stay.
         if route and (route.value != "injection" or finding is last):
-            return _nearest_form(route.value, candidate.concept)
+            return _where_applied(finding, note) if route.value == "topical" else route.value
     forms = _FORMS.get(candidate.concept.name)
     if not forms and "%" in note.keys[last.end : last.end + 3]:
         tags = (choice.tag for choice in candidate.concept.pages)
@@ -43,12 +43,16 @@ def route_of(candidate: Candidate, note: ParsedNote) -> str:
     return _implied(forms, last, note) if forms else ""
 
 
-def _nearest_form(route: str, concept: Concept) -> str:
-    """Topical prednisolone is eye drops, since it has no form for the skin."""
-    tags = [choice.tag for choice in concept.pages]
-    if route != "topical" or route in tags or not all(tags[1:]) or concept.name not in _FORMS:
-        return route
-    return next((tag for tag in tags if tag in ("eye", "ear")), route)
+def _where_applied(finding: Finding, note: ParsedNote) -> str:
+    """A gel or cream is for the skin, unless the nearest reason for it is elsewhere, or it has no form for the skin."""
+    tags = [choice.tag for choice in finding.concept.pages]
+    if "topical" not in tags and all(tags[1:]) and finding.concept.name in _FORMS:
+        return next((tag for tag in tags if tag in ("eye", "ear", "vaginal")), "topical")
+    places = ["topical", *(tag for tag in tags if tag in ("eye", "rectal", "vaginal"))]
+    reasons = (one for one in note.findings if 0 < finding.start - one.start < NEARBY and not one.excluded)
+    before = [key for one in reasons for key in note.keys[one.start : one.end]]
+    words = (*note.keys[finding.end : finding.sentence.end], *reversed(before))
+    return next((place for word in words for place in places if word in _HINTS[place]), "topical")
 
 
 def _implied(forms: list[str], finding: Finding, note: ParsedNote) -> str:

@@ -29,6 +29,8 @@ _YEAR = re.compile(r"(19\d|20[01])\d$")
 _GESTATIONS = frozenset(f"{weeks}w{days}d" for weeks in range(4, 43) for days in range(7))
 # Where the note shows the value, if not SHOWN. A page for pregnancy wins over one for adults.
 _LEAST = {"state": 2 * SHOWN, "aspect": ASIDE, "form": 0.0, "route": -ASSUMED / 2}
+# One concept holds CPAP and BiPAP. Of their pages, that which calls it what the note does is the better.
+_SAME_NAME = -0.2
 # These marks fit when the note leaves the time open, and best at the time beside them.
 _WEAK_TIMES = {"time:home": "time:after", "time:ahead": "time:before"}
 
@@ -89,6 +91,7 @@ class Need:
             and link.page.url.startswith(SITE)
         )
         self._time: str | None = None
+        self._near: set[str] | None = None
 
     def cost(self, use: Use) -> float | None:
         """None if the page does not fit."""
@@ -105,7 +108,9 @@ class Need:
             if (more := self._costs[group]) is None:
                 return None
             cost += more
-        return cost if not use.words or self._says(use.words) else None
+        if use.words and not self._says(use.words):
+            return None
+        return cost + _SAME_NAME * bool(use.name and self._says(use.name))
 
     def is_over(self) -> bool:
         """Whether the note tells of it only as past. A handout gives orders, which are then out of date."""
@@ -172,15 +177,20 @@ class Need:
         return marks_in(keys, facet)
 
     def _says(self, stems: tuple[str, ...]) -> bool:
-        keys, near = self._note.keys, set[str]()
-        for one in self.candidate.live:
-            near.update(keys[max(one.start - 2 * NEARBY, 0) : one.end + NEARBY])
-        return set(map(stem, near)).issuperset(stems)
+        """Whether these stand near a mention, and not denied, or are spelt in it, as "open angle" is in POAG."""
+        keys, live = self._note.keys, self.candidate.live
+        if self._near is None:
+            spans = (range(max(one.start - 2 * NEARBY, 0), min(one.end + NEARBY, len(keys))) for one in live)
+            self._near = {stem(keys[at]) for span in spans for at in span if keys[at - 1] not in _DENIALS}
+        initials = "".join([word[0] for word in stems])
+        is_spelt = len(stems) > 1 and any(one.abbreviated and initials in keys[one.start] for one in live)
+        return is_spelt or self._near.issuperset(stems)
 
 
 def least_cost(use: Use) -> float:
     """No patient's cost is lower, which lets most pages be passed over without reading the note."""
-    return _fixed_cost(use) + sum([_LEAST.get(facet, SHOWN) for facet, _ in _by_facet(use.marks)])
+    shown = sum([_LEAST.get(facet, SHOWN) for facet, _ in _by_facet(use.marks)])
+    return _fixed_cost(use) + shown + _SAME_NAME * bool(use.name)
 
 
 def _fixed_cost(use: Use) -> float:

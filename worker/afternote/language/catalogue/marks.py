@@ -38,6 +38,9 @@ def stem(key: str) -> str:
     return short[:-1] if short != key and short[-1] == short[-2] and short[-1] not in "ls" else short
 
 
+IDLE = frozenset(stem(words.key(word)) for word in _RULES["idle"].split())
+
+
 def facet_of(mark: str) -> str:
     return mark.partition(":")[0]
 

@@ -53,8 +53,10 @@ class Names:
         self._builder = builder
         self._bags: Trie = {}  # by a name's stems, in alphabetical order
         terms = [(unpack(meaning), keys) for keys, meaning in _terms(builder.terms, ())]
+        self._lay: set[frozenset[str]] = set()
         for name, term in lay_names():
             if (concept := builder.find(term, short=True)) is not None:
+                self._lay.add(frozenset(filter(None, stems_of(builder.keys(name)))))
                 self._add(builder.keys(name), concept, True)
         # Of two terms with the same stems, a concept's own name wins, and then the more trusted source.
         for concept, known in enumerate(builder.concepts[: builder.vocabulary_size]):
@@ -103,6 +105,15 @@ class Names:
         """
         concept, rest = self.concept_of(bag), bag - {word}
         return sum(self.concept_of(rest | {other}) == concept for other in others if other not in bag)
+
+    def added_words(self, bag: set[str], own: Collection[str]) -> set[str]:
+        """What a term adds to a shorter name of its concept. `own` has the stems of the concept's own name."""
+        if frozenset(bag) in self._lay:
+            return set()
+        concept, ordered = self.concept_of(bag), sorted(bag)
+        found = (one for one in self.matches(dict(enumerate(ordered))) if one.name.concept == concept)
+        shortest = min((one.places for one in found), key=len, default=range(len(ordered)))
+        return bag.difference(own, (ordered[place] for place in shortest))
 
     @cached_property
     def telling(self) -> frozenset[str]:

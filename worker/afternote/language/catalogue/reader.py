@@ -168,7 +168,8 @@ class TitleReader:
                 use = self._use(match.name.concept, outside | self._marks_inside(match, title))
                 yield replace(
                     use,
-                    words=(*required, *self._site_words(match, title)),
+                    words=(*required, *self._narrowing_words(match, title)),
+                    name=self._other_name(match, title),
                     others=tuple(dict.fromkeys(self._concept(other).name for other in needed)),
                     cost=unknown + (len(others) - len(needed)) / 4,
                 )
@@ -219,10 +220,21 @@ class TitleReader:
                     found.add(mark)
         return found
 
-    def _site_words(self, match: Match, title: list[Word]) -> list[str]:
-        bag = {title[place].stem for place in match.places}
-        sites = sorted((bag & BODY).difference(self._name_stems(match.name.concept), marks.title_words("level")))
-        return [site for site in sites if len(bag) > 1 and self.names.siblings(bag, site, BODY) > 3]
+    def _narrowing_words(self, match: Match, title: list[Word]) -> list[str]:
+        """The words that make a name just one of the kinds or sites that its concept holds, in the title's order."""
+        said, own = [title[place] for place in match.places], self._name_stems(match.name.concept)
+        bag = {word.stem for word in said}
+        sites = (bag & BODY).difference(own, marks.title_words("level")) if len(bag) > 1 else set()
+        found = {site for site in sites if self.names.siblings(bag, site, BODY) > 3}
+        if self._concept(match).type in (SemanticType.CONDITION, SemanticType.PROCEDURE):
+            added = self.names.added_words(bag, own) - marks.IDLE
+            if any(word.stem in added and not word.marks for word in said):
+                found |= added - marks.title_words(FILLER)
+        return [word.stem for word in said if word.stem in found]
+
+    def _other_name(self, match: Match, title: list[Word]) -> tuple[str, ...]:
+        said = {title[place].stem for place in match.places}
+        return tuple(sorted(said.difference(self._name_stems(match.name.concept))))
 
 
 def _without(word: Word, facets: frozenset[str]) -> Word:

@@ -26,7 +26,7 @@ class PageSearch:
     def link(self, url: str) -> Link:
         """A form names a page by its URL, but only a page of the library can be sent."""
         with self._lock:
-            if link := link_to(self._library()[1], url):
+            if link := link_to(*self._library(), url):
                 return link
         raise PermanentError("that page is not in the library, or may not be sent")
 
