@@ -29,6 +29,8 @@ Cuts Closed With Stitches | Cuts Closed With Staples | Diabetes and Kidney Disea
 Gallbladder Removal: What to Expect at Home | Insomnia - Riverside Wellness Shelf | Acne - Riverside Wellness Shelf
 Type 1 Diabetes | COPD (Chronic Obstructive Pulmonary Disease) | Ofloxacin | Erythromycin Tablets | Migraine (13-17 yrs)
 Child's Well Visit, 4 Years | Preventing Type 2 Diabetes
+Open-Angle Glaucoma | Closed-Angle Glaucoma | Wet Macular Degeneration | Metronidazole Vaginal Gel | Metronidazole Cream
+Dementia - A Guide for Family Caregivers | Constipation (Female Adult) | Constipation in Pregnancy | Using CPAP | Using BiPAP
 Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
 """
 DESCRIBED = [
@@ -102,6 +104,18 @@ def linker(tmp_path_factory):
         ("74M. Assessment: fatigue.", None),
         ("74M. Assessment: CAFL.", "Your Tired Pump"),
         ("74M. Assessment: herpes zoster.", "That Burning Band"),
+        ("67M. Assessment: POAG.", "Open-Angle Glaucoma"),
+        ("67M. Assessment: angle-closure glaucoma.", "Closed-Angle Glaucoma"),
+        ("67M. Assessment: glaucoma.", None),
+        ("81F. Assessment: neovascular AMD.", "Wet Macular Degeneration"),
+        ("81F. Assessment: dry macular degeneration.", None),
+        ("60M. Plan: start BiPAP at night.", "Using BiPAP"),
+        ("60M. Plan: start CPAP at night.", "Using CPAP"),
+        ("31F. Plan: start metronidazole 0.75% gel intravaginally.", "Metronidazole Vaginal Gel"),
+        ("31F. Assessment: BV. Plan: start metronidazole gel for 5 nights.", "Metronidazole Vaginal Gel"),
+        ("31F. Assessment: BV. Plan: start metronidazole gel to the face.", "Metronidazole Cream"),
+        ("26F at 18w2d. Assessment: constipation.", "Constipation in Pregnancy"),
+        ("84F. Assessment: Alzheimer disease. Respite discussed.", "Dementia - A Guide for Family Caregivers"),
         ("74M. Assessment: vertigo.", "Feeling Wobbly"),
         ("9yo M. Plan: start apixaban.", "Clotgard in Children"),
     ],

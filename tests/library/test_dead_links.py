@@ -16,6 +16,8 @@ ANSWERS = {
     "/moved": (301, {"Location": "/new"}, b""),
     "/to-home": (301, {"Location": "/"}, b""),
     "/login": (302, {"Location": "/"}, b""),
+    "/to-error": (302, {"Location": "/errors/404.html"}, b""),
+    "/to-sheet-404": (301, {"Location": "/sheets/404"}, b""),
     "/forbidden": (403, {}, b""),
     "/busy": (503, {}, b""),
 }
@@ -39,8 +41,8 @@ def states(url, paths):
 
 def test_a_page_has_gone_only_on_its_servers_plain_word(host):
     url, _, asked = host
-    expected = {"/a": "live", "/login": "live", "/moved": "moved"}
-    expected |= dict.fromkeys(("/missing", "/removed", "/to-home"), "gone")
+    expected = {"/a": "live", "/login": "live", "/moved": "moved", "/to-sheet-404": "moved"}
+    expected |= dict.fromkeys(("/missing", "/removed", "/to-home", "/to-error"), "gone")
     expected |= dict.fromkeys(("/forbidden", "/busy", "/private"), "unknown")
     assert states(url, expected) == list(expected.values())
     assert "/private" not in asked

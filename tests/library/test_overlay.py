@@ -10,7 +10,7 @@ from afternote.library import vocabulary
 from afternote.library.records import SITE
 from afternote.library.sources.sheets import read_sheet
 from afternote.linking.linker import Linker
-from afternote.linking.lookup import find_pages
+from afternote.linking.lookup import find_pages, link_to
 from afternote.links import SemanticType
 from afternote.settings import Settings
 
@@ -143,3 +143,27 @@ def test_a_circle_in_the_vocabulary_is_refused():
     circle = [vocabulary.Definition(one, SemanticType.CONDITION, (), (), other) for one, other in ("ab", "bc", "cb")]
     with pytest.raises(PermanentError, match="circle"):
         LexiconBuilder().add_vocabulary(vocabulary.Vocabulary(circle, []))
+
+
+def test_a_block_finds_its_page_however_the_address_is_typed_or_says_that_it_found_none(tmp_path):
+    rows = "url\nhttp://www.MedlinePlus.gov/gout.html#summary\nhttps://example.org/typo\n"
+    result = run(tmp_path, "build", write(tmp_path / "files", {"blocked.csv": rows}))
+    assert [line[:34] for line in result.stdout.splitlines() if "nothing" in line] == [
+        "blocked.csv, line 3 blocks nothing"
+    ]
+    assert SITE + "gout.html" not in Linker.open(Settings(home=tmp_path)).lexicon.pages
+
+
+@pytest.mark.parametrize(("words", "url"), [("podagra", "toe"), ("gout", "gout2"), ("ZS", "zed")])
+def test_a_reviewer_finds_the_sites_pages_first_by_any_term(site, words, url):
+    found = [link.page.url for link in find_pages(site[0].library, site[0].lexicon, words)]
+    assert f"https://example.org/{url}" in found[:2]
+
+
+def test_site_pages_only_allows_own_and_preferred_pages_on_every_path(site):
+    only = {"site_pages_only": True, "strategy": "whole-note"}
+    strict = Linker.open(site[0].settings.model_copy(update=only))
+    assert link_to(strict.library, strict.lexicon, SITE + "asthma.html") is None
+    searched = find_pages(strict.library, strict.lexicon, "heart failure")
+    for found in (searched, strict.link("Heart failure, with heart valve disease.").links):
+        assert {link.page.url for link in found} == {"https://example.org/hf", SITE + "heartfailure.html"}

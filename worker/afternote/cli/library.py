@@ -87,10 +87,11 @@ def check_command(own: bool, pause: float) -> None:
                 click.echo(f"{outcome.state.capitalize()} {outcome.url}: {outcome.detail}")
         if gone := gone_pages(outcomes, in_use.vocabulary().overlay):
             built = install(settings, Material([gone]), _prepare, progress)
-            click.echo(f"Library {built.version} is in use, with {len(gone.rules):,} gone pages that are not sent.")
+            click.echo(f"Library {built.version} is in use. Gone pages, which are not sent: {len(gone.rules):,}.")
     unknown = [outcome for outcome in outcomes if outcome.state == "unknown"]
+    examples = {outcome.detail: outcome.url for outcome in reversed(unknown)}
     for cause, count in Counter(outcome.detail for outcome in unknown).items():
-        click.echo(f"Could not check {count:,}: {cause}")
+        click.echo(f"Could not check {examples[cause]}{f' and {count - 1:,} more' * (count > 1)}: {cause}")
     counts = Counter(outcome.state for outcome in outcomes)
     click.echo(", ".join(f"{counts[state]:,} {state}" for state in ("live", "moved", "gone", "unknown")))
     if unknown:
@@ -133,6 +134,8 @@ def _report(built: Built) -> None:
     from afternote.linking.library_report import unreached_pages
 
     lexicon = load_lexicon(open_library(load_settings()))
+    for warning in lexicon.warnings:
+        click.echo(warning)
     unreached = unreached_pages(lexicon)
     for each in unreached:
         click.echo(f"No concept reaches “{each.page.title}” ({each.page.url}): {each.why}")

@@ -87,3 +87,4 @@ class Lexicon(Struct, frozen=True):
     catalogue: dict[str, Served] = {}  # by concept
     blocked: dict[str, list[tuple[Page, str]]] = {}  # by concept: each page that it has lost, and the row that says so
     faults: list[str] = []  # the rows of the site's files that could not be applied
+    warnings: list[str] = []  # those that do nothing

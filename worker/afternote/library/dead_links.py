@@ -3,6 +3,7 @@
 It sends one request at a time, heeds robots.txt, and calls a page gone only on its server's plain word.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -13,16 +14,16 @@ from msgspec import Struct
 
 from afternote.errors import AfternoteError, PermanentError
 from afternote.library.editions import SourceFile
-from afternote.library.overlay import Block, Rule
+from afternote.library.overlay import GONE, Block, Rule
 from afternote.library.progress import Progress
 from afternote.library.records import SITE
 from afternote.library.web import Downloader, NotFoundError
 
-GONE = "library check"  # the place of the rules that block gone pages
 MOST_FAILURES = 5  # in a row, after which a host is left alone
 # When nearly all of a host's pages seem to have gone, a proxy or an outage is the likelier cause.
 FEWEST_TO_DOUBT, MOST_GONE = 10, 0.9
 _LONGEST_ROBOTS = 2**19  # RFC 9309, 2.5
+_ERROR_PAGE = re.compile(r"(?i)/(error[-_/]?404|(page|file)?[-_]?not[-_]?found|404(?=\.))(\.\w+)?/?$|^/404/?$")
 
 State = Literal["live", "moved", "gone", "unknown"]
 
@@ -87,12 +88,14 @@ def _check_host(origin: str, addresses: dict[str, str], pause: float) -> Iterato
 
 def _check_page(web: Downloader, url: str, address: str) -> Outcome:
     try:
-        final = web.lasting_address(address)
+        lasting, final = web.addresses(address)
     except NotFoundError:
         return Outcome(url, "gone", "the server has no such page")
-    if _is_home(final) and not _is_home(address):
+    if final != address and _ERROR_PAGE.search(urlsplit(final).path):
+        return Outcome(url, "gone", "it now leads to a “not found” page")
+    if _is_home(lasting) and not _is_home(address):
         return Outcome(url, "gone", "it now leads to the home page")
-    return Outcome(url, "live") if final == address else Outcome(url, "moved", final)
+    return Outcome(url, "live") if lasting == address else Outcome(url, "moved", lasting)
 
 
 def _is_home(url: str) -> bool:

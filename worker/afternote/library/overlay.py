@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from afternote.links import SemanticType
 
+GONE = "library check"  # the place of the rules that block gone pages
+
 
 class Row(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="rule"):
     place: str  # its file and line, for messages

@@ -40,22 +40,22 @@ class Downloader:
         """`read` takes the response as it streams, and may raise TransientError to have it fetched again."""
         return self._fetch(url, read)[0]
 
-    def lasting_address(self, url: str) -> str:
-        """Where a page is after its permanent redirects. It uses GET, which more servers answer truly than HEAD."""
-        return self._fetch(url, lambda _: None)[1]
+    def addresses(self, url: str) -> tuple[str, str]:
+        """Where a page is after its permanent redirects, and after all. More servers answer GET truly than HEAD."""
+        return self._fetch(url, lambda _: None)[1:]
 
-    def _fetch(self, url: str, read: Callable[[Response], T]) -> tuple[T, str]:
+    def _fetch(self, url: str, read: Callable[[Response], T]) -> tuple[T, str, str]:
         waits = (self._pause * 4**attempt for attempt in range(1, ATTEMPTS))
         return with_retries(partial(self._once, url, read), waits, LONGEST_WAIT)
 
-    def _once(self, url: str, read: Callable[[Response], T]) -> tuple[T, str]:
+    def _once(self, url: str, read: Callable[[Response], T]) -> tuple[T, str, str]:
         time.sleep(self._pause)
         lasting = url
         for _ in range(MAX_REDIRECTS + 1):
             with self._transport(url).stream(url, self._headers) as response:
                 if response.status not in REDIRECTS:
                     _check(response, url)
-                    return read(response), lasting
+                    return read(response), lasting, url
                 target = urljoin(url, reply_of(response).location)
                 lasting, url = target if lasting == url and response.status in (301, 308) else lasting, target
         raise PermanentError(f"cannot download {url}: it redirects too many times")

@@ -8,7 +8,9 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from afternote.language.lexicon import Lexicon
+from afternote.language.lexicon import Lexicon, unpack
+from afternote.language.tokens import Tokenizer
+from afternote.language.trie import longest
 from afternote.library.records import SITE
 from afternote.library.search import Query
 from afternote.library.store import Library
@@ -21,10 +23,23 @@ CHOSEN = "Your care team chose this page for you."
 
 
 def find_pages(library: Library, lexicon: Lexicon, text: str, limit: int = 10) -> list[Link]:
-    """The pages that best match `text`, best first. Raises TransientError if OpenSearch is out of reach."""
-    [hits] = library.search([Query(text, hits_needed(library, limit))])
-    links = (link_to(library, lexicon, hit.url) for hit in hits)
-    return list(islice(filter(None, links), limit))
+    """The pages that best match `text`, after the site's own on that term. May raise TransientError."""
+    concept = _concept_named(lexicon, text)
+    own = [url for url, listing in lexicon.pages.items() if concept in [use.concept for use in listing.uses]]
+    queries = [Query(words, hits_needed(library, limit)) for words in (text, concept)]
+    ranked = [hit.url for hits in library.search(queries) for hit in hits]
+    urls = dict.fromkeys([*(url for url in ranked if url in own), *own, *ranked])
+    return list(islice(filter(None, (link_to(library, lexicon, url) for url in urls)), limit))
+
+
+def _concept_named(lexicon: Lexicon, text: str) -> str:
+    """Empty unless the whole text is one term, or an abbreviation with a usual meaning."""
+    keys = Tokenizer().phrase(text)
+    end, meaning = longest(lexicon.terms, keys, 0) if keys else (0, None)
+    if len(keys) == 1 and meaning is None:
+        readings = lexicon.abbreviations.get(keys[0], [])
+        end, meaning = 1, next((one.meaning for one in readings if one.default or len(readings) == 1), None)
+    return lexicon.concepts[unpack(meaning)[0]].name if end == len(keys) and meaning is not None else ""
 
 
 def hits_needed(library: Library, wanted: int) -> int:

@@ -27,8 +27,8 @@ TIMES = {Status.DONE: "time:after", Status.PLANNED: "time:before", Status.ORDERE
 _DENIALS = frozenset(("no", "not", "without", "deny", "negative", "avoid", "if", "non"))
 _YEAR = re.compile(r"(19\d|20[01])\d$")
 _GESTATIONS = frozenset(f"{weeks}w{days}d" for weeks in range(4, 43) for days in range(7))
-# Where the note shows the value, if not SHOWN. A page for pregnancy wins over one for adults.
-_LEAST = {"state": 2 * SHOWN, "aspect": ASIDE, "form": 0.0, "route": -ASSUMED / 2}
+# Where the note shows the value, if not SHOWN. A page for pregnancy wins over one for adult women.
+_LEAST = {"state": 3 * SHOWN, "aspect": ASIDE, "form": 0.0, "route": -ASSUMED / 2}
 # One concept holds CPAP and BiPAP. Of their pages, that which calls it what the note does is the better.
 _SAME_NAME = -0.2
 # These marks fit when the note leaves the time open, and best at the time beside them.

@@ -10,6 +10,7 @@ from afternote.delivery.handout.model import Handout, compose
 from afternote.errors import AfternoteError, PermanentError
 from afternote.fhir.client import FhirClient
 from afternote.links import Link
+from afternote.operations.page_search import PageSearch
 from afternote.policy.review import Verdict
 from afternote.settings import Settings
 from afternote.store.clock import redis_now
@@ -27,7 +28,10 @@ T = TypeVar("T")
 class Reviewer:
     """A decision that can no longer be made raises a PermanentError that says why."""
 
-    def __init__(self, redis: Redis, settings: Settings, who: str, undo_seconds: float = 0) -> None:
+    def __init__(
+        self, redis: Redis, settings: Settings, who: str, undo_seconds: float = 0, pages: PageSearch | None = None
+    ) -> None:
+        self._pages = pages or PageSearch(settings)
         self.redis = redis
         self.settings = settings
         self.who = who
@@ -52,7 +56,14 @@ class Reviewer:
         self, link_id: str, verdict: Verdict, *, version: str | None = None, instead: Link | None = None
     ) -> Question:
         given = Answer(verdict, self.who, self._undo_seconds and redis_now(self.redis) + self._undo_seconds, instead)
-        return self._change(lambda ledger: deciding.answer(ledger, link_id, given, version))
+
+        def answer(ledger: Ledger) -> Question:
+            question = deciding.answer(ledger, link_id, given, version)
+            if verdict is Verdict.RELEASED:
+                self._pages.check_still_allowed(question.page.url)
+            return question
+
+        return self._change(answer)
 
     def undo(self, link_id: str) -> bool:
         """Says whether the decision had already taken effect."""

@@ -3,6 +3,7 @@
 A row that cannot be applied is recorded as a fault. That stops a build, but never a worker after an upgrade.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from afternote.language import titles
 from afternote.language.builder import LexiconBuilder
 from afternote.language.lexicon import Concept, Listing
-from afternote.library.overlay import Block, Preference, Row, Rule, SiteTerm
+from afternote.library.overlay import GONE, Block, Preference, Row, Rule, SiteTerm
 from afternote.library.vocabulary import NO_CONCEPT
 from afternote.links import Page, SemanticType
 
@@ -22,6 +23,7 @@ class Overlay:
         self._builder, self._rules = builder, rules
         self._terms = [rule for rule in rules if isinstance(rule, SiteTerm)]
         self.faults: list[str] = []
+        self.warnings: list[str] = []
         self.blocked: defaultdict[str, dict[Page, str]] = defaultdict(dict)
 
     def add_known_terms(self) -> None:
@@ -64,10 +66,10 @@ class Overlay:
         """Takes the blocked pages out of `pages`, and out of every concept, whose next page then comes first."""
         concepts = self._builder.concepts
         places: dict[tuple[str, str], str] = {}  # by concept and URL, either of which may be empty
-        for rule in self._rules:
-            if isinstance(rule, Block) and not rule.concept:
+        for rule in self._blocks(pages):
+            if not rule.concept:
                 places["", rule.url] = rule.place
-            elif isinstance(rule, Block) and (number := self._find(rule.concept, rule)) is not None:
+            elif (number := self._find(rule.concept, rule)) is not None:
                 places[concepts[number].name, rule.url] = rule.place
         whole = {
             one.name: places[name, ""] for one in concepts for name in (one.name, *one.broader) if (name, "") in places
@@ -105,6 +107,21 @@ class Overlay:
             if listing.spanish and ("", listing.spanish.url) in places:
                 pages[url] = replace(listing, spanish=None, spanish_summary="")
 
+    def _blocks(self, pages: dict[str, Listing]) -> Iterator[Block]:
+        """Each with its page's address as the library spells it. A page that has left the library is no fault."""
+        spellings = defaultdict(list)
+        for url in (*pages, *(listing.spanish.url for listing in pages.values() if listing.spanish)):
+            spellings[_loosely(url)].append(url)
+        for rule in (rule for rule in self._rules if isinstance(rule, Block)):
+            known = spellings[_loosely(rule.url)]
+            if not rule.url or rule.place == GONE or rule.url in known:
+                yield rule
+            elif known:
+                yield from (replace(rule, url=url) for url in known)
+            else:
+                self.warnings.append(f"{rule.place} blocks nothing: the library has no page at {rule.url}")
+                yield rule
+
     def _subjects(self, listing: Listing) -> list[str]:
         if listing.uses:
             return [use.concept for use in listing.uses]
@@ -134,3 +151,8 @@ class Overlay:
             new = "; give a new concept a `type`" if isinstance(row, SiteTerm) else ""
             self.faults.append(f"{row.place}: the library knows no concept “{term}”{near or new}")
         return number
+
+
+def _loosely(url: str) -> str:
+    """An address, less what differs when it is typed or copied from a browser."""
+    return re.sub(r"^https?://(www\.)?|/?(#.*)?$", "", url.casefold())

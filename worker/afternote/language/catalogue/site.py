@@ -42,6 +42,7 @@ def with_site(lexicon: Lexicon, builder: LexiconBuilder, own: list[PageRecord], 
         catalogue=_served(builder, pages),
         blocked={name: list(lost.items()) for name, lost in overlay.blocked.items()},
         faults=overlay.faults,
+        warnings=overlay.warnings,
     )
 
 

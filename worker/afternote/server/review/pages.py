@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 
 from afternote.delivery.handout.render import as_html
 from afternote.errors import AfternoteError, PermanentError, TransientError
+from afternote.operations.page_search import PageSearch
 from afternote.operations.reviewing import Reviewer
 from afternote.operations.words import sentence
 from afternote.policy.review import DECLINES, Verdict
@@ -21,7 +22,6 @@ from afternote.server.console.rendering import render
 from afternote.server.login.pages import Form, Login, read_form, see
 from afternote.server.login.sessions import Role, Session
 from afternote.server.review import layout
-from afternote.server.review.search import PageSearch
 from afternote.settings import Settings
 from afternote.store.connection import Redis
 from afternote.store.removals import list_removals
@@ -41,7 +41,7 @@ def mount_review(app: web.Application, settings: Settings, redis: Redis, login: 
     def handler(run: Callable[["_Request"], web.Response]) -> Handler:
         async def page(request: web.Request, session: Session) -> web.Response:
             fields = dict(request.query) | await read_form(request)
-            reviewer = Reviewer(redis, settings, session.user, settings.review_undo_seconds)
+            reviewer = Reviewer(redis, settings, session.user, settings.review_undo_seconds, search)
             asked = _Request(reviewer, search, session, fields, request.headers.get("Accept") == "application/json")
             try:
                 return await asyncio.to_thread(run, asked)

@@ -1,4 +1,4 @@
-"""The library, for a reviewer who swaps or adds a page. It is opened on first use, and follows a new build."""
+"""The library, for a reviewer who releases, swaps or adds a page. It opens on first use, and follows a new build."""
 
 from threading import Lock
 
@@ -6,7 +6,7 @@ from afternote.errors import PermanentError
 from afternote.language.compiler import load_lexicon
 from afternote.language.lexicon import Lexicon
 from afternote.library.store import Library, open_library
-from afternote.linking.lookup import find_pages, link_to
+from afternote.linking.lookup import find_pages, link_to, may_send
 from afternote.links import Link
 from afternote.settings import Settings
 
@@ -29,6 +29,12 @@ class PageSearch:
             if link := link_to(*self._library(), url):
                 return link
         raise PermanentError("that page is not in the library, or may not be sent")
+
+    def check_still_allowed(self, url: str) -> None:
+        """A page may have been blocked, or have gone, while its link waited."""
+        with self._lock:
+            if not may_send(*self._library(), url):
+                raise PermanentError("that page is no longer in the library, or may not be sent; swap or decline it")
 
     def _library(self) -> tuple[Library, Lexicon]:
         if not (self._opened and self._opened[0].is_current()):
