@@ -30,7 +30,8 @@ Gallbladder Removal: What to Expect at Home | Insomnia - Riverside Wellness Shel
 Type 1 Diabetes | COPD (Chronic Obstructive Pulmonary Disease) | Ofloxacin | Erythromycin Tablets | Migraine (13-17 yrs)
 Child's Well Visit, 4 Years | Preventing Type 2 Diabetes
 Open-Angle Glaucoma | Closed-Angle Glaucoma | Wet Macular Degeneration | Metronidazole Vaginal Gel | Metronidazole Cream
-Dementia - A Guide for Family Caregivers | Constipation (Female Adult) | Constipation in Pregnancy | Using CPAP | Using BiPAP
+Dementia - A Guide for Family Caregivers | Constipation (Female Adult) | Constipation in Pregnancy
+Using CPAP | Using BiPAP | Mesalamine, Enema | Lungs > Bronchiectasis | Lungs > Cancer | Lungs > Pleurisy
 Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
 """
 DESCRIBED = [
@@ -116,6 +117,10 @@ def linker(tmp_path_factory):
         ("31F. Assessment: BV. Plan: start metronidazole gel to the face.", "Metronidazole Cream"),
         ("26F at 18w2d. Assessment: constipation.", "Constipation in Pregnancy"),
         ("84F. Assessment: Alzheimer disease. Respite discussed.", "Dementia - A Guide for Family Caregivers"),
+        ("40F. Plan: start mesalamine 1.2 g tablets.", None),
+        ("40F. Plan: start mesalamine enemas.", "Mesalamine, Enema"),
+        ("60F. Assessment: bronchiectasis.", "Lungs > Bronchiectasis"),
+        ("60F. Assessment: colon cancer.", None),
         ("74M. Assessment: vertigo.", "Feeling Wobbly"),
         ("9yo M. Plan: start apixaban.", "Clotgard in Children"),
     ],

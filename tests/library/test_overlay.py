@@ -147,11 +147,11 @@ def test_a_circle_in_the_vocabulary_is_refused():
 
 def test_a_block_finds_its_page_however_the_address_is_typed_or_says_that_it_found_none(tmp_path):
     rows = "url\nhttp://www.MedlinePlus.gov/gout.html#summary\nhttps://example.org/typo\n"
-    result = run(tmp_path, "build", write(tmp_path / "files", {"blocked.csv": rows}))
+    result = run(tmp_path / "home", "build", write(tmp_path / "files", {"blocked.csv": rows}))
     assert [line[:34] for line in result.stdout.splitlines() if "nothing" in line] == [
         "blocked.csv, line 3 blocks nothing"
     ]
-    assert SITE + "gout.html" not in Linker.open(Settings(home=tmp_path)).lexicon.pages
+    assert SITE + "gout.html" not in Linker.open(Settings(home=tmp_path / "home")).lexicon.pages
 
 
 @pytest.mark.parametrize(("words", "url"), [("podagra", "toe"), ("gout", "gout2"), ("ZS", "zed")])

@@ -38,7 +38,7 @@ def stem(key: str) -> str:
     return short[:-1] if short != key and short[-1] == short[-2] and short[-1] not in "ls" else short
 
 
-IDLE = frozenset(stem(words.key(word)) for word in _RULES["idle"].split())
+IDLE, SHELVES = (frozenset(stem(words.key(word)) for word in _RULES[name].split()) for name in ("idle", "shelves"))
 
 
 def facet_of(mark: str) -> str:

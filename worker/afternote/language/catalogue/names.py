@@ -17,6 +17,8 @@ from afternote.language.trie import VALUE, Trie, node_for
 from afternote.library.vocabulary import expand
 from afternote.links import SemanticType
 
+BODY = frozenset(map(stem, words.BODY))
+
 _LETTERED = frozenset(("hepatitis", "hep", "vitamin", "influenza", "flu", "type", "group", "hemophilia"))
 _NEGATIONS = frozenset(("non", "not", "no", "without"))
 
@@ -98,6 +100,9 @@ class Names:
             node = node.get(word, {})
         return node[VALUE].concept if VALUE in node else None
 
+    def is_vocabulary(self, concept: int) -> bool:
+        return concept < self._builder.vocabulary_size
+
     def siblings(self, bag: set[str], word: str, others: Collection[str]) -> int:
         """How many of `others` can take the place of `word` in a name, and leave it the same concept.
 
@@ -108,12 +113,12 @@ class Names:
 
     def added_words(self, bag: set[str], own: Collection[str]) -> set[str]:
         """What a term adds to a shorter name of its concept. `own` has the stems of the concept's own name."""
-        if frozenset(bag) in self._lay:
-            return set()
         concept, ordered = self.concept_of(bag), sorted(bag)
         found = (one for one in self.matches(dict(enumerate(ordered))) if one.name.concept == concept)
-        shortest = min((one.places for one in found), key=len, default=range(len(ordered)))
-        return bag.difference(own, (ordered[place] for place in shortest))
+        shorter = ({ordered[place] for place in one.places} for one in found)
+        added = bag.difference(own, min(shorter, key=lambda name: (len(name.difference(own)), len(name)), default=bag))
+        # A lay name describes the whole concept, so only a site in it narrows.
+        return added & BODY if frozenset(bag) in self._lay else added
 
     @cached_property
     def telling(self) -> frozenset[str]:

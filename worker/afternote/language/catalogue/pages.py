@@ -15,6 +15,7 @@ from afternote.language.catalogue import marks
 from afternote.language.catalogue.marks import FILLER, facet_of
 from afternote.language.catalogue.reader import TitleReader
 from afternote.language.catalogue.rest import is_clinical
+from afternote.language.catalogue.shelves import without_shelves
 from afternote.language.catalogue.wording import Ages, Word, parts_of, split_ages, words_of
 from afternote.language.lexicon import Concept, Use
 from afternote.language.tokens import Tokenizer
@@ -67,6 +68,7 @@ class Catalogue:
         for page in self._pages:
             rest, self._ages[page.url] = split_ages(page.title)
             found[page.url] = self._words(rest)
+        found = without_shelves(found, self._reader.names)
         runs = {url: list(self._unknown_runs(title)) for url, title in found.items()}
         beside: defaultdict[Phrase, set[Phrase]] = defaultdict(set)
         for url, some in runs.items():

@@ -13,8 +13,8 @@ from afternote.language import words
 from afternote.language.builder import LexiconBuilder
 from afternote.language.catalogue import marks
 from afternote.language.catalogue.marks import AGES, FILLER, FORMS, KINDS, facet_of
-from afternote.language.catalogue.names import Match, Names, stems_of
-from afternote.language.catalogue.rest import BODY, JOINS, stands_alone, unknown_words
+from afternote.language.catalogue.names import BODY, Match, Names, stems_of
+from afternote.language.catalogue.rest import JOINS, stands_alone, unknown_words
 from afternote.language.catalogue.wording import Word
 from afternote.language.lexicon import Concept, Use
 from afternote.links import SemanticType
@@ -155,6 +155,7 @@ class TitleReader:
             part = title[match.places[-1]].part
             is_apart = any(
                 one.name.concept == match.name.concept
+                and not set(one.places) < set(match.places)
                 and (title[one.places[-1]].part != part or any(word.key in JOINS for word in title))
                 for one in cover
             )

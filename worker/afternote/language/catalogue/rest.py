@@ -6,14 +6,11 @@ The title reader calls it. What may narrow the subject must then be found in the
 import re
 from collections.abc import Sequence
 
-from afternote.language import words
-from afternote.language.catalogue.marks import stem
-from afternote.language.catalogue.names import Match, Names
+from afternote.language.catalogue.names import BODY, Match, Names
 from afternote.language.catalogue.wording import Word
 from afternote.language.lexicon import Concept
 from afternote.links import SemanticType
 
-BODY = frozenset(map(stem, words.BODY))
 JOINS = frozenset(("and", "or", ",", "/"))
 
 _MEDICAL = re.compile(r"(itis|osis|emia|ectomy|otomy|ostomy|plasty|scopy|pathy|oma|algia|plasia)$")
