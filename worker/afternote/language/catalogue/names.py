@@ -26,6 +26,7 @@ _NEGATIONS = frozenset(("non", "not", "no", "without"))
 class Name(Struct, frozen=True, gc=False):
     concept: int
     is_vocabulary: bool
+    route: str = ""
 
 
 class Match(Struct, frozen=True, gc=False):
@@ -63,13 +64,13 @@ class Names:
         # Of two terms with the same stems, a concept's own name wins, and then the more trusted source.
         for concept, known in enumerate(builder.concepts[: builder.vocabulary_size]):
             self._add(builder.keys(known.name), concept, True)
-        for (concept, origin, _), keys in sorted(terms, key=lambda term: term[0][1]):
-            self._add(keys, concept, origin == Origin.VOCABULARY)
+        for (concept, origin, route), keys in sorted(terms, key=lambda term: term[0][1]):
+            self._add(keys, concept, origin == Origin.VOCABULARY, route)
 
-    def _add(self, keys: Sequence[str], concept: int, is_vocabulary: bool) -> None:
+    def _add(self, keys: Sequence[str], concept: int, is_vocabulary: bool, route: str = "") -> None:
         bag = sorted(set(filter(None, stems_of(keys))))
         if bag and self._builder.concepts[concept].type is not SemanticType.OTHER:
-            node_for(self._bags, bag).setdefault(VALUE, Name(concept, is_vocabulary))
+            node_for(self._bags, bag).setdefault(VALUE, Name(concept, is_vocabulary, route))
 
     def matches(self, stems: dict[int, str]) -> list[Match]:
         """Every name whose words are all among `stems`, which are by their place in the title."""
@@ -115,7 +116,8 @@ class Names:
         """What a term adds to a shorter name of its concept. `own` has the stems of the concept's own name."""
         concept, ordered = self.concept_of(bag), sorted(bag)
         found = (one for one in self.matches(dict(enumerate(ordered))) if one.name.concept == concept)
-        shorter = ({ordered[place] for place in one.places} for one in found)
+        shorter = [{ordered[place] for place in one.places} for one in found]
+        shorter += [{word} for word in ordered if (name := self.abbreviated(word)) and name.concept == concept]
         added = bag.difference(own, min(shorter, key=lambda name: (len(name.difference(own)), len(name)), default=bag))
         # A lay name describes the whole concept, so only a site in it narrows.
         return added & BODY if frozenset(bag) in self._lay else added

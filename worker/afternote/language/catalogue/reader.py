@@ -23,6 +23,7 @@ from afternote.links import SemanticType
 _ASIDES = frozenset(("filler", "age", "sex", "time", "state", "reader"))
 _AUDIENCES = {"state:pregnant": ("pregnancy",), "state:postpartum": ("postpartum",)}
 _IMPLIED_ROUTES = {"form:solid": "route:oral", "device:inhaler": "route:inhaled", "device:nebulizer": "route:inhaled"}
+_NEVER_IMPLIED = ("age", "closure", "degree")
 _TIMED = (SemanticType.PROCEDURE, SemanticType.TEST)
 MOST_UNKNOWN = 4  # words
 
@@ -166,11 +167,15 @@ class TitleReader:
             needed = [other for other in others if not stands_alone(match, other, title, self._concepts)]
             required, unknown = unknown_words(match, covered, title, self.names)
             if unknown <= MOST_UNKNOWN:
-                use = self._use(match.name.concept, outside | self._marks_inside(match, title))
+                alike = [one for one in cover if one.name.concept == match.name.concept]
+                said = outside | self._marks_inside(match, title)
+                if "route" not in map(facet_of, said):  # a brand may be of one form only
+                    said |= {f"route:{one.name.route}" for one in alike if one.name.route}
+                use = self._use(match.name.concept, said)
                 yield replace(
                     use,
                     words=(*required, *self._narrowing_words(match, title)),
-                    name=self._other_name(match, title),
+                    name=max((self._other_name(one, title) for one in alike), key=len),
                     others=tuple(dict.fromkeys(self._concept(other).name for other in needed)),
                     cost=unknown + (len(others) - len(needed)) / 4,
                 )
@@ -216,7 +221,7 @@ class TitleReader:
                     is_said = bool(self.names.siblings(bag, word.stem, rivals))
                 else:
                     rest = bag - {one.stem for one in title if mark in one.marks}
-                    is_said = self.names.concept_of(rest) == match.name.concept or facet_of(mark) in ("age", "closure")
+                    is_said = self.names.concept_of(rest) == match.name.concept or facet_of(mark) in _NEVER_IMPLIED
                 if is_said:
                     found.add(mark)
         return found
