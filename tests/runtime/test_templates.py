@@ -10,7 +10,7 @@ from tests.messages import mdm
 from tests.runtime.site import Site, topics
 
 STOCK = "Today's visit was for the patient's Parkinson disease, as the clinic's default wording has it."
-NOTE = f"HPI: 60-year-old man with a sore toe.\n{STOCK}\nGout flare."
+NOTE = f"HPI: 60-year-old man with a sore toe.\n{STOCK}\nAssessment: Gout flare."
 
 
 def titles(result):

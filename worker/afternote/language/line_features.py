@@ -23,7 +23,7 @@ LONGEST_HEAD = 60  # characters before a colon, or of a whole line, that may be 
 CONTEXT_VALUES = 48
 
 _TITLE = 1  # the group of a line that looks like a heading, but is none that `sections.toml` lists
-# A model stores these groups by number, so a new one goes last.
+# A model stores these groups by number.
 _GROUPS = (
     "diagnosis provisional assessment plan course procedure differential",
     "complaint indication story technique findings",
@@ -34,6 +34,8 @@ _GROUPS = (
     "instructions warnings",
 )
 _GROUP_OF = {name: group for group, names in enumerate(_GROUPS, _TITLE + 2) for name in names.split()}
+_LIST, _COLUMNS = 10, 11  # a heading of old history alone on its line, and what may be the names of its columns
+_COLUMN_NAMES = (["diagnosis"], ["diagnoses"])
 _FOLD_DIGITS = bytes.maketrans(b"0123456789", b"1111111111")
 _LETTER = re.compile(r"[^\W\d_]")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -75,12 +77,16 @@ def contexts(
     opens = np.diff(note, prepend=-1) > 0
     after_gap = opens | (np.diff(number, prepend=-1) > 1)
 
+    # "Diagnosis" is a heading, unless it names a column of the list that has just begun.
+    columns = (heading == _COLUMNS) & (np.roll(heading, 1) == _LIST) & ~opens
+    heading = np.where(heading == _COLUMNS, _GROUP_OF["assessment"] * ~columns, heading)
     known = latest((heading > _TITLE) | opens)
     interrupted = (latest(after_gap) > known) + 2 * (latest(heading == _TITLE) > known)
     counted = frequency.astype(np.intp)
     return {
         "gap": after_gap + 2 * opens,
         "like-last": (lead == np.roll(lead, 1)) * (1 + lead % 4) * ~opens,
+        "column-names": columns.astype(np.intp),
         "under": heading[known] * 4 + interrupted,
         "frequency": counted,
         "frequencies": (np.roll(counted, 1) * ~opens * len(Frequency) + counted) * (counted > 0),
@@ -90,8 +96,13 @@ def contexts(
 @lru_cache(REMEMBERED)
 def _heading_group(head: str) -> int:
     name, _, rest = head.partition(":")
+    if head.lower().replace("|", " ").split()[:1] in _COLUMN_NAMES and ":" not in head:
+        return _COLUMNS
     if section := section_named(name) if name else None:
-        return _GROUP_OF.get(section.name, _TITLE + 1)
+        group = _GROUP_OF.get(section.name, _TITLE + 1)
+        return _LIST if group == _GROUP_OF["history"] and not rest else group
+    if name.startswith("#"):  # a plan by problem often has no other heading
+        return _GROUP_OF["assessment"]
     return _TITLE * (name[:1].isupper() and not rest and not name.endswith("."))
 
 

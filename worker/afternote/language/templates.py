@@ -68,8 +68,8 @@ class TemplateFinder:
         assessed = (np.maximum.reduceat(probabilities[:, _ASSESSMENT], edges[:-1]) > 0.5).repeat(lengths)
         imported = probabilities @ _IMPORTED
         template = (
-            ((frequencies >= Frequency.FIXED) & (probabilities @ _CLINICAL < 0.5))
-            | ((frequencies == Frequency.COMMON) & (imported > 0.5))
+            (assessed & (frequencies >= Frequency.FIXED) & (probabilities @ _CLINICAL < 0.5))
+            | ((frequencies >= Frequency.COMMON) & (imported > np.where(assessed, 0.5, SURELY_IMPORTED)))
             | (assessed & (probabilities @ _BOILERPLATE > SURELY_BOILERPLATE))
         )
         worded = probabilities @ _EVERY > 0
