@@ -7,9 +7,9 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 WITH_LIBRARY := AFTERNOTE_HOME=build/home $(BIN)/afternote
 NOTES := $(SHARED)/data/notes
 ARTICLES := --wikipedia $(SHARED)/data/wikipedia/articles.jsonl.gz
-TRAINING := $(NOTES)/train.jsonl $(NOTES)/unlabelled.jsonl.gz $(filter-out %held-out.jsonl,$(sort $(wildcard corpus/*.jsonl))) build/sites.jsonl
-# The other two hospitals in corpus/hospitals are only ever scored.
-TRAINING_SITES := ambulatory-group assorted epic-academic oracle-regional va-medical ward-forms
+TRAINING_SITES := $(patsubst %,build/%.site.jsonl,ambulatory-group assorted epic-academic oracle-regional va-medical ward-forms)
+SCORED_SITES := $(patsubst %,build/%.site.jsonl,epic-county meditech-community)
+TRAINING := $(NOTES)/train.jsonl $(NOTES)/unlabelled.jsonl.gz $(filter-out %held-out.jsonl,$(sort $(wildcard corpus/*.jsonl))) $(TRAINING_SITES)
 
 .PHONY: demo test lint chaos bench models evaluate generated titles full-library
 
@@ -31,15 +31,18 @@ chaos: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks --shared $(SHARED)
 
-build/sites.jsonl: $(wildcard corpus/hospitals/*.py corpus/hospitals/*/*.toml) | .venv/.dev
+build/%.site.jsonl: $(wildcard corpus/hospitals/*.py corpus/hospitals/*/*.toml) | .venv/.dev
 	@mkdir -p build
-	for site in $(TRAINING_SITES); do for notes in '' '--unlabelled 800'; do $(BIN)/python -m corpus.hospitals $$site $$notes || exit; done; done > $@.partial
-	mv $@.partial $@
+	($(BIN)/python -m corpus.hospitals $* && $(BIN)/python -m corpus.hospitals $* --unlabelled 800) > $@.partial
+	@mv $@.partial $@
 
-models: full-library build/sites.jsonl
+models: full-library $(TRAINING)
 	$(WITH_LIBRARY) train $(TRAINING) $(ARTICLES) --out worker/afternote/linking/data/model.json.gz
 
-evaluate: full-library build/sites.jsonl
+evaluate: full-library $(TRAINING) $(SCORED_SITES)
+	cat $(SCORED_SITES) > build/hospitals.jsonl
+	for notes in build/hospitals.jsonl $(NOTES)/long.jsonl corpus/pitfalls-held-out.jsonl; do \
+		$(WITH_LIBRARY) evaluate $$notes --only links --out build/evaluation/$$(basename $$notes .jsonl) || exit; done
 	$(WITH_LIBRARY) evaluate $(NOTES)/dev.jsonl $(addprefix --train ,$(TRAINING)) $(ARTICLES) --out build/evaluation
 
 generated: .venv/.dev

@@ -48,7 +48,11 @@ def test_our_figures_are_the_reference_scorers(full, dev, shared, tmp_path):
     run.write_text("\n".join(map(json.dumps, lines)))
     command = [sys.executable, shared / "tools/score.py", shared / "data/notes/dev.jsonl", run]
     theirs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    ours = {name.lower(): round(value, 3) for name, value in figures(full, dev).items() if name != "links a note"}
+    ours = {
+        name.lower(): round(value, 3)
+        for name, value in figures(full, dev).items()
+        if name not in ("links a note", "held")
+    }
     assert ours == {name: theirs[name] for name in ours}
 
 

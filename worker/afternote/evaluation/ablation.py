@@ -55,12 +55,11 @@ def study_ablation(
     linker: Linker,
     trainer: Trainer,
     training: Sequence[LabelledNote],
-    unlabelled: Sequence[LabelledNote],
     articles: Sequence[Article],
     notes: Sequence[LabelledNote],
 ) -> Table:
     """Refits the ranker without each group of its features."""
-    parts, featured = trainer.cross_fit([*training, *unlabelled], articles)
+    parts, featured = trainer.cross_fit(training, articles)
     groups = dict.fromkeys(name.split(":")[0] for name in FEATURES + RELATIVE_FEATURES)
     runs = {"all parts": (), **{f"without {group}": (group,) for group in groups}}
     runs |= {f"{group} alone": tuple(groups.keys() - {group}) for group in ("crf", "df")}
@@ -71,4 +70,4 @@ def study_ablation(
         rows[name] = figures(Linker(linker.settings, linker.library, model, name), notes)
         if not without:
             rows |= _without_rules(linker.settings, linker.library, model, notes)
-    return Table.of("ablation", f"Ablation, fitted on {len(training)} notes", rows, ("nDCG",))
+    return Table.of("ablation", f"Ablation, fitted on {parts.labelled} notes", rows, ("nDCG",))

@@ -1,42 +1,72 @@
-"""The studies of the links themselves: with the defaults, by query strategy, and at a site of one specialty."""
+"""The studies of the links themselves: with and without a site's counts, by query strategy, and at a skewed site."""
 
 from collections.abc import Sequence
+from itertools import chain
 from statistics import fmean
 from typing import get_args
 
 from afternote.evaluation.adaptation_study import RESULTS
 from afternote.evaluation.report import Table
-from afternote.evaluation.scoring import average_precision, score_links
+from afternote.evaluation.scoring import DEPTH, average_precision, score_links
 from afternote.language.crf import Tagger
 from afternote.library.records import SITE
 from afternote.library.search import Query
-from afternote.linking.linker import Linker
+from afternote.linking.linker import BATCH, Case, Linker
 from afternote.linking.strategies import queries_for, retrieve
-from afternote.salience.frequencies import ALL_NOTES, Counts, Snapshot, count
+from afternote.links import Analysis
+from afternote.notes import NoteEvent, Outcome
+from afternote.policy.plan import plan_links
+from afternote.salience.frequencies import ALL_NOTES, Counts, SiteSnapshot, Snapshot, count
 from afternote.settings.linking import Strategy
 from afternote.training.corpus import LabelledNote
+from afternote.training.sites import by_site, line_counts
 
 SKEWED_SITE_NOTES = 100_000
 HITS_A_CONCEPT = 5
+_SIGNED = NoteEvent(outcome=Outcome.PROCESSED, signed=True)
 _HEART = frozenset(
     SITE + page for page in ("heartfailure.html", "coronaryarterydisease.html", "atrialfibrillation.html")
 )
 
 
 def figures(linker: Linker, notes: Sequence[LabelledNote], snapshot: Snapshot | None = None) -> dict[str, float]:
-    return score_links(notes, [[link.page.url for link in linker.link(n.text, snapshot=snapshot).links] for n in notes])
+    return _figures(linker, notes, _analyses(linker, notes, snapshot))
 
 
-def study_product(linker: Linker, notes: Sequence[LabelledNote], others: Sequence[LabelledNote]) -> Table:
+def study_product(
+    linker: Linker, notes: Sequence[LabelledNote], others: Sequence[LabelledNote], unlabelled: Sequence[LabelledNote]
+) -> Table:
+    """A site's notes are also scored with the counts of its `unlabelled` ones."""
     rows = {"Afternote": figures(linker, notes)}
+    counts = {name: _site_counts(linker, site) for name, site in by_site(unlabelled).items()}
+    if counted := {name: site for name, site in by_site(notes).items() if name in counts}:
+        analyses = [found for name, site in counted.items() for found in _analyses(linker, site, counts[name])]
+        rows["with each site's counts"] = _figures(linker, list(chain(*counted.values())), analyses)
     if skewed := _cardiology_counts(linker, others):
         rows["at a site that sees only heart disease"] = figures(linker, notes, skewed)
     return Table.of("links", f"Links for {len(notes)} notes, with library {linker.library.version}", rows)
 
 
+def _analyses(linker: Linker, notes: Sequence[LabelledNote], snapshot: Snapshot | None = None) -> list[Analysis]:
+    batches = ([Case(note.text) for note in notes[at : at + BATCH]] for at in range(0, len(notes), BATCH))
+    return [found.analysis for cases in batches for found in linker.explain_all(cases, snapshot)]
+
+
+def _figures(linker: Linker, notes: Sequence[LabelledNote], analyses: Sequence[Analysis]) -> dict[str, float]:
+    plans = [plan_links(_SIGNED, analysis, linker.settings).links[:DEPTH] for analysis in analyses]
+    held = [bool(link.holds) for plan in plans for link in plan]
+    scores = score_links(notes, [[link.page.url for link in plan] for plan in plans])
+    return scores | {"held": fmean(held or [0])}
+
+
+def _site_counts(linker: Linker, notes: Sequence[LabelledNote]) -> Snapshot:
+    attributes = count((("", found.attributes) for found in _analyses(linker, notes)), "")
+    return SiteSnapshot(notes[0].site, attributes.counts, line_counts(notes))
+
+
 def _cardiology_counts(linker: Linker, others: Sequence[LabelledNote]) -> Snapshot | None:
     """The counts of the notes that call for a page on heart disease, grown until they swamp the shipped ones."""
-    analyses = (linker.link(note.text) for note in others)
+    analyses = _analyses(linker, others)
     cardiac = [("", found.attributes) for found in analyses if any(link.page.url in _HEART for link in found.links)]
     if not cardiac:
         return None

@@ -32,7 +32,9 @@ class Evaluation:
         if not self.notes:
             raise PermanentError("the file holds no labelled note: each needs a `needs` field")
         scored = {note.text for note in self.notes}
-        others = [note for note in others if note.text not in scored]
+        self.unlabelled = [note for note in notes if not note.is_labelled]
+        self.marked = [note for note in others if note.line_kinds and note.text not in scored]
+        others = [note for note in others if not note.line_kinds and note.text not in scored]
         self.others, self.held_out = (others, self.notes) if others else (self.notes[1::2], self.notes[::2])
         self.training = [note for note in self.others if note.is_labelled]
         self.articles, self.report = articles, report
@@ -42,7 +44,7 @@ class Evaluation:
     def run(self, study: str) -> Table | FrequencyStudy:
         linker, trainer = self.linker, self.trainer
         if study == "links":
-            return study_product(linker, self.notes, self.others)
+            return study_product(linker, self.notes, self.others, self.unlabelled)
         if study == "strategies":
             return study_strategies(linker, self.notes)
         if len(self.others) < 2 or not any(note.needs for note in self.held_out):
@@ -54,8 +56,7 @@ class Evaluation:
             return study_as_in_paper(trainer, linker.library, self.notes, self.articles)
         if study == "regimes":
             return study_on_all(trainer, linker.library, self.training, self.held_out, self.articles)
-        unlabelled = [note for note in self.others if not note.is_labelled]
-        return study_ablation(linker, trainer, self.training, unlabelled, self.articles, self.held_out)
+        return study_ablation(linker, trainer, [*self.others, *self.marked], self.articles, self.held_out)
 
 
 def write_report(evaluation: Evaluation, studies: Sequence[str], out: Path) -> Iterator[Table]:
