@@ -11,12 +11,12 @@ _DOSE_ROW = re.compile(
     r"\s*[a-z][\w/-]{4,}(?: [a-z]{4,})? (?:\([^)\d]{2,40}(?:\) )?)?\d[\d./,-]* ?(?:mg|mcg|g|mEq|units?|%)"
 )
 _LIST_TITLE = re.compile(r"\s*[A-Z][^.,]{0,40}\b[Mm]edications\b[^.,]{0,45}$|\s*Medications\b[^.,]{0,50}$")
+_WIDTHS = frozenset(range(NARROWEST, WIDEST + 1))
 _ITEM = re.compile(r"\s*(?:[-*•·#>☐☒☑□|]|\[.?\]|\(?\d{1,2}[.)]\s|[A-Za-z][.)]\s|[A-Za-z][\w /&'-]{0,30}:(?:\s|$))")
 
 
-def continuations(lines: list[str], numbers: Sequence[int]) -> list[bool]:
+def continuations(lines: list[str], numbers: Sequence[int], width: int | None) -> list[bool]:
     """Whether each line carries on the one before. `numbers` has their places in the note; none joins over a skip."""
-    width = _wrap_width(lines)
     joins: list[bool] = []
     previous, last, wrapped = "", -1, False
     for line, number in zip(lines, numbers, strict=True):
@@ -36,9 +36,9 @@ def _is_cut_short(line: str) -> bool:
     return line.endswith((" of", " for", " or", " and", " the", " any", " with", " without", " to"))
 
 
-def _wrap_width(lines: list[str]) -> int | None:
+def wrap_width(lines: list[str]) -> int | None:
     """The width that several lines run up to, if there is one."""
-    lengths = sorted((length for length in map(len, lines) if NARROWEST <= length <= WIDEST), reverse=True)
+    lengths = sorted(filter(_WIDTHS.__contains__, map(len, map(str.rstrip, lines))), reverse=True)
     return next((top for top, third in zip(lengths[:4], lengths[2:], strict=False) if top - third <= 6), None)
 
 

@@ -61,6 +61,8 @@ def _with_an_end_date(lines: list[str]) -> Iterator[int]:
     """The rows with a date in a column such as "Resolved Date", which is the last of a table's dates."""
     dates = 0  # that a row must have
     for number, line in enumerate(lines):
+        if not dates and "esol" not in line and "ESOL" not in line:
+            continue
         if not ("  " in line or "\t" in line or "|" in line) or len(line) > LONGEST_ROW:
             dates = 0
         elif dates and len(_DATE_CELL.findall(line)) >= dates:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from afternote.language.findings import OPEN_QUESTION, ParsedNote, StatedPatient
 from afternote.language.line_kinds import LONGEST_REMEMBERED
-from afternote.language.lines import latest
+from afternote.language.lines import KINDS, LineKind, latest
 from afternote.language.sections import MOST_LINES_COLLAPSED
 from afternote.language.ticks import with_answers
 from afternote.language.tokens import REMEMBERED
@@ -20,6 +20,7 @@ from afternote.links import SemanticType
 Mask = NDArray[np.bool_]
 
 _PROBE = "- aspirin"  # is put under a line, to see what the line does to a list of medicines
+_IS_LIST = np.array([kind in (LineKind.HISTORY, LineKind.MEDICINES) for kind in KINDS])
 _BANS = frozenset(("allergy", "stopped"))
 
 
@@ -29,6 +30,7 @@ class _Effect(IntFlag):
     LEAD_IN = auto()  # it ends in a colon
     BANS_LIST = auto()  # the medicines under it are allergies, or stopped
     MEDICINE = auto()  # it names one
+    EMPTY = auto()  # it is the heading of a short section, and nothing more
 
 
 class Skipper(dict[bytes, int]):
@@ -46,26 +48,29 @@ class Skipper(dict[bytes, int]):
         rows = np.flatnonzero(skippable)
         effects = np.zeros(len(folded), np.uint8)
         effects[rows] = np.frombuffer(bytes(map(self.__getitem__, map(folded.__getitem__, rows.tolist()))), np.uint8)
-        always, heading, lead_in, bans, medicine = ((effects & flag.value) > 0 for flag in _Effect)
-        own = worded & ~skippable
-        joined = (kinds == np.roll(kinds, 1)) & ~opens  # a sentence may run over from the line before
-        wanted = own | always | opens | (np.roll(own, 1) & joined) | np.roll(own & joined, -1)
-        # A list may be under a heading that is not template, so a medicine that follows other text is read too.
-        wanted |= medicine & (bans | own)[latest(heading | bans | own | opens)]
+        always, heading, lead_in, bans, medicine, empty = ((effects & flag.value) > 0 for flag in _Effect)
         blank, unworded = np.zeros_like(worded), np.flatnonzero(~worded).tolist()
         blank[unworded] = [not folded[row].strip() for row in unworded]
-        wanted[unworded] |= np.array([b"1" in folded[row] for row in unworded], np.bool_)
+        own, joined = worded & ~skippable, (kinds == np.roll(kinds, 1)) & ~opens
+        wanted = own | always
+        wanted[unworded] = [b"1" in folded[row] for row in unworded]
+        for row in np.flatnonzero(joined & (own != np.roll(own, 1))).tolist():
+            if not folded[row - 1].rstrip().endswith(b"."):  # a sentence may run over
+                wanted[row - 1] = wanted[row] = True
+        # A list's heading may not be template, so a medicine just after the history or the medicines is read too.
+        wanted |= medicine & (bans | (own & _IS_LIST[kinds]))[latest(heading | bans | own | opens)]
         above = latest(lead_in | bans | blank | ~joined)[wanted]
         wanted[above] |= (lead_in | bans)[above]
-        # Of a run of headings, the first ends the section above and the last begins the one below.
-        wanted |= heading & np.roll(own[latest(own | heading)], 1)
-        # With a heading goes the line under it, since a section that is still empty does not end.
+        # Of a run of headings, the first may end a list above it, and the last begins the section below.
+        wanted |= heading & np.roll((own & _IS_LIST[kinds])[latest(own | heading | opens)], 1) & ~opens
         above = latest(heading | bans | opens)[wanted]
-        wanted[above] = True
+        wanted[above] |= (heading | bans)[above]
+        # A short section does not end while it is empty, so the line under its heading is read.
+        above = np.flatnonzero(wanted & empty)
         below = np.flatnonzero(worded).take(worded.cumsum()[above], mode="clip")
-        wanted[below[(heading | bans)[above] & (latest(opens)[below] <= above)]] = True
+        wanted[below[latest(opens)[below] <= above]] = True
         # Of the blank lines between two that are read, one is enough.
-        return np.asarray(wanted | (blank & np.roll(wanted[latest(wanted | blank)] | blank, 1)))
+        return np.asarray(wanted | (blank & np.roll(wanted[latest(wanted | blank)] | blank, 1) & ~opens))
 
     def missed_a_denial(self, note: ParsedNote, folded: Iterable[bytes]) -> bool:
         """Whether a skipped line denies what the note leaves open, so that the note must be read whole."""
@@ -89,6 +94,7 @@ class Skipper(dict[bytes, int]):
             _Effect.LEAD_IN: line.rstrip().endswith(":"),
             _Effect.BANS_LIST: any(not _BANS.isdisjoint(one.modifiers) for one in note.findings[len(own) :]),
             _Effect.MEDICINE: medicines,
+            _Effect.EMPTY: note.sentences[-1].first and note.sentences[-1].section.short,
         }
         if denied := frozenset(finding.concept.name for finding in own if "denied" in finding.modifiers):
             self._denials[folded] = denied

@@ -91,7 +91,7 @@ class TemplateFinder:
         notes: list[TaggedNote] = []
         for text, own, skipping, (start, end) in zip(texts, split, skips, pairwise(edges), strict=True):
             rows = slice(start, end)
-            read = np.flatnonzero(wanted[rows]).tolist() if skipping else range(len(own))
+            read = (np.flatnonzero(wanted[rows]).tolist() or [0]) if skipping else range(len(own))
             scores = probabilities[rows], written[rows], frequencies[rows]
             found = Lines(text, own, *scores, kinds[rows], templates[rows], read, [])
             notes.append(TaggedNote(found, folded[rows], begins[len(notes)]))

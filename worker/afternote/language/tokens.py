@@ -9,7 +9,7 @@ from sys import intern
 from msgspec import Struct
 
 from afternote.language import words
-from afternote.language.layout import continuations
+from afternote.language.layout import continuations, wrap_width
 from afternote.language.ticks import with_answers
 from afternote.language.trie import VALUE, Trie
 
@@ -82,13 +82,14 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
 
     def lines(self, lines: list[str], numbers: Sequence[int]) -> tuple[list[Token], list[int]]:
         """The tokens of the lines with these numbers, which end in a line break, and where each line's tokens start."""
+        width = wrap_width(lines)
         lines = lines if len(numbers) == len(lines) else [lines[number] for number in numbers]
         text = with_answers("\n".join(lines).replace(LINE, " ") + "\n")
         lines = list(map(str.rstrip, (_CELL_GAP.sub(" | ", text) if "\t" in text else text).split("\n")))[: len(lines)]
         tokens: list[Token] = []
         starts: list[int] = []
         of_chunk, line_break = self.__getitem__, self[LINE]
-        for line, joins in zip(lines, continuations(lines, numbers), strict=True):
+        for line, joins in zip(lines, continuations(lines, numbers, width), strict=True):
             if starts and not joins and not self._ends_term(tokens, line):
                 tokens += line_break
             starts.append(len(tokens))
