@@ -4,7 +4,7 @@ LIBRARY ?= $(SHARED)/data/library
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 # Fitting and judging use the full library, built apart from any that this user has.
-WITH_LIBRARY := AFTERNOTE_HOME=build/home $(BIN)/afternote
+WITH_LIBRARY := AFTERNOTE_HOME=build/home OPENBLAS_NUM_THREADS=1 $(BIN)/afternote
 NOTES := $(SHARED)/data/notes
 ARTICLES := --wikipedia $(SHARED)/data/wikipedia/articles.jsonl.gz
 TRAINING_SITES := $(patsubst %,build/%.site.jsonl,ambulatory-group assorted epic-academic oracle-regional va-medical ward-forms)

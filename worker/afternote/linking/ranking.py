@@ -20,8 +20,9 @@ MOST_LINKS = 5
 
 # These were chosen by cross-validation on the training notes. The lists are by how many links a note has already:
 # nearly every note has a main subject, so its best candidate gets the most trust.
-LEAST_WORTH = (0.2, 0.3, 0.4, 0.45, 0.45, 0.45)
+LEAST_WORTH = (0.2, 0.15, 0.25, 0.3, 0.3, 0.3)
 MOST_RISK = (0.5, 0.2, 0.2, 0.2, 0.2, 0.2)
+RISK_WEIGHT = (2, 6, 8, 8, 8, 8)  # in the worth of a link, against its relevance and centrality
 CENTRAL_WEIGHT = 8  # in the order of links, against relevance
 NARROWER = 0.8  # the relevance at which a narrower concept takes the place of a broader one
 
@@ -50,9 +51,10 @@ def choose(candidates: Sequence[Candidate]) -> list[Candidate]:
     for candidate in sorted(candidates, key=attrgetter("score"), reverse=True):
         if candidate in chosen:
             continue
-        if candidate.risk > MOST_RISK[len(chosen)]:
+        place = len(chosen)
+        if candidate.risk > MOST_RISK[place]:
             candidate.dropped = "the note may not mean that the patient has it"
-        elif candidate.relevance + candidate.central - 2 * candidate.risk < LEAST_WORTH[len(chosen)]:
+        elif candidate.relevance + candidate.central - RISK_WEIGHT[place] * candidate.risk < LEAST_WORTH[place]:
             candidate.dropped = "it is probably not something to read about now"
         elif rival := rival_of(candidate, chosen):
             candidate.dropped = f"the link for {rival.concept.name} serves the same need"

@@ -4,6 +4,7 @@ The ranker learns from scores that each part gave to notes it was not fitted on,
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -31,6 +32,7 @@ from afternote.training.evidence import TrainingExample, fit_context_words, fit_
 from afternote.training.folds import FOLDS, Fold, Reading, make_folds
 from afternote.training.line_model import LineChains, fit_lines, kinds_by_section
 from afternote.training.network import FeaturedExample, fit_ranker
+from afternote.training.parallel import in_parallel
 from afternote.training.public_words import PublicWords, public_words
 from afternote.training.sites import Handout
 from afternote.training.tagging import Instance, article_instances, note_instances, paper_articles, title_phrases
@@ -138,7 +140,6 @@ class Trainer:
         concepts = [_concepts(note) for note in (*parsed, *self.parser.parse_all(prose))]
 
         def without(fold: int) -> Evidence:
-            self.report(f"Fitting the key-concept CRF and the other evidence, {fold + 1} of {FOLDS + 1}")
             left_out = range(fold, len(examples), FOLDS) if fold < FOLDS else range(0)
             some = _except(examples, left_out)
             usable = self._words.usable([example.note for example in some])
@@ -151,17 +152,15 @@ class Trainer:
                 fit_vectors(_except(concepts, left_out)),
             )
 
-        return list(map(without, range(FOLDS + 1)))
+        self.report("Fitting the key-concept CRF and the other evidence")
+        return in_parallel(without, FOLDS + 1)
 
     def fit_lines(self, folds: Sequence[Fold]) -> Sequence[LineWeights | None]:
         """Without each fold in turn, and last from all."""
         encoder = LineChains(self.lexicon, self._words.keys)
         chains = [[encoder.of(reading.note, reading.counts) for reading in fold.tagged] for fold in folds]
-        fitted = []
-        for fold in range(FOLDS + 1):
-            self.report(f"Fitting the CRF over lines, {fold + 1} of {FOLDS + 1}")
-            fitted.append(fit_lines([chain for some in _except(chains, range(fold, fold + 1)) for chain in some]))
-        return fitted
+        self.report("Fitting the CRF over lines")
+        return in_parallel(lambda fold: fit_lines(list(chain(*_except(chains, range(fold, fold + 1))))), FOLDS + 1)
 
     def featured(self, readings: Sequence[Reading], evidence: Evidence, lines: LineWeights) -> list[FeaturedExample]:
         parser, extractor, relative = (

@@ -14,7 +14,7 @@ from afternote.language.crf import Tagger
 from afternote.language.findings import ParsedNote
 from afternote.language.lines import BOILERPLATE, KINDS, Frequency, LineKind
 from afternote.linking.candidates import Candidate
-from afternote.linking.features.context_words import ContextWordModel
+from afternote.linking.features.context_words import TYPES, ContextWordModel
 from afternote.linking.features.flags import FLAGS, flag_matrix
 from afternote.linking.features.mentions import Column, Mentions, column, columns
 from afternote.linking.model import Evidence
@@ -78,8 +78,15 @@ class _Batch(Mentions):
         kinds = np.array([note.lines.probabilities.sum(axis=0) for note in notes], np.float64).repeat(sizes, axis=0)
         self.note_lines = dict(zip(KINDS, kinds.T, strict=True))  # how many it has of each kind
         self.assessed = self.line_is[LineKind.ASSESSMENT]
+        self._note = np.arange(len(notes)).repeat(sizes)
+        self._type = np.array([TYPES[candidate.concept.type] for candidate in candidates])
         self.main = self.row_of_most(np.maximum(self.crf, 2 * self.decisive))  # the first decisive, else the likeliest
         self.planned = self.row_of_most(self.plan.tokens * 1e8 + self.plan.actions * 1e4 + self.plan.treatments)
+
+    def passed_over(self, named: Column) -> Column:
+        """For a candidate with no such mention, how many others of its type in its note have one."""
+        has, group = self.most(named), self._note * len(TYPES) + self._type
+        return np.asarray(np.bincount(group, has)[group] * (1 - has))
 
 
 def _excluded(candidate: Candidate) -> int:
@@ -135,6 +142,8 @@ _COUNTS: dict[str, Callable[[_Batch], Column | NDArray[np.intp]]] = {
     "plan:treatments": lambda b: b.plan.treatments[b.planned],
     "note:length": lambda b: b.note_length,
     "note:candidates": lambda b: b.note_candidates,
+    "note:other-diagnoses": lambda b: b.passed_over(b.final),
+    "note:others-decisive": lambda b: b.passed_over(b.decisive),
     "line:assessments": lambda b: b.total(b.assessed),
     "line:note-boilerplate": lambda b: np.sum([b.note_lines[kind] for kind in KINDS if kind in BOILERPLATE], axis=0),
 }

@@ -54,7 +54,9 @@ class Mentions:
         self.sentence_start = column([sentence.start for sentence in sentences])
         self.sentence_end = column([sentence.end for sentence in sentences])
         self.item_number = column([sentence.position for sentence in sentences])
-        self.decisive = column([sentence.section.name in DECISIVE for sentence in sentences])
+        sections = [sentence.section.name for sentence in sentences]
+        self.decisive = column(list(map(DECISIVE.__contains__, sections)))
+        self.final = column(list(map("diagnosis".__eq__, sections)))
         on_lines = [(note.lines, [one.line for one in some]) for note, some in zip(notes, self.by_note, strict=True)]
         kinds = np.concatenate([lines.probabilities.take(rows, axis=0) for lines, rows in on_lines], dtype=np.float64)
         self.line_is = dict(zip(KINDS, kinds.T, strict=True))
