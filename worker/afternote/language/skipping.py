@@ -3,7 +3,7 @@
 Most of a hospital's note is such lines. Each is parsed once by itself, and its effect is remembered.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import IntFlag, auto
 
 import numpy as np
@@ -72,10 +72,15 @@ class Skipper(dict[bytes, int]):
         # Of the blank lines between two that are read, one is enough.
         return np.asarray(wanted | (blank & np.roll(wanted[latest(wanted | blank)] | blank, 1) & ~opens))
 
-    def missed_a_denial(self, note: ParsedNote, folded: Iterable[bytes]) -> bool:
+    def missed_a_denial(self, note: ParsedNote, folded: list[bytes]) -> bool:
         """Whether a skipped line denies what the note leaves open, so that the note must be read whole."""
-        unsure = {one.concept.name for one in note.findings if not OPEN_QUESTION.isdisjoint(one.modifiers)}
-        return bool(unsure) and not all(map(unsure.isdisjoint, filter(None, map(self._denials.get, folded))))
+        doubted = [one for one in note.findings if one.modifiers and not OPEN_QUESTION.isdisjoint(one.modifiers)]
+        doubted = [one for one in doubted if not one.template and not one.excluded]
+        if not doubted:
+            return False
+        names, read = {one.concept.name for one in doubted}, set(note.lines.read)
+        later = (folded[row] for row in range(doubted[0].line, len(folded)) if row not in read)
+        return not all(map(names.isdisjoint, filter(None, map(self._denials.get, later))))
 
     def __missing__(self, folded: bytes) -> int:
         if len(folded) > LONGEST_REMEMBERED:
