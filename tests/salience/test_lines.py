@@ -100,3 +100,8 @@ def test_a_skipped_block_takes_nothing_from_the_text_around_it(linker):
     found = linker.explain_all([Case(text)], site)[0]
     assert len(found.note.lines.read) < len(text.splitlines())
     assert ([link.concept for link in found.analysis.links], found.analysis.withheld) == (["gout"], True)
+
+
+def test_the_age_in_a_score_is_not_the_patients(linker):
+    score = "Stroke Risk Score\nAge 75 or older: 2 points\nDiabetes: 1 point\nTotal score: 0"
+    assert linker.link(f"{score}\n\nAssessment: Gout.", snapshot=site_with(score)).age is None

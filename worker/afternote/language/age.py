@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import compress, count
 from operator import attrgetter
 
+from afternote.language.lines import BOILERPLATE, LineKind, Lines
 from afternote.language.sections import Sentence
 from afternote.language.tokens import LINE, STOP, Token, render
 from afternote.language.words import NUMBERS, PEOPLE, RELATIVES
@@ -34,11 +35,14 @@ _PAST = frozenset(("born", "when", "since", "at", "from", "until"))
 _FEMALE = frozenset(("female", "woman", "lady", "girl", "f", "yof"))
 _MALE = frozenset(("male", "man", "gentleman", "boy", "m", "yom"))
 _PRONOUNS = frozenset(("she", "her", "he", "his"))
+_OF_ANYONE = BOILERPLATE - {LineKind.ADMIN}
 _START = attrgetter("start")
 
 
-def age_and_sex(tokens: list[Token], keys: list[str], sentences: list[Sentence]) -> tuple[float | None, Sex | None]:
-    ages = list(_ages(tokens, keys, sentences))
+def age_and_sex(
+    tokens: list[Token], keys: list[str], sentences: list[Sentence], lines: Lines
+) -> tuple[float | None, Sex | None]:
+    ages = list(_ages(tokens, keys, sentences, lines))
     own = [(age, index) for age, index, sure in ages if sure]
     if not own:
         return None, _sex_by_pronouns(keys)
@@ -49,7 +53,9 @@ def age_and_sex(tokens: list[Token], keys: list[str], sentences: list[Sentence])
     return (None if any(teenage) and not teenage[0] else age), sex
 
 
-def _ages(tokens: list[Token], keys: list[str], sentences: list[Sentence]) -> Iterator[tuple[float, int, bool]]:
+def _ages(
+    tokens: list[Token], keys: list[str], sentences: list[Sentence], lines: Lines
+) -> Iterator[tuple[float, int, bool]]:
     """Each age that may be the patient's present one: where it stands, and whether it plainly is."""
     worded = compress(count(), map(_AGE_WORDS.__contains__, keys))
     numbers = (index for index, key in enumerate(keys[:OPENING]) if "0" < key < ":")
@@ -62,6 +68,9 @@ def _ages(tokens: list[Token], keys: list[str], sentences: list[Sentence]) -> It
         number = bisect(sentences, index, key=_START) - 1
         if age is None or age > 115 or number < 0 or sentences[number].section.name == "family":
             continue
+        line = lines.line_of(index)
+        if lines.template[line] and lines.kinds[line] in _OF_ANYONE:
+            continue  # as in a score's "Age 65 or older"
         sentence = sentences[number]
         before, after = keys[max(sentence.start, index - 8) : index], keys[index + 1 : index + 3]
         if _PAST.isdisjoint(before[-5:]) and RELATIVES.isdisjoint(after[:1]):

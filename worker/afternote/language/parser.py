@@ -65,7 +65,8 @@ class Parser:
         keys = [[token.key for token in some] for some in tokens]
         mentions = list(map(self.mentions, tokens, keys))
         found = list(map(sentences, tokens, keys, map(_inside_terms, mentions), map(_block_starts, notes, lines)))
-        patients = [StatedPatient(*age_and_sex(*one), has_died(*one)) for one in zip(tokens, keys, found, strict=True)]
+        ages, deaths = map(age_and_sex, tokens, keys, found, lines), map(has_died, tokens, keys, found)
+        patients = [StatedPatient(*age, died) for age, died in zip(ages, deaths, strict=True)]
         findings = list(map(self._findings, keys, found, mentions, lines))
         statements = list(map(find_statements, tokens, keys, found, lines))
         psychotherapy = map(is_psychotherapy, tokens, keys)
