@@ -6,11 +6,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec import convert
 
-from afternote.evaluation.product_study import figures
+from afternote.evaluation.product_study import figures, study_product
 from afternote.linking.linker import Linker
 from afternote.settings import Settings
-from afternote.training.corpus import read_notes
+from afternote.training.corpus import LabelledNote, read_notes
+from corpus.hospitals.hospital import Hospital
+
+CORPUS = Path(__file__).parents[2] / "corpus"
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +28,26 @@ def dev(shared):
 
 
 def test_held_out_pitfalls_are_mostly_avoided(linker):
-    notes = read_notes([Path(__file__).parents[2] / "corpus/pitfalls-held-out.jsonl"])
+    notes = read_notes([CORPUS / "pitfalls-held-out.jsonl"])
     assert figures(linker, notes)["clean"] >= 0.9
+
+
+def test_hospitals_that_gave_no_rule_or_weight_get_the_documented_figures(linker):
+    hospitals = [Hospital(CORPUS / "hospitals" / name) for name in ("epic-county", "meditech-community")]
+    notes = convert([note for one in hospitals for note in one.labelled()], list[LabelledNote])
+    unlabelled = convert([note for one in hospitals for note in one.unlabelled(300)], list[LabelledNote])
+    table = study_product(linker, notes, (), unlabelled)
+    first_day, counted = (dict(zip(table.columns, row, strict=True)) for row in table.rows)
+    assert first_day["misleading"] <= 0.012
+    assert counted["misleading"] <= 0.004
+    assert counted["nDCG"] >= 0.92
+    assert max(first_day["held"], counted["held"]) <= 0.2
+
+
+def test_long_notes_full_of_traps_get_the_documented_figures(full, shared):
+    found = figures(full, read_notes([shared / "data/notes/long.jsonl"]))
+    assert found["misleading"] <= 0.03
+    assert found["nDCG"] >= 0.83
 
 
 def test_traps_are_avoided(full, shared):

@@ -23,14 +23,15 @@ def test_a_site_learns_its_templates_and_stores_no_text(tmp_path):
     notes = [mdm(f"HPI: Well.\n{STOCK}", document=f"d{n}", patient=f"p{n}", message_id=f"m{n}") for n in range(60)]
     with Site(tmp_path) as site:
         before = site.run("link", "--site", "--json", file)
-        assert "Parkinson's Disease" in titles(before)
         assert "no counts of lines" in before.stderr
+        site.run("explain", file, "--html", tmp_path / "why.html")
+        assert 'class="template">Today' not in (tmp_path / "why.html").read_text()
 
         site.start_worker(1)
         site.put(*notes, lane=Lane.BACKFILL)
         site.settle()
         assert "Frequent lines: 2, in a sample of" in site.run("stats", "refresh").stdout
-        assert "Parkinson's Disease" not in titles(site.run("link", "--site", "--json", file))
+        assert titles(site.run("link", "--site", "--json", file)) - {"Foot pain"} == {"Gout"}
         site.run("explain", "--site", file, "--html", tmp_path / "why.html")
         assert 'class="template">Today' in (tmp_path / "why.html").read_text()
 

@@ -81,11 +81,15 @@ def contexts(
     columns = (heading == _COLUMNS) & (np.roll(heading, 1) == _LIST) & ~opens
     heading = np.where(heading == _COLUMNS, _GROUP_OF["assessment"] * ~columns, heading)
     known = latest((heading > _TITLE) | opens)
-    interrupted = (latest(after_gap) > known) + 2 * (latest(heading == _TITLE) > known)
+    alike = (lead == np.roll(lead, 1)) & ~opens
+    # The lines that start alike, straight under a heading, are its list, even if each looks like a title.
+    listed = (latest(after_gap | ~alike) <= known + 1) & (np.arange(len(note)) > known) & (heading[known] > _TITLE)
+    interrupted = (latest(after_gap) > known) + 2 * (latest((heading == _TITLE) & ~listed) > known)
     counted = frequency.astype(np.intp)
     return {
         "gap": after_gap + 2 * opens,
-        "like-last": (lead == np.roll(lead, 1)) * (1 + lead % 4) * ~opens,
+        "like-last": alike * (1 + lead % 4),
+        "listed": (heading[known] * 2 + (heading == _TITLE) + 1) * listed,
         "column-names": columns.astype(np.intp),
         "under": heading[known] * 4 + interrupted,
         "frequency": counted,
@@ -108,7 +112,10 @@ def _heading_group(head: str) -> int:
 
 @lru_cache(REMEMBERED)
 def _lead(chunk: str) -> int:
-    return crc32(_shape(chunk[:40]).encode()) % 4096 * 2 + chunk[0].isalpha()
+    return (
+        crc32(("X" if chunk[0].isupper() and chunk[-1] != ":" else _shape(chunk[:40])).encode()) % 4096 * 2
+        + chunk[0].isalpha()
+    )
 
 
 def parts(line: str) -> tuple[list[str], str, Form]:

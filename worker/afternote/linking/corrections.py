@@ -140,6 +140,9 @@ def _only_the_patients_idea(standing: list[Candidate], note: ParsedNote) -> Iter
     if message is None or reply is None or not any(one.live[-1].start > reply.start for one in standing):
         return
     end = reply.start if reply.start > message.start else len(note.keys)
+    # A banner's "Patient:" and a signature's "Provider" have a whole note between them, with its own sections.
+    if any(message.start < one.start < end and one.section.name in _FINAL | {"plan", "exam"} for one in note.sentences):
+        return
     for candidate in standing:
         if all(message.start < one.start < end for one in candidate.live) and _is_an_idea(candidate, note.keys):
             yield candidate

@@ -21,13 +21,16 @@ _MODIFIERS = (
     *("duration", "route", "location", "result", "treated"),
 )
 _VALUES = ("slight", "marked", "active", "settled", "recent", "injection", "oral")
+_UNITS = frozenset(
+    ("mg", "mcg", "g", "ml", "unit", "meq", "%", "tab", "tablet", "capsule", "puff", "bid", "tid", "daily")
+)
 _SECTIONS = [section.name for section in (NO_SECTION, *SECTIONS)]
 _PAGE_KINDS = ("ency/article", "ency/patientinstructions", "druginfo/meds", "genetics/condition")
 
 FLAGS = (
     *(f"type:{kind}" for kind in SemanticType),
     *(f"section:{name}" for name in _SECTIONS),
-    *(f"modifier:{name}" for name in (*_MODIFIERS, *sorted(EXCLUDING), *_VALUES, "last-excluded", "dosed")),
+    *(f"modifier:{name}" for name in (*_MODIFIERS, *sorted(EXCLUDING), *_VALUES, "last-excluded", "dosed", "strength")),
     *(f"modifier:decisive-{name}" for name in _MODIFIERS),
     *(f"source:{name}" for name in (*(origin.name.lower() for origin in Origin), "listed", "searched", "broader")),
     *(f"source:{name}" for name in (*_PAGE_KINDS, "spelled-out")),
@@ -92,6 +95,10 @@ def _finding_flags(finding: Finding, keys: list[str]) -> int:
         flags |= _SOURCE["spelled-out"]
     if keys[finding.end][0].isdigit():
         flags |= _MODIFIER["dosed"]
+    if finding.concept.type is SemanticType.MEDICINE and not _UNITS.isdisjoint(
+        keys[finding.end : min(finding.end + 6, sentence.end)]
+    ):
+        flags |= _MODIFIER["strength"]
     if finding.start - sentence.start <= 2:
         if sentence.opens_line or sentence.item:
             flags |= _POSITION["heads-decisive" if decisive else "heads-item" if sentence.item else "heads-line"]
