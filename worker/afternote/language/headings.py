@@ -2,14 +2,17 @@
 
 import re
 import tomllib
+from itertools import compress, count
 
 from msgspec import Struct
 
-from afternote.language.tokens import Tokenizer
+from afternote.language.tokens import LINE, Token, Tokenizer
 from afternote.language.trie import VALUE, Trie, longest, node_for
 from afternote.language.words import DATA
 from afternote.library.vocabulary import expand
 
+MOST_LINES_COLLAPSED = 4  # a note with no more lines than this may have lost its line breaks
+_SURE_HEADINGS = frozenset(("assessment", "a/p", "plan", "impression", "diagnosis", "allergy", "medication"))
 _TOKENIZER = Tokenizer()
 
 
@@ -55,3 +58,32 @@ def section_by_words(keys: list[str]) -> Section | None:
     """For a heading that is not listed."""
     known = [_BY_WORD[key] for key in keys if key in _BY_WORD]
     return SECTIONS[min(known)] if known else None
+
+
+def collapsed_headings(tokens: list[Token], keys: list[str]) -> dict[int, tuple[int, Section]]:
+    """By its start, the end and section of each heading that only its capitals show, in a note of one long line."""
+    found = {}
+    if keys.count(LINE) <= MOST_LINES_COLLAPSED:
+        has_colons = ":" in keys
+        for start in compress(count(), map(HEADINGS.__contains__, keys)):
+            text = tokens[start].text
+            if len(text) > 2 and text[0].isupper() and keys[start - 1] != LINE:
+                end, heading = longest(HEADINGS, keys, start)
+                if heading and _stands_out(tokens, start, end, has_colons):
+                    found[start] = end, heading[0]
+    return found
+
+
+def _stands_out(tokens: list[Token], start: int, end: int, has_colons: bool) -> bool:
+    """`has_colons`: the note may mark its headings in that way, so capitals alone count for less."""
+    words = [token.text for token in tokens[start:end] if len(token.text) > 3 or token.key in _SURE_HEADINGS]
+    before, after = tokens[start - 1].text, tokens[end].text
+    sure = len(words) > 1 or tokens[start].key in _SURE_HEADINGS
+    in_capitals = all(map(str.isupper, words))
+    if sure and in_capitals and after.isalnum() and not has_colons:
+        return True
+    if not words or not (after[:1].isupper() or after[:1].isdigit()):
+        return False
+    if in_capitals:  # unless the whole note is
+        return not (before.isupper() and after.isupper()) and (sure or not (before.isupper() or after.isupper()))
+    return sure and all(map(str.istitle, words))

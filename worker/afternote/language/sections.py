@@ -8,7 +8,16 @@ from itertools import compress, count
 
 from msgspec import Struct
 
-from afternote.language.headings import ALLERGIES, ASSESSMENT, HEADINGS, NO_SECTION, RESULTS, Section, section_by_words
+from afternote.language.headings import (
+    ALLERGIES,
+    ASSESSMENT,
+    HEADINGS,
+    NO_SECTION,
+    RESULTS,
+    Section,
+    collapsed_headings,
+    section_by_words,
+)
 from afternote.language.lines import Block
 from afternote.language.tokens import LINE, STOP, WEAK_STOP, Token, line_end
 from afternote.language.trie import longest
@@ -30,8 +39,6 @@ _OF_A_FAMILY |= {"reviewed", "unchanged", "comment", "detail", "condition", "inc
 _NOTHING_RECORDED = frozenset(("no", "none", "not", "unknown", "noncontributory", "non", "negative", "unremarkable"))
 _NO_RECORD = frozenset((("no", "data"), ("no", "information"), ("no", "known"), ("not", "on"), ("not", "recorded")))
 _LONGEST_TITLE = 5  # words
-_SURE_HEADINGS = frozenset(("assessment", "a/p", "plan", "impression", "diagnosis", "allergy", "medication"))
-MOST_LINES_COLLAPSED = 4  # a note with no more lines than this may have lost its line breaks
 _TITLES = frozenset(("dr", "mr", "mrs", "ms", "st", "vs", "prof"))
 
 
@@ -64,7 +71,7 @@ class _Reader:
         keys = self.keys
         self._open_line(0)
         marks: Iterable[int] = compress(count(), map(_BREAKS.__contains__, keys))
-        if collapsed := self._collapsed_headings():
+        if collapsed := collapsed_headings(self.tokens, keys):
             marks = sorted({*marks, *collapsed})
         for index in marks:
             key = keys[index]
@@ -80,19 +87,6 @@ class _Reader:
             elif key != "-" and (key != WEAK_STOP or self._ends_at_weak_stop(index)):
                 self._close(index, key)
         return self.sentences
-
-    def _collapsed_headings(self) -> dict[int, tuple[int, Section]]:
-        """By its start, the end and section of each heading that only its capitals show, in a note of one long line."""
-        tokens, keys, found = self.tokens, self.keys, {}
-        if keys.count(LINE) <= MOST_LINES_COLLAPSED:
-            has_colons = ":" in keys
-            for start in compress(count(), map(HEADINGS.__contains__, keys)):
-                text = tokens[start].text
-                if len(text) > 2 and text[0].isupper() and keys[start - 1] != LINE:
-                    end, heading = longest(HEADINGS, keys, start)
-                    if heading and _stands_out(tokens, start, end, has_colons):
-                        found[start] = end, heading[0]
-        return found
 
     def _close(self, end: int, mark: str = "") -> None:
         start = self.start
@@ -300,21 +294,6 @@ class _Reader:
 
 def _is_number(key: str) -> bool:
     return key.isdigit() or key in _NUMERALS
-
-
-def _stands_out(tokens: list[Token], start: int, end: int, has_colons: bool) -> bool:
-    """`has_colons`: the note may mark its headings in that way, so capitals alone count for less."""
-    words = [token.text for token in tokens[start:end] if len(token.text) > 3 or token.key in _SURE_HEADINGS]
-    before, after = tokens[start - 1].text, tokens[end].text
-    sure = len(words) > 1 or tokens[start].key in _SURE_HEADINGS
-    in_capitals = all(map(str.isupper, words))
-    if sure and in_capitals and after.isalnum() and not has_colons:
-        return True
-    if not words or not (after[:1].isupper() or after[:1].isdigit()):
-        return False
-    if in_capitals:  # unless the whole note is
-        return not (before.isupper() and after.isupper()) and (sure or not (before.isupper() or after.isupper()))
-    return sure and all(map(str.istitle, words))
 
 
 def sentences(tokens: list[Token], keys: list[str], in_term: set[int], blocks: dict[int, Block]) -> list[Sentence]:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afternote.language.findings import OPEN_QUESTION, ParsedNote, StatedPatient
+from afternote.language.headings import MOST_LINES_COLLAPSED
 from afternote.language.line_kinds import LONGEST_REMEMBERED
 from afternote.language.lines import KINDS, LineKind, latest
-from afternote.language.sections import MOST_LINES_COLLAPSED
 from afternote.language.ticks import with_answers
 from afternote.language.tokens import REMEMBERED
 from afternote.links import SemanticType
