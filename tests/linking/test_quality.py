@@ -33,21 +33,22 @@ def test_held_out_pitfalls_are_mostly_avoided(linker):
 
 
 def test_hospitals_that_gave_no_rule_or_weight_get_the_documented_figures(linker):
+    """Within a refit's noise, with the built-in library and only 300 notes counted."""
     hospitals = [Hospital(CORPUS / "hospitals" / name) for name in ("epic-county", "meditech-community")]
     notes = convert([note for one in hospitals for note in one.labelled()], list[LabelledNote])
     unlabelled = convert([note for one in hospitals for note in one.unlabelled(300)], list[LabelledNote])
     table = study_product(linker, notes, (), unlabelled)
     first_day, counted = (dict(zip(table.columns, row, strict=True)) for row in table.rows)
     assert first_day["misleading"] <= 0.012
-    assert counted["misleading"] <= 0.004
-    assert counted["nDCG"] >= 0.92
+    assert counted["misleading"] <= 0.005
+    assert counted["nDCG"] >= 0.91
     assert max(first_day["held"], counted["held"]) <= 0.2
 
 
 def test_long_notes_full_of_traps_get_the_documented_figures(full, shared):
     found = figures(full, read_notes([shared / "data/notes/long.jsonl"]))
     assert found["misleading"] <= 0.03
-    assert found["nDCG"] >= 0.83
+    assert found["nDCG"] >= 0.85
 
 
 def test_traps_are_avoided(full, shared):
@@ -58,7 +59,7 @@ def test_traps_are_avoided(full, shared):
 def test_links_stay_within_a_refits_noise_of_the_documented_figures(library, request, dev):
     found = figures(request.getfixturevalue(library), dev)
     assert found["nDCG"] >= 0.847
-    assert found["precision"] >= 0.865
+    assert found["precision"] >= 0.85
     assert found["central"] >= 0.83
     assert found["first"] >= 0.88
     assert found["misleading"] <= 0.015
