@@ -295,6 +295,10 @@ def test_a_word_in_capitals_is_joined_over_a_full_line_but_not_under_a_heading()
     assert lines(text) == "THERE IS NO EVIDENCE AT ALL OF PNEUMONIA. / IMPRESSION- / GOUT"
 
 
+def test_a_hexadecimal_escape_may_be_in_lower_case():
+    assert in_obx(obx(r"Gout\x2c\ mild\x0d\\x0a\Acne")).text == "Gout, mild\nAcne"
+
+
 def test_markup_may_be_cut_into_segments_of_one_size():
     html = "<html><body>" + "<p>Gout and psoriasis.</p>" * 8
     event = in_obx(*(obx(html[at : at + 61]) for at in range(0, len(html), 61)))

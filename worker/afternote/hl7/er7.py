@@ -67,7 +67,7 @@ class Syntax(Struct, frozen=True):
             marks = (self.field, self.component, self.repeat, self.escape, self.subcomponent, self.truncation)
             return marks["FSRETP".index(delimiter)]
         if hexadecimal:
-            data = bytes.fromhex(hexadecimal.replace(self.escape, "").replace("X", ""))
+            data = bytes.fromhex(hexadecimal.replace(self.escape, "").upper().replace("X", ""))
             try:
                 text = decode(data, self.codec)
             except PermanentError:  # senders write a Latin-1 code here, whatever the message's character set
@@ -81,7 +81,7 @@ class Syntax(Struct, frozen=True):
 def _escapes(character: str) -> re.Pattern[str]:
     """Only the standard's sequences, so that a bare backslash in prose loses no words."""
     mark = re.escape(character)
-    digits = "X(?:[0-9A-Fa-f]{2})++"
+    digits = "[Xx](?:[0-9A-Fa-f]{2})++"
     hexadecimal = f"{digits}(?:{mark}{mark}{digits}(?={mark}))*"  # one character's bytes may be in several sequences
     command = r"\.(?:br|sp|ce|sk|fi|nf|in|ti)"
     unseen = "[HN]|C[0-9A-Fa-f]{4}|M(?:[0-9A-Fa-f]{2}){2,3}"  # highlighting, and switches of character set

@@ -8,12 +8,13 @@ import tomllib
 from collections.abc import Iterator
 
 from afternote.language.findings import PROBLEMS, Finding, Modifier, ParsedNote
-from afternote.language.words import DATA, RELATIVES
+from afternote.language.words import DATA, RELATIVES, SPECIMENS
 from afternote.library.vocabulary import expand
 from afternote.links import SemanticType
 
 LONGEST_ROW = 300  # characters
-_DATE = re.compile(r"\d+[/-]\d+[/-]\d+.*")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b"
+_DATE = re.compile(rf"\d+[/-]\d+[/-]\d+.*|(?:\d+[ -])?{_MONTH}.*")
 _DATE_CELL = re.compile(r"\b(?:\d+[/-]\d+(?:[/-]\d+)?|(?:19|20)\d\d)\b")
 _DATE_COLUMN = re.compile(r"\b(?:date )?(resol|noted|onset|start|diagnosed|recorded|effective)")
 _NAMES_COLUMNS = re.compile(r"(?i)\b(?:problem|diagnosis|condition|name|noted|onset|date)\b")
@@ -22,7 +23,8 @@ _ENDS_IN_STATUS = re.compile(r"(?i)[-\u2013—\[(] ?(?:resolved|inactive)(?: on|
 _ITEM_GAP = re.compile(r" [-\u2013—] |[\[(](?=[A-Za-z])|(?<=[a-z])[\])]|[,:;] (?=[Ss]tatus)")
 # What may stand around a cell's word: "Status: Resolved on 3/1/19", "Not done - patient refused", "Negative (final)".
 _AROUND_WORD = re.compile(
-    r"^(?:status|result|problem|order):? |(?<=[a-z]{3})(?: on| in)? (?:\d+[/-]\d|\d{4}$|[(\[]|- |by |per |due to ).*"
+    r"^(?:status|result|problem|order):? |(?<=[a-z]{3})[:;,]?(?: on| in)? "
+    rf"(?:\d+[/-]\w|\d{{4}}$|{_MONTH}\W+\d|[(\[]|- |by |per |due to ).*"
 )
 _RULES = tomllib.loads((DATA / "rows.toml").read_text(encoding="utf-8"))
 _STATUSES, _RESULTS = (
@@ -83,7 +85,7 @@ def _cells(line: str) -> list[str]:
 
 def _mark(finding: Finding, word: str, cells: list[str]) -> None:
     own = next((place for place, cell in enumerate(cells) if word in cell), len(cells))
-    later = [cell for cell in cells[own + 1 :] if cell and not _DATE.fullmatch(cell)]
+    later = [cell for cell in cells[own + 1 :] if cell and not (_DATE.fullmatch(cell) or cell in SPECIMENS)]
     # A later "Negative" is more often the reference range, so a result counts only in the next cell.
     result = _RESULTS.get(later[0]) if later else None
     status = result or next(filter(None, map(_STATUSES.get, later)), None)

@@ -3,17 +3,19 @@
 from itertools import pairwise
 
 from afternote.language.findings import Modifier, ParsedNote
+from afternote.language.words import VACCINE_NAMES
 
 _JOINERS = frozenset((",", "and", "&", "/"))
-_PLURALS = frozenset(("vaccines", "vaccinations", "immunizations", "shots", "boosters"))
+_VACCINE = frozenset(("vaccine", "shot", "booster"))
 
 
 def mark_vaccines(note: ParsedNote) -> None:
-    cue: Modifier | None = None
+    keys, cue = note.keys, None
     for later, finding in pairwise(reversed(note.findings)):
-        if note.tokens[later.end - 1].text.lower() in _PLURALS:
+        between = keys[finding.end : min(later.start, finding.end + 3)]
+        if keys[later.end - 1] in _VACCINE and between != [","]:  # "Pneumonia, flu shot given" is two statements
             cue = Modifier(later.end - 1, later.end)
-        if cue and 0 < later.start - finding.end <= 2 and _JOINERS.issuperset(note.keys[finding.end : later.start]):
+        if cue and 0 < len(between) <= 2 and _JOINERS.issuperset(between) and keys[finding.start] in VACCINE_NAMES:
             finding.modifiers.setdefault("screened", cue)
         else:
             cue = None

@@ -46,7 +46,7 @@ def _singular(word: str) -> str:
 
 
 def _plain(word: str) -> str:
-    if not word.isascii() and word.removesuffix("'s").isalpha():
+    if not word.isascii() and word.replace("'", "").isalpha():
         word = "".join(letter for letter in unicodedata.normalize("NFKD", word) if not unicodedata.combining(letter))
     if len(word) > 2 and word[-1] == "s" and word[:-1].isupper():
         word = word[:-1]
@@ -68,6 +68,8 @@ INSIDE = frozenset(map(key, _listed("inside")))
 BODY = frozenset(map(key, _listed("body")))
 RELATIVES = _listed("relatives")
 PEOPLE = _listed("people")
+SPECIMENS = _listed("specimens")
+VACCINE_NAMES = frozenset(map(key, _listed("vaccines")))
 NUMBERS: dict[str, int] = dict(zip(chain(*_LISTS["numbers"]), (*range(1, 20), *range(20, 100, 10)), strict=True))
 NEWS = frozenset(map(key, _listed("news")))
 OPEN = _listed("open")
