@@ -8,8 +8,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from afternote.settings import Settings
-from afternote.settings.intake import Source
+from afternote.settings import delivery, handout, hl7_output, intake, library, linking, review, runtime, server
 
 PAGE = Path(__file__).parents[1] / "docs/settings.md"
 INTRODUCTION = """# Settings
@@ -18,19 +17,26 @@ Settings come from `afternote.toml` in the working folder, or the file that `AFT
 environment, which wins. A setting's variable is its name in capitals after `AFTERNOTE_`, with `__` between levels:
 `AFTERNOTE_FHIR_URL`, `AFTERNOTE_SOURCES__EHR__MODE`. A list or table in a variable is written as JSON. An unknown
 name in the file is an error. `afternote check` tests the settings and every connection.
-
 `make generated` writes this page from the code.
 """
+SECTIONS: dict[str, tuple[type[BaseModel], ...]] = {
+    "Intake": (intake.IntakeSettings,),
+    "Each source, under `[sources.NAME]`": (intake.Source,),
+    "Library and linking": (library.LibrarySettings, linking.LinkingSettings),
+    "Delivery": (handout.HandoutSettings, delivery.DeliverySettings, hl7_output.Hl7OutputSettings),
+    "Review": (review.ReviewSettings,),
+    "Listeners, logins and alerts": (server.ServerSettings,),
+    "Redis, workers and retention": (runtime.RuntimeSettings,),
+}
 
 
 def page() -> str:
-    groups = [base for base in reversed(Settings.__bases__) if base.__module__.startswith("afternote.")]
-    sections = [_section(group.__name__.removesuffix("Settings"), group) for group in groups]
-    return "\n".join([INTRODUCTION, *sections, _section("Each source, under `[sources.NAME]`", Source)])
+    return "\n".join([INTRODUCTION, *(_section(title, groups) for title, groups in SECTIONS.items())])
 
 
-def _section(title: str, group: type[BaseModel]) -> str:
-    rows = (f"| `{name}` | {_default(field)} | {_meaning(field)} |\n" for name, field in group.model_fields.items())
+def _section(title: str, groups: tuple[type[BaseModel], ...]) -> str:
+    fields = {name: field for group in groups for name, field in group.model_fields.items()}
+    rows = (f"| `{name}` | {_default(field)} | {_meaning(field)} |\n" for name, field in fields.items())
     return f"## {title}\n\n| Setting | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
 
 

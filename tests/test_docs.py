@@ -88,6 +88,7 @@ def test_every_function_and_file_that_the_architecture_names_exists():
 
 def test_the_settings_page_is_current():
     assert settings_page.PAGE.read_text("utf-8") == settings_page.page(), "run `make generated`"
+    assert set(re.findall(r"^\| `(\w+)`", settings_page.page(), re.MULTILINE)) >= set(Settings.model_fields)
 
 
 def test_a_wheel_holds_the_whole_package_and_links_from_any_folder(tmp_path):

@@ -160,4 +160,4 @@ def test_the_runbook_and_the_sample_settings_name_only_real_settings():
 
 def test_the_runbook_covers_each_alert():
     alerts = re.findall(r"alert: (\w+)", (ROOT / "deploy/prometheus/alerts.yml").read_text())
-    assert re.findall(r"^### (Afternote\w+)", RUNBOOK, re.M) == alerts
+    assert re.findall(r"^\| (Afternote\w+)", RUNBOOK, re.M) == alerts

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, SecretStr, field_validator, model_validator
 
-from afternote.settings.presets import PRESETS, Ehr
+from afternote.settings.presets import PRESETS, QUIRKS, Ehr, Quirks
 
 LOINC = "http://loinc.org"
 EDUCATION_NOTE = "34895-3"
@@ -21,29 +21,26 @@ class DeliverySettings(BaseModel):
     )
 
     ehr: Ehr | None = Field(
-        default=None, description="The record system at `fhir_url`. It sets the defaults that the system needs."
+        default=None, description="The record system at `fhir_url`: `epic`, `oracle`, `hapi` or `medplum`."
     )
     fhir_url: str | None = Field(
         default=None, description="The base URL of the FHIR R4 server to write to. Unset, Bundles go to the outbox."
     )
     fhir_resource: Kind = Field(
         default="CommunicationRequest",
-        description="What to write. DocumentReference is a readable handout, for servers that take nothing else.",
+        description="What to write: a list of links, or a readable handout.",
     )
     fhir_writes: Literal["transaction", "create-and-update", "create-only"] = Field(
         default="transaction",
-        description="What the server takes. The last two are for one with no transactions or conditional writes.",
+        description="The kind of write that the server takes.",
     )
     fhir_drafts: bool = Field(
         default=False,
-        description="Write held links as drafts, in place of keeping them for review in Afternote. Only for a record "
-        "system that hides drafts from the patient, and has a screen to release them.",
+        description="Write held links as drafts instead of keeping them for review. Only for a record system that "
+        "hides drafts from the patient and can release them.",
     )
     fhir_handout_type: Literal["text/plain", "text/html", "application/pdf"] = Field(
         default="text/plain", description="The format of a DocumentReference's handout."
-    )
-    fhir_names_charset: bool = Field(
-        default=True, description="Whether a text handout's content type ends in `;charset=utf-8`."
     )
     fhir_document_type: str = Field(
         default=EDUCATION_NOTE,
@@ -59,20 +56,13 @@ class DeliverySettings(BaseModel):
         pattern=r"^(Practitioner|PractitionerRole|Organization|Device)/[A-Za-z0-9._-]+$",
         description="Who is named as the author of what is written, such as `Practitioner/123`.",
     )
-    fhir_replaced_status: Literal["superseded", "entered-in-error"] = Field(
-        default="superseded", description="The status of a DocumentReference that a newer one replaces."
-    )
-    fhir_resend_unanswered: bool = Field(
-        default=True,
-        description="Send an unanswered create again if a search does not find it. If not, a person is asked to check.",
-    )
     fhir_provenance: Literal["put", "post", "none"] = Field(
         default="put",
-        description="How a Provenance is written: under an id of ours, under the server's own id, or not at all.",
+        description="Write a Provenance under our id, under the server's, or not at all.",
     )
     fhir_encounters: bool | Literal["required"] = Field(
         default=True,
-        description="Whether to look up the note's visit as an Encounter. With `required`, a note without one fails.",
+        description="Look up the note's visit as an Encounter. With `required`, a note without one fails.",
     )
     fhir_token: SecretStr | None = Field(default=None, description="A bearer token for the FHIR server.")
     fhir_username: str | None = Field(default=None, description="The user name for basic authentication.")
@@ -108,6 +98,10 @@ class DeliverySettings(BaseModel):
     registration_wait_seconds: float = Field(
         default=30, ge=0, description="How long a note waits for its patient to be registered before it fails."
     )
+
+    @property
+    def quirks(self) -> Quirks:
+        return QUIRKS.get(self.ehr, Quirks())
 
     @model_validator(mode="before")
     @classmethod

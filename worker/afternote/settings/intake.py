@@ -34,8 +34,7 @@ class Source(BaseModel):
     )
     is_fhir_server: bool = Field(
         default=False,
-        description="This source is the FHIR server that we write to, so its `Patient/123` references are trusted. "
-        "Always so for the source named `fhir`.",
+        description="This source is the server at `fhir_url`, like the source `fhir`: trust its `Patient/123`.",
     )
     base_urls: tuple[Uri, ...] = Field(
         default=(), description="Other base URLs by which the FHIR server names itself, as behind a proxy."

@@ -10,5 +10,5 @@ Strategy = Literal["per-concept", "whole-note", "all-concepts", "key-concepts", 
 class LinkingSettings(BaseModel):
     strategy: Strategy = Field(
         default="per-concept",
-        description="How queries are made. All but the default are for comparison, and their links are held.",
+        description="How queries are made. The others are for comparison, and are held.",
     )

@@ -27,12 +27,11 @@ class ListenerSettings(BaseModel):
     mllp_stall_seconds: float = Field(
         default=60,
         gt=0,
-        description="A sender that stops this long within a message, or reads no acknowledgement, is disconnected.",
+        description="A sender that stalls this long, sending or receiving, is disconnected.",
     )
     mllp_outage_reply: Literal["close", "reject"] = Field(
         default="close",
-        description="For a message that cannot be stored: wait 3 seconds and close with no reply, or answer AR (CE) at "
-        "once. Use `reject` only if the sender resends after it; Mirth does not.",
+        description="Use `reject` only if the sender resends after AR or CE. Mirth does not.",
     )
     hook_token: SecretStr | None = Field(
         default=None, description="The bearer token that Subscription notifications must carry. Unset, the hook is off."

@@ -33,21 +33,17 @@ class ReviewerEntry(BaseModel):
 class LoginSettings(BaseModel):
     console_users: dict[UserName, Password] = Field(
         default={},
-        description="Each local operator's password, of 12 characters or more, as in "
-        "`AFTERNOTE_CONSOLE_USERS__ALICE=...`. With no users and no `oidc_issuer`, the console is off.",
+        description="Local operators' passwords, of 12 characters or more.",
     )
     reviewers: dict[UserName, ReviewerEntry] = Field(
         default={},
-        description="A table for each reviewer, with any of `password` (a local user, for trials), `signer_ids` and "
-        "`email`, as in `AFTERNOTE_REVIEWERS__ANA__PASSWORD=...`.",
+        description="A table for each reviewer, with any of `password`, `signer_ids` and `email`.",
     )
     console_session_hours: float = Field(default=12, gt=0, description="How long a login lasts.")
     public_url: WebAddress | None = Field(
         default=None, description="The address at which browsers reach `afternote serve`, for logins and emails."
     )
-    oidc_issuer: WebAddress | None = Field(
-        default=None, description="The OpenID Connect provider. Register `<public_url>/oidc-callback` with it."
-    )
+    oidc_issuer: WebAddress | None = Field(default=None, description="The OpenID Connect provider.")
     oidc_client_id: str | None = Field(default=None, description="Afternote's client id at that provider.")
     oidc_client_secret: SecretStr | None = Field(default=None, description="Its secret, unless it is a public client.")
     oidc_scope: str = Field(default="openid profile email", description="The scopes to ask for.")

@@ -26,10 +26,9 @@ class ReviewSettings(BaseModel):
     )
     smtp_url: SecretStr | None = Field(
         default=None,
-        description="The mail server for reviewers' daily emails, as `smtp://host:25`, `smtp://user:password@host:587` "
-        "(STARTTLS) or `smtps://`. Unset, none is sent.",
+        description="The mail server: `smtp://host:25`, `smtp://user:password@host:587` (STARTTLS) or `smtps://`.",
     )
-    review_email_from: EmailAddress | None = Field(default=None, description="The address that those emails come from.")
+    review_email_from: EmailAddress | None = Field(default=None, description="The sender of reviewers' daily emails.")
     review_email_at: time = Field(default=time(12), description="When, in UTC, they are sent.")
 
     @field_validator("smtp_url")

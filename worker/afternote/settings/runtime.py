@@ -25,8 +25,7 @@ class RuntimeSettings(BaseModel):
     redis_replicas: int | None = Field(
         default=None,
         ge=0,
-        description="A message is safe only once this many replicas have it, and Redis then needs no append-only file. "
-        "Unset, it is 1 with Sentinels and else 0.",
+        description="How many replicas must have a message before it is safe. Unset: 1 with Sentinels, else 0.",
     )
     allow_volatile_redis: bool = Field(
         default=False,
@@ -50,12 +49,12 @@ class RuntimeSettings(BaseModel):
     repeat_days: int = Field(
         default=30,
         ge=0,
-        description="A page is not repeated while it is active from a note dated within this many days. 0 repeats.",
+        description="A page sent for a note within this many days is not sent again. 0 repeats it.",
     )
     summary_wait_hours: float = Field(
         default=24,
         ge=0,
-        description="How long after a discharge its summary is awaited. Then the last assessment's links are held.",
+        description="How long to wait for a discharge summary before using the last assessment.",
     )
     history_days: int = Field(
         default=30, ge=1, description="How long a message's history and a note's chosen links are kept."
@@ -67,7 +66,7 @@ class RuntimeSettings(BaseModel):
     ledger_days: int = Field(
         default=3653,
         ge=1,
-        description="How long the record is kept that keeps a cancelled note dead and lets its links be withdrawn.",
+        description="How long a note is remembered, so that its cancellation works and lasts.",
     )
     refresh_at: time = Field(default=time(2), description="When, in UTC, the document frequencies are recounted.")
     library_sync_days: int | None = Field(

@@ -11,11 +11,11 @@ from afternote.settings.login import LoginSettings
 
 class ServerSettings(LoginSettings, ListenerSettings):
     http_host: str = Field(
-        default="127.0.0.1", description="The address of the console, the hook, the metrics and the health checks."
+        default="127.0.0.1", description="The web server's address: console, review, hook, metrics and health checks."
     )
-    http_port: int = Field(default=8575, ge=0, le=65535, description="Their port.")
+    http_port: int = Field(default=8575, ge=0, le=65535, description="The web server's port.")
     http_certificate_file: Path | None = Field(
-        default=None, description="Their certificate chain in PEM. Setting it turns on HTTPS."
+        default=None, description="Its certificate chain in PEM. Setting it turns on HTTPS."
     )
     http_key_file: Path | None = Field(
         default=None, description="The certificate's private key in PEM, if it is in a file of its own."
@@ -23,14 +23,11 @@ class ServerSettings(LoginSettings, ListenerSettings):
     metrics_token: SecretStr | None = Field(
         default=None, description="A bearer token that `/metrics` requires. Unset, it needs none."
     )
-    backlog_alert_seconds: float = Field(
-        default=300, gt=0, description="An operator is alerted when a live note has waited this long."
-    )
+    backlog_alert_seconds: float = Field(default=300, gt=0, description="Alert when a live note has waited this long.")
     silent_feed_hours: float = Field(
         default=4,
         gt=0,
-        description="An operator is alerted when no message at all, or none from a source that has a table in "
-        "`sources`, has come for this long.",
+        description="Alert when all sources, or one named in `sources`, have been silent this long.",
     )
 
     @model_validator(mode="after")

@@ -30,7 +30,7 @@ class CreateWriter(Writer):
         records = self._journal.records
         for record in [record for record in records.values() if record.sent and not record.id]:
             self._settle(record)
-        if self._settings.fhir_resend_unanswered:  # if not, a search does not show what we wrote
+        if self._settings.quirks.search_finds_ours:
             self._recover(planned)
         made = [next((record for record in records.values() if record.says(one.record)), None) for one in planned]
         stale = [record for record in records.values() if record not in made and not self._may_stay(record, planned)]
@@ -72,7 +72,7 @@ class CreateWriter(Writer):
             searched = False
         if searched:
             self._journal.wait_out(record)
-        if record.sent == TURNED_AWAY or (searched and not suspects and self._settings.fhir_resend_unanswered):
+        if record.sent == TURNED_AWAY or (searched and not suspects and self._settings.quirks.search_finds_ours):
             del self._journal.records[record.key]
         else:
             self.by_hand.append(f"{record.reference} (not confirmed: check that it was filed)")

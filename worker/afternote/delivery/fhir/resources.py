@@ -112,7 +112,7 @@ def document_type(settings: DeliverySettings) -> Resource:
 
 
 def attachment(data: bytes, content_type: str, settings: DeliverySettings) -> Resource:
-    has_charset = settings.fhir_names_charset and content_type.startswith("text/")
+    has_charset = settings.quirks.takes_charset and content_type.startswith("text/")
     media_type = f"{content_type};charset=utf-8" if has_charset else content_type
     return {"contentType": media_type, "data": b64encode(data).decode(), "hash": attachment_hash(data)}
 

@@ -104,7 +104,7 @@ def withdrawn(resource: Resource, why: Ending, settings: DeliverySettings) -> Re
         each for each in kept.get("type", {}).get("coding", ()) if each.get("code") == document_type(settings)["code"]
     ]
     kept |= {"type": {"coding": ours}} if ours else {}
-    status = "entered-in-error" if why == "cancelled" else settings.fhir_replaced_status
+    status = "entered-in-error" if why == "cancelled" else settings.quirks.replaced_status
     return kept | {"status": status, "content": [{"attachment": notice | ({"title": WITHDRAWN} if is_ours else {})}]}
 
 
