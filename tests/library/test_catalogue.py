@@ -31,7 +31,7 @@ Type 1 Diabetes | COPD (Chronic Obstructive Pulmonary Disease) | Ofloxacin | Ery
 Child's Well Visit, 4 Years | Preventing Type 2 Diabetes
 Open-Angle Glaucoma | Closed-Angle Glaucoma | Wet Macular Degeneration | Metronidazole Vaginal Gel | Metronidazole Cream
 Dementia - A Guide for Family Caregivers | Constipation (Female Adult) | Constipation in Pregnancy
-Diclofenac (Pennsaid) | Second-Degree Burns
+Bipolar II Disorder | Low Back Strain | Diclofenac (Pennsaid) | Second-Degree Burns
 Using CPAP | Using BiPAP | Mesalamine, Enema | Lungs > Bronchiectasis | Lungs > Cancer | Lungs > Pleurisy
 Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
 """
@@ -125,6 +125,8 @@ def linker(tmp_path_factory):
         ("60F. Plan: start diclofenac 50 mg PO BID.", None),
         ("30F. Assessment: partial-thickness burn.", "Second-Degree Burns"),
         ("30F. Assessment: first-degree burn.", None),
+        ("30F. Assessment: bipolar I disorder.", None),
+        ("30F. Assessment: lumbar strain.", "Low Back Strain"),
         ("74M. Assessment: vertigo.", "Feeling Wobbly"),
         ("9yo M. Plan: start apixaban.", "Clotgard in Children"),
     ],

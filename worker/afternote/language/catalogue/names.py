@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from afternote.language import words
 from afternote.language.builder import LexiconBuilder
-from afternote.language.catalogue.marks import SMALL, stem
+from afternote.language.catalogue.marks import FILLER, SMALL, stem, title_words
 from afternote.language.lexicon import Origin, unpack
 from afternote.language.trie import VALUE, Trie, node_for
 from afternote.library.vocabulary import expand
@@ -118,9 +118,11 @@ class Names:
         found = (one for one in self.matches(dict(enumerate(ordered))) if one.name.concept == concept)
         shorter = [{ordered[place] for place in one.places} for one in found]
         shorter += [{word} for word in ordered if (name := self.abbreviated(word)) and name.concept == concept]
+        if title_words(FILLER).issuperset(set(own) - bag):  # "Bipolar II" leaves out "disorder"
+            shorter.append(bag.intersection(own))
         added = bag.difference(own, min(shorter, key=lambda name: (len(name.difference(own)), len(name)), default=bag))
-        # A lay name describes the whole concept, so only a site in it narrows.
-        return added & BODY if frozenset(bag) in self._lay else added
+        # A lay name describes the whole concept, so only a site in it narrows. "Low" by itself is no site.
+        return added & (BODY - {"low"}) if frozenset(bag) in self._lay else added
 
     @cached_property
     def telling(self) -> frozenset[str]:
