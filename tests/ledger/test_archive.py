@@ -7,12 +7,14 @@ from io import BytesIO
 import msgspec
 import pytest
 
-from afternote.store import keys
+from afternote.lifecycle.transitions import DISPUTED
+from afternote.store import failures, keys
 from afternote.store.erasure import erase
 from afternote.store.frequencies.refresh import refresh
 from afternote.store.ledger.archiving import archive_old_records
 from afternote.store.ledger.documents import Ledger
 from afternote.store.ledger.shapes import join, split
+from afternote.store.removals import list_removals
 from afternote.store.reviews import audit
 from afternote.store.reviews.audit_storage import compress_audit
 from afternote.store.transaction import Transaction, writing
@@ -154,3 +156,22 @@ def test_an_archived_note_is_cancelled_over_hl7(tmp_path, receiver):
     filed, cancelled = receiver.received
     assert [field(cancelled, *place) for place in IDENTIFYING] == [field(filed, *place) for place in IDENTIFYING]
     assert (receiver.documents, receiver.faults) == ({}, [])
+
+
+def test_an_earlier_date_hides_no_restriction_or_move_from_an_archived_note(site, server):
+    restricted, with_text, moved, stale = cases = [Case(server) for _ in range(4)]
+    play(site, [[case.message(2, ASTHMA)] for case in cases])
+    a_month_passes(site)
+    site.put(restricted.message(1, event="T03", confidentiality="R"), stale.message(1, GOUT))
+    site.put(with_text.message(1, GOUT, "T08", confidentiality="V"))
+    site.send(moved.message(1, ASTHMA, "T08", patient="b"), restricted.message(2, ASTHMA))
+    assert [charts(server)[case.a] for case in cases] == [[], [], active("asthma"), active("asthma")]
+    assert [each.document for each in failures.list_failures(site.redis, DISPUTED)] == [f"{moved.name}-1"]
+
+
+@pytest.mark.parametrize(("addendum", "asked"), [("She does not have asthma.", 1), ("Call in a week.", 0)])
+def test_a_person_checks_an_archived_note_whose_addendum_denies_something(site, server, case, addendum, asked):
+    site.send(case.message(1, ASTHMA))
+    a_month_passes(site)
+    site.send(mdm(addendum, event="T06", document=f"{case.name}-2", parent=f"{case.name}-1", patient=case.a))
+    assert [each.document for each in list_removals(site.redis)].count(f"{case.name}-1") == asked

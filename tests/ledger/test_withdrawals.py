@@ -148,3 +148,13 @@ def test_a_copy_of_a_cancellation_that_overtakes_it_spares_the_text_signed_in_be
                 [AnalysedEntry(entry, [(event, analysis)])]
             )
     assert Ledger(Transaction(redis_client), settings).text(document_key(event.document))
+
+
+def test_a_cancellation_reaches_its_patients_note_though_only_one_of_them_gives_a_namespace(site, server):
+    def life(case, first, second, patient=None):
+        note = mdm(ASTHMA, document=case.name + first, patient=case.a)
+        return [note, mdm(None, event="T11", document=case.name + second, patient=patient or case.a)]
+
+    a, b, c, d = cases = [Case(server) for _ in range(4)]
+    play(site, [life(a, "^EHR", ""), life(b, "", "^EHR"), life(c, "^EHR", "^LAB"), life(d, "^EHR", "", d.b)])
+    assert [charts(server)[case.a] for case in cases] == [[], [], active("asthma"), active("asthma")]

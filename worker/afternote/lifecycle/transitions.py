@@ -42,7 +42,7 @@ def advance(document: Document, event: Event, reach: PublishLevel) -> tuple[Docu
         return document, REPEAT
     # Release 0.1.0 stored dates in the future as they came.
     if expired and event.is_ordered_by_date and event.version < expired.version < event.arrival[0] * 1000:
-        return Document(record, document.events), STALE
+        return _older_than_expired_text(Document(record, document.events), event, expired)
 
     twin = next((other for other in document.events if other.fingerprint == event.fingerprint), None)
     if twin:
@@ -88,6 +88,15 @@ def with_patient(document: Document, patient: Identity | None, is_them: Callable
         for each in document.events
     ]
     return _rebuilt(document.record, events, None)
+
+
+def _older_than_expired_text(document: Document, event: Event, expired: TextSummary) -> tuple[Document, str]:
+    """As for a text that is still kept: the event's restrictions apply, and another patient is put to a person."""
+    reason = STALE
+    if set(restrictions(event.note)) - set(expired.marks):
+        others = [each for each in document.events if each.fingerprint != event.fingerprint]
+        document, reason = _rebuilt(document.record, [*others, _superseded(event)], expired), ""
+    return document, DISPUTED if has_moved(expired.patient, [event.note]) else reason
 
 
 def _sent_again(twin: Event, event: Event) -> Event:

@@ -1,5 +1,6 @@
-"""Finding a note that was stored under an earlier name of its source, so that its edits and cancellation reach it.
+"""Finding a note that was stored under another name, so that its edits and cancellation reach it.
 
+Its source may have been renamed, or one message may leave out the namespace that another gave in TXA-12.
 Redis keeps each name under which each sender's notes have come. A note keeps the name that it first came under.
 """
 
@@ -7,11 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.lifecycle import Record, patient_names
-from afternote.notes import DocumentId, NoteEvent
+from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.store import keys
 from afternote.store.connection import redis_errors
 from afternote.store.keys import document_key
-from afternote.store.ledger.documents import Ledger, patient_keys
+from afternote.store.ledger.documents import Ledger, identifiers, patient_keys
 from afternote.store.transaction import Transaction
 
 _GIVEN, _DERIVED = "given", "derived"  # with the message; from its sender, by the settings
@@ -46,6 +47,31 @@ class SourceNames:
         if now not in self._uses:
             self._uses.add(now)
             self._ledger.transaction.run("SADD", keys.SOURCE_NAMES, "\n".join((now.source, now.how, now.sender)))
+        named = self._under_earlier_source(document, event, now)
+        is_new_note = document == event.document and event.text and event.outcome is not Outcome.RETRACTED
+        if is_new_note or not event.sender or event.report or self._ledger.record(document_key(named)) != Record():
+            return named
+        return self._in_other_namespace(named, event) or named
+
+    def _in_other_namespace(self, document: DocumentId, event: NoteEvent) -> DocumentId | None:
+        """The patient's one note with this id, where either it or the message gives no namespace."""
+        if document.namespace:
+            bare = replace(document, namespace="")
+            record = self._ledger.record(document_key(bare))
+            return bare if record.summary and event.patient and _may_be_about(record, event) else None
+        theirs = {key for name, _ in identifiers(event.patient) for key, _ in self._ledger.indexed(name)}
+        self._ledger.fetch(theirs)
+        found = [
+            record.document
+            for key in theirs
+            if (record := self._ledger.record(key)).document
+            and replace(record.document, namespace="") == document
+            and _may_be_about(record, event)
+            and not any(each.note.report for each in self._ledger.document(key).events)
+        ]
+        return found[0] if len(found) == 1 else None
+
+    def _under_earlier_source(self, document: DocumentId, event: NoteEvent, now: _Use) -> DocumentId:
         earlier = sorted(use for use in self._uses if use.source != now.source and self._may_be_renamed(use, now))
         if not earlier or self._ledger.record(document_key(document)) != Record():
             return document

@@ -8,6 +8,7 @@ from afternote.links import Analysis
 from afternote.notes import NoteEvent, PatientEvent, Visit
 from afternote.policy.visits import as_addendum, goes_by_visit, has_class, is_stay
 from afternote.store.ledger.documents import Ledger, identifiers, patient_key
+from afternote.store.removals import ask_removal
 from afternote.store.visits.members import Visits
 from afternote.store.visits.people import (
     Person,
@@ -60,6 +61,8 @@ def follow_change(ledger: Ledger, key: str, before: Document, parents: list[str]
     old, text = before.desired_state, ledger.text(key)
     for parent in parents:
         _append_to(ledger, parent, key)
+        if text and text != old and text.analysis and text.analysis.ruled_out:
+            _ask_check_if_expired(ledger, ledger.record(parent).carrier or parent)
     new_list = _list_of(ledger, text)
     if (old_list := _list_of(ledger, old if isinstance(old, Event) else None)) and old_list != new_list:
         Visits(ledger, old_list).remove(key)
@@ -116,6 +119,14 @@ def _append_to(ledger: Ledger, parent: str, key: str) -> None:
         ledger.store_record(parent, replace(record, addenda=(*record.addenda, key)))
     if parent not in (record := ledger.record(key)).related:
         ledger.store_record(key, replace(record, related=(*record.related, parent)))
+
+
+def _ask_check_if_expired(ledger: Ledger, key: str) -> None:
+    """Which of the note's links an addendum denies can no longer be told, so a person is asked."""
+    document = ledger.document(key)
+    if document.desired_state is None and (name := document.record.document):
+        for resource in document.record.written.records:
+            ask_removal(ledger.transaction, f"{resource.reference} (a late addendum may contradict it)", name)
 
 
 def _withdraw_if_expired(ledger: Ledger, key: str) -> None:
