@@ -193,6 +193,12 @@ def test_the_patient_resource_decides_death_and_age(ward, courier, fields, statu
         ("DOE", ["Okafor", "Doe"], True),
         ("DOE", [], True),
         ("王", ["Wang"], True),
+        ("JONES", ["Johnson"], False),
+        ("MARTINEZ", ["Martin"], False),
+        ("ANDERSEN", ["Anderson"], True),
+        ("王", ["李"], False),
+        ("ПЕТРОВА", ["Иванова"], False),
+        ("ИВАНОВА", ["Иванов"], True),
     ],
 )
 def test_a_plainly_different_family_name_refuses_a_number_with_no_system(ward, courier, sent, known, matches):

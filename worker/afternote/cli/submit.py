@@ -30,7 +30,7 @@ def submit(paths: tuple[Path, ...], source: str | None, backfill: bool, write: b
     if write and not backfill:
         raise click.UsageError("--write goes with --backfill; other notes are always written")
     settings, files = load_settings(), _files(paths)
-    for warning in check_redis(connect(settings)):
+    for warning in check_redis(connect(settings), settings.replicas):
         click.echo(f"Warning: {warning}", err=True)
     unread: list[Path] = []
     with _progress_bar() as bar:

@@ -14,7 +14,7 @@ from afternote.fhir.errors import PatientNotFound, Refused
 from afternote.fhir.patient import demographics_of, family_names, linked_patients, name_of
 from afternote.intake.fhir.context import visit_of
 from afternote.intake.hl7.patient import NOT_THE_PATIENTS
-from afternote.names import name_keys
+from afternote.names import name_keys, names_differ
 from afternote.notes import Demographics, Identity, NoteEvent
 from afternote.policy.plan import Subject, by_identifier
 
@@ -113,7 +113,7 @@ def _confirm(named: Identity, note: NoteEvent, matches: list[Resource]) -> None:
 
 def _has_another_name(note: NoteEvent, patient: Resource) -> bool:
     known = {key for name in family_names(patient) for key in name_keys(name)}
-    return bool(known and note.name_keys) and known.isdisjoint(note.name_keys)
+    return names_differ(known, note.name_keys)
 
 
 def _is_someone_else(named: Identity, sent: Demographics, patient: Resource) -> bool:
