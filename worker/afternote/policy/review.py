@@ -53,12 +53,12 @@ class Reviewed(Struct, frozen=True):
     sampled: bool = False
     drafted: Collection[str] = ()  # pages that the chart has in a draft, from when `fhir_drafts` was on
 
-    def amend(self, analysis: Analysis) -> Analysis:
-        """The analysis with the pages that clinicians swapped in or added."""
+    def amend(self, analysis: Analysis, notes: Collection[str]) -> Analysis:
+        """The analysis with the pages that clinicians swapped in, or added to the notes with these keys."""
         if not self.decisions:
             return analysis
-        links = [self._swapped(link) for link in analysis.links]
-        added = [each.link for each in self.decisions.values() if each.link and each.added_to == self.key]
+        links = [self.swapped(link) for link in analysis.links]
+        added = [each.link for each in self.decisions.values() if each.link and each.added_to in notes]
         return replace(analysis, links=(*links, *added))
 
     def holds(self, url: str) -> tuple[Hold, ...]:
@@ -81,7 +81,7 @@ class Reviewed(Struct, frozen=True):
             return held and self.key in decision.notes
         return decision is not None and decision.verdict is not Verdict.RELEASED
 
-    def _swapped(self, link: Link) -> Link:
+    def swapped(self, link: Link) -> Link:
         seen = {link.page.url}
         while (each := self.decisions.get(link.page.url)) and each.verdict is Verdict.SWAPPED and each.link:
             if each.link.page.url in seen:

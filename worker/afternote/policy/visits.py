@@ -1,11 +1,12 @@
 """Which of a visit's notes give the patient links, and how several notes make one set.
 
 A stay gives nothing until its discharge summary. The notes of a clinic or emergency visit give one set, written under
-the first of them. A held link stays with its own note, where a reviewer can read the sentence behind it.
+the first of them. A held link stays with its own note, where a reviewer can read the sentence behind it, and joins the
+set on release.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from afternote.links import Analysis, Hold, Link, SemanticType, Status
 from afternote.notes import Demographics, NoteEvent, Visit
 from afternote.policy.holds import exclusion, link_holds, note_holds, source_of
-from afternote.policy.review import is_sampled
+from afternote.policy.review import Reviewed, is_sampled
 from afternote.settings import Settings
 
 ELSEWHERE = "another note gives this visit's links"
@@ -40,6 +41,7 @@ class Share(Struct, frozen=True):
     links: tuple[Link, ...]
     carrier: str = ""  # the note under which its other links are written, if that is another
     carries: tuple[str, ...] = ()  # the notes whose place it takes
+    released_from: Mapping[str, str] = {}  # for each page that was released from one of those, that note
 
 
 def is_stay(visit: Visit | None) -> bool:
@@ -48,6 +50,11 @@ def is_stay(visit: Visit | None) -> bool:
 
 def has_class(visit: Visit | None) -> bool:
     return visit is not None and bool(visit.class_code or visit.patient_class)
+
+
+def may_be_of_stay(note: NoteEvent) -> bool:
+    """With no patient class, only its Encounter or the visit's other messages can tell."""
+    return is_stay(note.visit) or bool(note.encounter and not has_class(note.visit))
 
 
 def goes_by_visit(note: NoteEvent, settings: Settings) -> bool:
@@ -87,7 +94,9 @@ def corrected(analysis: Analysis, addenda: Sequence[Analysis]) -> Analysis:
     return analysis if len(links) == len(analysis.links) else replace(analysis, links=links)
 
 
-def share_of(own: VisitNote, others: Sequence[VisitNote], settings: Settings, patient: Demographics | None) -> Share:
+def share_of(
+    own: VisitNote, others: Sequence[VisitNote], settings: Settings, patient: Demographics | None, reviewed: Reviewed
+) -> Share:
     """`others` are the visit's other signed notes. Each of them, asked in its turn, names the same carrier."""
     notes = sorted((each for each in (own, *others) if _may_join(each, own, settings, patient)), key=_written)
     summaries = [each for each in notes if each.note.discharge_summary]
@@ -95,16 +104,28 @@ def share_of(own: VisitNote, others: Sequence[VisitNote], settings: Settings, pa
     carrier = min((each for each in summaries or notes if each.analysis.links), key=_arrived, default=None)
     if own.key not in links or carrier is None:
         return Share(own.analysis.links)
-    held = tuple(link for link in links[own.key] if link_holds(link, settings.held_terms))
+    held = {each.key: [link for link in links[each.key] if _is_held(link, each, settings, reviewed)] for each in notes}
     if carrier is not own:
-        return Share(held, carrier.key)
-    held_urls = {link.page.url for link in held}
+        return Share(tuple(link for link in held[own.key] if not _is_released(link, own, reviewed)), carrier.key)
+    carried = [each for each in notes if each is not own]
+    taken = {link.page.url for link in held[own.key]}
+    released = {
+        link.page.url: (link, each.key)
+        for each in carried
+        for link in held[each.key]
+        if link.page.url not in taken and _is_released(link, each, reviewed)
+    }
+    taken |= released.keys()
     offers = [
-        [link for link in links[each.key] if link.page.url not in held_urls and _is_free(link, each, settings)]
+        [link for link in links[each.key] if link.page.url not in taken and link not in held[each.key]]
         for each in reversed(notes)
     ]
     chosen = _one_set([offer for offer in offers if offer], _LARGEST_SET if summaries else _USUAL_SET)
-    return Share((*chosen, *held), carries=tuple(each.key for each in notes if each is not own))
+    return Share(
+        (*chosen, *held[own.key], *(link for link, _ in released.values())),
+        carries=tuple(each.key for each in carried),
+        released_from={reviewed.swapped(link).page.url: key for link, key in released.values()},
+    )
 
 
 def _may_join(each: VisitNote, own: VisitNote, settings: Settings, patient: Demographics | None) -> bool:
@@ -121,10 +142,15 @@ def _may_join(each: VisitNote, own: VisitNote, settings: Settings, patient: Demo
     )
 
 
-def _is_free(link: Link, among: VisitNote, settings: Settings) -> bool:
+def _is_held(link: Link, among: VisitNote, settings: Settings, reviewed: Reviewed) -> bool:
     """Two concepts may share a page, and then a hold on either holds both."""
     sharing = (each for each in among.analysis.links if each.page.url == link.page.url)
-    return not any(link_holds(each, settings.held_terms) for each in sharing)
+    return link.page.url in reviewed.doubted or any(link_holds(each, settings.held_terms) for each in sharing)
+
+
+def _is_released(link: Link, among: VisitNote, reviewed: Reviewed) -> bool:
+    """Itself, or the page that a clinician swapped it for."""
+    return reviewed.releases(reviewed.swapped(link).page.url, among.note, reviewed.amend(among.analysis, ()))
 
 
 def _still_called_for(at: int, notes: list[VisitNote], summaries: list[VisitNote]) -> list[Link]:

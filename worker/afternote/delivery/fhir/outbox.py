@@ -1,7 +1,7 @@
 """The destination when there is no server: each change to a note becomes one transaction Bundle for others to apply.
 
 We cannot see what a clinician has done since, so a Bundle only ever withdraws a resource or creates one that is absent.
-It is safe to apply as it is, and twice. A page that is already out is not sent again unless its resource has to go.
+It is safe to apply as it is, and twice. An edit that only adds pages does not send the others again.
 """
 
 import msgspec
@@ -59,7 +59,7 @@ class Outbox:
             return True
         pages = plan.held if record.held else plan.active
         by_mark = dict(zip(page_marks(page.url for page in pages), pages, strict=True))
-        if not (self._adds_pages and record.pages and all(mark in by_mark for mark in record.pages)):
+        if not (self._adds_pages(plan) and record.pages and all(mark in by_mark for mark in record.pages)):
             return False
         its_pages = [by_mark[mark] for mark in record.pages]
         plan = replace(plan, held_labels=tuple(label for label in plan.held_labels if label.code in record.labels))
@@ -79,10 +79,9 @@ class Outbox:
                 missing.append(resources.resource_for(plan, rest, held, self._settings))
         return missing
 
-    @property
-    def _adds_pages(self) -> bool:
-        """A handout is one sheet, so it is replaced whole."""
-        return self._settings.fhir_resource == "CommunicationRequest"
+    def _adds_pages(self, plan: DeliveryPlan) -> bool:
+        """A handout is one sheet, and a visit's notes make one set, so these are replaced whole."""
+        return self._settings.fhir_resource == "CommunicationRequest" and not plan.for_visit
 
     def _withdrawals(
         self, plan: DeliveryPlan, stale: list[ResourceRecord]

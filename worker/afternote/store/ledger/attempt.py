@@ -13,7 +13,6 @@ from afternote.errors import PermanentError, TransientError
 from afternote.lifecycle import Document, Event, PublishLevel, Record
 from afternote.notes import NoteEvent
 from afternote.policy.plan import DeliveryPlan, LinkStatus, Subject, plan_delivery, withdrawal
-from afternote.policy.review import NOT_REVIEWED
 from afternote.policy.visits import ELSEWHERE
 from afternote.store import failures, keys
 from afternote.store.history import HistoryEntry, append
@@ -23,12 +22,13 @@ from afternote.store.ledger.repeats import ActivePages, pages_key
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.outbox import add_bundle
 from afternote.store.removals import ask_removal
+from afternote.store.reviews.evidence import Evidence, take_evidence
 from afternote.store.reviews.following import NoteReviews, newly_sent
 from afternote.store.reviews.patients import note_days
 from afternote.store.transaction import DAY
 from afternote.store.visits.following import queue_related
 from afternote.store.visits.people import person_key
-from afternote.store.visits.sets import as_recorded, note_in_visit
+from afternote.store.visits.sets import as_recorded, may_stand_in, note_in_visit
 
 _BY_HAND = "; a resource must be removed by hand"
 
@@ -71,12 +71,11 @@ class DeliveryAttempt:
         review = self.record.reach is not PublishLevel.CHART
         whose = pages_key(subject.patient) if subject else ""
         ledger.transaction.fetch(plan_keys(self.key, desired_state.note, subject) if subject else [])
-        visit = note_in_visit(ledger, self.key, desired_state, subject)
+        reviews = NoteReviews(ledger, self.key, whose, self.record.written)
+        visit = note_in_visit(ledger, self.key, desired_state, subject, reviews)
         text = replace(desired_state, note=visit.note, analysis=visit.analysis)
         self._note_patient(ledger, subject, visit.share.carrier)
-        reviews = NoteReviews(ledger, self.key, whose, self.record.written)
-        reviewed = reviews.reviewed(text, subject.patient, visit.page_lists) if subject else NOT_REVIEWED
-        analysis, day, days = reviewed.amend(visit.analysis), _day_of(text), ledger.settings.repeat_days
+        analysis, reviewed, day, days = visit.analysis, visit.reviewed, _day_of(text), ledger.settings.repeat_days
         names = dict.fromkeys((whose, *visit.page_lists)) if whose and days else ()
         lists, own = [ActivePages(ledger.transaction, name, days) for name in names], (self.key, *visit.share.carries)
         elsewhere = {url for pages in lists for url in pages.from_other_notes(own, day, analysis.links)}
@@ -85,9 +84,13 @@ class DeliveryAttempt:
             active = [each.link for each in plan.links if each.status is LinkStatus.ACTIVE]
             lists[0].reserve(self.key, day, active, [link for link in analysis.links if link.page.url in elsewhere])
         self._reserved = bool(lists)
-        self._keep_reviews_under(ledger, whose if reviews.follow(text, plan) else "", mistaken=True)
+        later = may_stand_in(ledger, self.key, text.note)  # its sentences are left for a reviewer to read then
+        evidence = Evidence() if later else take_evidence(ledger.transaction, ledger.settings, self.key, text)
+        reviewing = reviews.follow(text, plan, evidence, visit.share.released_from)
+        self._keep_reviews_under(ledger, whose if reviewing else "", mistaken=True)
         reason = ELSEWHERE if visit.share.carrier and not analysis.links else plan.reason
-        return replace(plan, document=self.record.document, reason=reason)  # its source may since have been renamed
+        # Its source may since have been renamed.
+        return replace(plan, document=self.record.document, reason=reason, for_visit=bool(visit.share.carries))
 
     def save(self, ledger: Ledger, written: DeliveryState) -> None:
         """Record a write before it is sent. A failover must not forget it, or it could be sent twice."""

@@ -9,7 +9,7 @@ from afternote.lifecycle import UNDATED
 from afternote.links import Analysis
 from afternote.names import name_keys
 from afternote.notes import NoteEvent
-from afternote.policy.visits import has_assessment, has_class, is_stay
+from afternote.policy.visits import has_assessment, may_be_of_stay
 
 _DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
 _NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
@@ -34,14 +34,13 @@ def stored_note(event: NoteEvent, *, for_hl7: bool) -> NoteEvent:
 def stored_analysis(event: NoteEvent, analysis: Analysis, *, shadow: bool, corrects: bool) -> Analysis:
     """Only a shadow result is ever read by a person. `corrects` keeps what the note denies, for other notes' links."""
     links = tuple(replace(link, score=0, why=link.why if shadow else "", excerpt=None) for link in analysis.links)
-    may_be_stay = is_stay(event.visit) or bool(event.encounter and not has_class(event.visit))
     return replace(
         analysis,
         links=links,
         attributes=(),
         unmet=(),
         ruled_out=analysis.ruled_out if corrects else (),
-        assessment=may_be_stay and has_assessment(event.text),
+        assessment=may_be_of_stay(event) and has_assessment(event.text),
     )
 
 

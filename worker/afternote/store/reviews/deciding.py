@@ -10,17 +10,19 @@ from functools import partial
 from msgspec.structs import replace
 
 from afternote.errors import PermanentError
+from afternote.notes import Identity
 from afternote.policy.review import DECLINES, Decision, Verdict, reason_marks
 from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.clock import expiry_now, redis_now
 from afternote.store.connection import Redis, redis_errors
-from afternote.store.ledger.documents import Ledger, change_ledger
+from afternote.store.ledger.documents import Ledger, change_ledger, identifiers
 from afternote.store.ledger.packing import keep_link
 from afternote.store.reviews import audit
 from afternote.store.reviews.patients import Answer, PatientReviews, Question, patient_of
 from afternote.store.tally import page_count
 from afternote.store.transaction import DAY, chunks
+from afternote.store.visits.people import person_of
 
 NOT_WAITING = "that link is no longer waiting: it was decided or has expired, or its note has changed"
 CHANGED = "that link's note has changed, so look at it again"
@@ -73,9 +75,9 @@ def undo(ledger: Ledger, link_id: str, who: str) -> bool:
         reviews.questions[url] = replace(question, answer=None)
         _audit(reviews, question, who, "undid", url)
     elif decision and not question:
-        _forget(reviews, url)
+        _forget(ledger, reviews, url)
         if decision.verdict is Verdict.SWAPPED and decision.link and _is_released(reviews, decision.link.page.url):
-            _forget(reviews, decision.link.page.url)
+            _forget(ledger, reviews, decision.link.page.url)
         note = next((text.note for key in decision.notes if (text := ledger.text(key))), None)
         audit.record(ledger.transaction, who, "undid", url, key=reviews.patient, patient=note.patient if note else None)
     else:
@@ -84,10 +86,9 @@ def undo(ledger: Ledger, link_id: str, who: str) -> bool:
     return not question
 
 
-def _forget(reviews: PatientReviews, url: str) -> None:
+def _forget(ledger: Ledger, reviews: PatientReviews, url: str) -> None:
     decision = reviews.decisions.pop(url)
-    for key in decision.notes:
-        reviews.transaction.schedule_delivery(key)
+    _plan_again(ledger, decision.notes)
     for name in decision.counted:
         reviews.transaction.run("HINCRBY", f"{keys.REPORT}{decision.day}", name, -1)
 
@@ -132,6 +133,7 @@ def _decide(ledger: Ledger, reviews: PatientReviews, url: str, given: Answer) ->
     decision = Decision(
         given.verdict, reviews.today, tuple(question.requests), embargoed, knew=reason_marks(question.reasons)
     )
+    _plan_again(ledger, _asking_under_other_numbers(ledger, question.latest.patient, url))
     sampled = (f"sample:{given.verdict}",) if question.is_sample else ()
     counted = (page_count(given.verdict, url), *sampled)
     store_decision(ledger, reviews, url, replace(decision, link=given.instead, counted=counted))
@@ -150,8 +152,20 @@ def store_decision(ledger: Ledger, reviews: PatientReviews, url: str, decision: 
     if old and (old.verdict is decision.verdict or decision.verdict in DECLINES):
         decision = replace(decision, notes=tuple(notes))
     reviews.decisions[url] = decision
-    for key in notes:
-        reviews.transaction.schedule_delivery(key)
+    _plan_again(ledger, notes)
+
+
+def _plan_again(ledger: Ledger, notes: Iterable[str]) -> None:
+    """Each note, and the one under which its visit's set is written."""
+    for key in dict.fromkeys(each for note in notes for each in (note, ledger.record(note).carrier) if each):
+        ledger.transaction.schedule_delivery(key)
+
+
+def _asking_under_other_numbers(ledger: Ledger, patient: Identity, url: str) -> list[str]:
+    """After a merge, the notes that asked for the same page under the patient's other records."""
+    records = person_of(ledger, patient).page_lists if identifiers(patient) else ()
+    questions = (PatientReviews(ledger.transaction, ledger.settings, each).questions.get(url) for each in records)
+    return [key for question in questions if question for key in question.requests]
 
 
 def _find(ledger: Ledger, link_id: str) -> tuple[PatientReviews, str, Question]:

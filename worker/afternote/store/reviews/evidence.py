@@ -1,7 +1,8 @@
 """The sentences and the patient's name that a reviewer needs, on their way from analysis to delivery.
 
 The ledger keeps neither. Analysis leaves them here only for a note with a held link, and delivery moves them into the
-waiting links, which lose them on a decision.
+waiting links, which lose them on a decision. Those of a stay's last assessments are left here until its summary comes,
+for `review_days` at most, since one of them may have to stand in for it.
 """
 
 import math
@@ -15,6 +16,7 @@ from afternote.links import Analysis, Excerpt
 from afternote.notes import NoteEvent, PersonName
 from afternote.policy.plan import LinkStatus, plan_links
 from afternote.policy.review import Reviewed, is_sampled
+from afternote.policy.visits import goes_by_visit, may_be_of_stay
 from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.reviews.doubted import doubted_pages
@@ -50,6 +52,7 @@ def keep_evidence(
     reviewed = Reviewed(doubted=doubted_pages(transaction), sampled=is_sampled(event.document, settings.review_sample))
     # A draft is judged as it will be once it is signed.
     note = text.note if text.is_signed_text else replace(text.note, signed=True, unavailable=False)
+    review = review or (may_be_of_stay(note) and not note.discharge_summary and goes_by_visit(note, settings))
     plan = plan_links(note, analysis or text.analysis, settings, review=review, reviewed=reviewed)
     if not (held := [each.link for each in plan.with_status(LinkStatus.HELD)]):
         return

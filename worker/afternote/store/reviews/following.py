@@ -4,7 +4,7 @@ The queue holds whatever the note's latest plan holds, so it follows edits, move
 chart does.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ from afternote.policy.review import DECLINES, Reviewed, Verdict, is_embargoed, i
 from afternote.store.clock import redis_now
 from afternote.store.ledger.documents import Ledger
 from afternote.store.reviews.doubted import doubted_pages
-from afternote.store.reviews.evidence import take_evidence
+from afternote.store.reviews.evidence import Evidence
 from afternote.store.reviews.patients import PatientReviews, Question, Request
 
 
@@ -41,11 +41,10 @@ class NoteReviews:
                     decisions[url] = theirs
         return Reviewed(self._key, decisions, doubted, sampled, {link.page.url for link in drafted})
 
-    def follow(self, text: Event, plan: DeliveryPlan) -> bool:
+    def follow(self, text: Event, plan: DeliveryPlan, evidence: Evidence, released_from: Mapping[str, str]) -> bool:
         """Ask for the plan's held links and no others. Says whether the note has a part in any question or decision."""
         assert text.analysis
         ledger, note, questions = self._ledger, text.note, self._patient.questions
-        evidence = take_evidence(ledger.transaction, ledger.settings, self._key, text)
         self._stop_asking(questions.keys() - {each.link.page.url for each in plan.waiting})
         for each in plan.waiting:
             url = each.link.page.url
@@ -70,7 +69,7 @@ class NoteReviews:
                 language=plan.language,
             )
             self._ask(url, request)
-        self._note_use(newly_sent(plan, self._written))
+        self._note_use(newly_sent(plan, self._written), released_from)
         self._patient.save()
         return bool(plan.waiting) or any(self._key in each.notes for each in self._patient.decisions.values())
 
@@ -103,11 +102,12 @@ class NoteReviews:
             else:
                 del questions[url]
 
-    def _note_use(self, pages: Iterable[Page]) -> None:
+    def _note_use(self, pages: Iterable[Page], released_from: Mapping[str, str]) -> None:
         decisions = self._patient.decisions
         for url in (page.url for page in pages):
-            if (decision := decisions.get(url)) and self._key not in decision.notes:
-                decisions[url] = replace(decision, notes=(*decision.notes, self._key))
+            caller = released_from.get(url, self._key)
+            if (decision := decisions.get(url)) and caller not in decision.notes:
+                decisions[url] = replace(decision, notes=(*decision.notes, caller))
             # The patient is getting the page from this note, so those that ask for it may have become repeats.
             if question := self._patient.questions.get(url):
                 for key in question.requests:

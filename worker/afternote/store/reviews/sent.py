@@ -6,6 +6,7 @@ be seen or changed.
 
 from collections.abc import Collection
 from datetime import date
+from functools import partial
 
 from msgspec import Struct
 
@@ -46,9 +47,10 @@ def note_links(ledger: Ledger, key: str) -> NoteLinks | None:
     reviews = PatientReviews(ledger.transaction, ledger.settings, patient)
     # The first note of a visit carries the links of the others.
     related = [each.analysis for other in record.related if (each := ledger.text(other)) and each.analysis]
-    amend = Reviewed(key, reviews.decisions).amend
+    amend = partial(Reviewed(key, reviews.decisions).amend, notes=(key,))
+    added = [each.link for each in reviews.decisions.values() if each.link and each.added_to in record.related]
     offered = {link.page.url: link for each in (*related, text.analysis) for link in (*each.links, *amend(each).links)}
-    sent = links_among(offered.values(), (resource for resource in record.written.records if not resource.held))
+    sent = links_among((*offered.values(), *added), (each for each in record.written.records if not each.held))
     links = tuple({link.page.url: link for link in (*amend(text.analysis).links, *sent)}.values())
     return NoteLinks(key, text.note, text.analysis, reviews, links, sent)
 

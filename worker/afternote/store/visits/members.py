@@ -4,6 +4,7 @@ Recording adds each signed note here. What a note needs at delivery is copied in
 this list of a stay that it has learnt of from the FHIR server.
 """
 
+from collections.abc import Iterable
 from functools import partial
 
 import msgspec
@@ -19,6 +20,7 @@ from afternote.store import keys
 from afternote.store.clock import redis_now
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.ledger.documents import Ledger, change_ledger
+from afternote.store.reviews.evidence import drop_evidence
 from afternote.store.transaction import DAY
 
 _SAME_VISIT_SECONDS = 2 * DAY  # a series of appointments may share one visit number
@@ -72,6 +74,11 @@ class Visits:
     def has_others(self, key: str, encounter: Identity) -> bool:
         return any(each.encounter == _name(encounter) and each.group and each.key != key for each in self._notes)
 
+    def awaits_summary(self, key: str) -> bool:
+        """Whether the note is listed, and no summary of its visit is."""
+        encounters = {each.encounter for each in self._notes if each.key == key}
+        return bool(encounters) and not any(each.summary and each.encounter in encounters for each in self._notes)
+
     def remove(self, key: str) -> None:
         """A note that is withdrawn, or is now another patient's."""
         self._notes = [each for each in self._notes if each.key != key]
@@ -97,6 +104,8 @@ class Visits:
             self._ledger.store_record(key, replace(record, visit=""))
         if listed.group or listed.summary or text.analysis.links:
             self._notes.append(listed)
+        if listed.summary:
+            self._drop_sentences(each for each in self._notes if each.encounter == listed.encounter and not each.group)
         self.settle()
 
     def learn_stay(self, encounter: Identity) -> None:
@@ -133,10 +142,16 @@ class Visits:
             self._choose_stand_in(name, self._stand_in(name, assessments) if overdue else "")
             spare = [each for each in assessments[_MOST_ASSESSMENTS:] if not each.group]
             self._notes = [each for each in self._notes if each not in spare]
+            self._drop_sentences(spare)
         notes, transaction = self._notes[-_MOST_NOTES:], self._ledger.transaction
         packed = msgspec.msgpack.encode((notes, self._stays)) if notes or self._stays else b""
         if packed != transaction.read(self._key):
             transaction.write(self._key, packed, self._ledger.settings.history_days)
+
+    def _drop_sentences(self, notes: Iterable[_Note]) -> None:
+        for each in notes:
+            if not each.summary:
+                drop_evidence(self._ledger.transaction, each.key)
 
     def _touch_stay(self, name: str) -> _Stay:
         self._stays[name] = replace(self._stays.pop(name, _Stay(0)), day=self._today)

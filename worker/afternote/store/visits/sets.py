@@ -1,4 +1,4 @@
-"""A note as delivery plans it: with its patient's death or merge, its addenda, and its visit's other notes."""
+"""A note as delivery plans it: with its patient's death or merge, its addenda, its review and its visit's notes."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -7,9 +7,20 @@ from afternote.lifecycle import Event, PublishLevel, Record
 from afternote.links import Analysis
 from afternote.notes import NoteEvent, Visit
 from afternote.policy.plan import Subject
-from afternote.policy.visits import Share, VisitNote, as_stand_in, corrected, has_class, is_stay, share_of
+from afternote.policy.review import NOT_REVIEWED, Reviewed
+from afternote.policy.visits import (
+    Share,
+    VisitNote,
+    as_stand_in,
+    corrected,
+    has_class,
+    is_stay,
+    share_of,
+    waits_for_discharge,
+)
 from afternote.store.ledger.documents import Ledger, identifiers
 from afternote.store.ledger.repeats import pages_key
+from afternote.store.reviews.following import NoteReviews
 from afternote.store.visits.members import Visits
 from afternote.store.visits.people import add_page_list, person_of, recent_notes
 
@@ -19,6 +30,7 @@ class NoteInVisit(Struct, frozen=True):
     analysis: Analysis
     share: Share = Share(())
     page_lists: tuple[str, ...] = ()  # of the patient's other records
+    reviewed: Reviewed = NOT_REVIEWED
 
 
 def as_recorded(text: Event, record: Record) -> Event:
@@ -29,7 +41,7 @@ def as_recorded(text: Event, record: Record) -> Event:
     return replace(text, note=_of_the_dead(text.note)) if record.died else text
 
 
-def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None) -> NoteInVisit:
+def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None, reviews: NoteReviews) -> NoteInVisit:
     assert text.analysis
     note = text.note
     if not (subject and identifiers(note.patient)):
@@ -50,9 +62,20 @@ def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None
     texts = {other: ledger.text(other) for other in record.related if _shares(ledger, other, record.visit)}
     others = [_visit_note(ledger, other, each, subject.visit) for other, each in texts.items() if each]
     alone = not others or record.stands_in or record.reach is not PublishLevel.CHART
-    share = Share(own.analysis.links) if alone else share_of(own, others, ledger.settings, subject.demographics)
     page_lists = (*person.page_lists, *map(pages_key, subject.priors))
-    return NoteInVisit(own.note, replace(own.analysis, links=share.links), share, page_lists)
+    reviewed = reviews.reviewed(text, subject.patient, page_lists)
+    share = (
+        Share(own.analysis.links) if alone else share_of(own, others, ledger.settings, subject.demographics, reviewed)
+    )
+    analysis = reviewed.amend(replace(own.analysis, links=share.links), () if share.carrier else (key, *share.carries))
+    return NoteInVisit(own.note, analysis, share, page_lists, reviewed)
+
+
+def may_stand_in(ledger: Ledger, key: str, note: NoteEvent) -> bool:
+    """Whether the note is among those that would take the place of its stay's summary, should none come."""
+    if note.demographics.deceased or not (identifiers(note.patient) and waits_for_discharge(note, ledger.settings)):
+        return False
+    return Visits(ledger, person_of(ledger, note.patient).visits_key).awaits_summary(key)
 
 
 def _of_the_dead(note: NoteEvent) -> NoteEvent:
