@@ -18,8 +18,13 @@ _MARKS = frozenset((",", "(", ")", ":", "?", "|", "-", "—", *_CONJUNCTIONS))
 _EVENTS: Trie = {mark: {} for mark in _MARKS} | CUES
 _BEFORE_ANSWER = frozenset(("?", ":", "|", "-", "—", "=", "(", "…"))
 _AFTER_ANSWER = frozenset((LINE, STOP, ";", ",", "|", ")"))
-_TOWARDS = frozenset(("to", "->", "→"))
-_SWITCHES = frozenset(("change", "changed", "changing", "switch", "switched", "switching", "transition", "convert"))
+_ARROWS = frozenset(("->", "→"))
+# By the word between two medicines, the verbs that make the second take the place of the first.
+_SWITCHES = {
+    "to": {"change", "changed", "changing", "switch", "switched", "switching", "transition", "convert", "narrow"},
+    "with": {"replace", "replaced", "replacing"},
+    "for": {"swap", "swapped", "swapping", "exchange", "trade"},
+}
 _DIAGNOSES = frozenset(("assessment", "diagnosis", "problems", "history"))
 MOST_SCOPES = 8  # past this, only the latest of each cue stays, so that an endless sentence takes linear time
 LONGEST_BARE_LIST = 40  # tokens
@@ -82,9 +87,10 @@ class SentenceReader(Struct, gc=False):
         """In "change lisinopril to losartan" and "ceftriaxone -> cephalexin", one medicine ends and another starts."""
         for old, new in pairwise(self.findings):
             link = self.keys[new.start - 1]
-            if link in _TOWARDS and old.concept.type is new.concept.type is SemanticType.MEDICINE:
+            if (link in _SWITCHES or link in _ARROWS) and old.concept.type is new.concept.type is SemanticType.MEDICINE:
                 verbs = self.keys[max(old.start - 3, self.start) : old.start]
-                if old.concept is not new.concept and (link != "to" or not _SWITCHES.isdisjoint(verbs)):
+                if old.concept is not new.concept and (link in _ARROWS or not _SWITCHES[link].isdisjoint(verbs)):
+                    new.modifiers.pop("stopped", None)
                     old.modifiers["stopped"] = new.modifiers["started"] = Modifier(new.start - 1, new.start)
 
     def _longest(self, index: int, upcoming: int) -> tuple[int, Phrase | None]:
@@ -190,7 +196,7 @@ class SentenceReader(Struct, gc=False):
         if keys[start] == "-":
             return keys[end] in (",", STOP)
         follows_finding = self.seen > 0 and self.findings[self.seen - 1].end == start
-        if keys[start] in ("[", "☐", "□") and follows_finding:
+        if keys[start] in ("[", "☐", "□") and (follows_finding or keys[end] == LINE):
             return True
         return keys[end] in _AFTER_ANSWER and (follows_finding or keys[start - 1] in _BEFORE_ANSWER)
 
@@ -292,7 +298,9 @@ class SentenceReader(Struct, gc=False):
                 break
             if finding.concept.type in cue.types:
                 finding.modifiers[cue.sets] = modifier
-                if cue.sets == "affirmed":
+                if cue.sets == "paused":
+                    finding.modifiers.pop("stopped", None)
+                elif cue.sets == "affirmed":
                     finding.modifiers.pop("possible", None)
                     if self.keys[finding.start - 1] == ",":
                         finding.modifiers.pop("denied", None)

@@ -151,6 +151,8 @@ class _Reader:
             self.start = keys.index(LINE, end)  # the column names of the list's table
         elif keys[end] == "(" and LINE in keys[end : end + 7] and keys[keys.index(LINE, end) - 1] in (")", ":"):
             self._enter(found[0], start, keys.index(LINE, end), end)  # "Allergies (verified)"
+        elif found[0] is ASSESSMENT and end - start > 1 and keys[end] in ("by", "from", "per") and not self.item:
+            self._enter(found[0], start, end)  # "Assessment and plan by Dr. Rao"
         elif found[1] and keys[end] == "|":
             self._enter(found[0], start, keys.index(LINE, end), end)  # a table's header row
         elif found[1] or (keys[end] in _AFTER_HEADING and (not self.item or keys[end] == ":")):
@@ -175,7 +177,8 @@ class _Reader:
             return False
         closed = end > name_end and keys[name_end] != STOP and not numbered
         # "- Allergies" is an item of a plan, and so is "2. Allergies" unless the headings are numbered.
-        if not (closed or keys[start - 1] in "#=" or (numbered and (self.numbered or not self.heading))):
+        is_numbered_heading = numbered and (self.numbered or not self.heading or found[0] is ASSESSMENT)
+        if not (closed or keys[start - 1] in "#=" or is_numbered_heading):
             return False
         self._enter(found[0], start, end, name_end)
         self.numbered = numbered

@@ -10,13 +10,14 @@ from afternote.language.findings import OPEN_QUESTION, PROBLEMS, Finding, Parsed
 from afternote.language.lexicon import Concept
 from afternote.language.lines import KINDS, LineKind
 from afternote.linking.candidates import CORRECTED, Candidate
+from afternote.linking.status import UNSURE
 from afternote.links import SemanticType
 from afternote.policy.evidence import confirming_codes, is_concluded
 
 MACHINE_LINES = 3  # above an overread, that hold the reading which it corrects
 SURELY_A_REPORT = 0.9
 _REPORT = KINDS.index(LineKind.REPORT)
-_RULING_OUT = frozenset(("ruled", "excluded", "error", "misdiagnosis", "wrong", "incorrect", "disproven"))
+_RULING_OUT = frozenset(("ruled", "excluded", "error", "misdiagnosis", "wrong", "incorrect", "disproven", "retracted"))
 _OWN_IMPRESSIONS = ("clinical", "final", "diagnostic", "overall")
 _LAST_WORDS = ("clinical", "final", "discharge", "assessment", "diagnosis", "primary")
 _OWNED = frozenset(("history", "treated", "presenting", "probable", "new", "course", "cause"))
@@ -125,6 +126,36 @@ def _misread(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]
             yield candidate
 
 
+def _only_a_machines(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """It is only in a machine's reading, and the clinician goes on to name another problem."""
+    readings = {note.lines.line_of(one.start) for one in note.statements if one.name == "machine_read"}
+    if not readings:
+        return
+    readings |= {line + 1 for line in readings if len(note.lines.texts[line].partition(":")[2].split()) == 0}
+    problems = [one for one in standing if one.concept.type in PROBLEMS]
+    machines = [one for one in problems if all(finding.line in readings for finding in one.live)]
+    final = [one.concept for one in problems if one.live[-1].line > max(readings)]
+    yield from (one for one in machines if final and not any(_is_akin(one.concept, other) for other in final))
+
+
+def _superseded(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """A serious disease that was the diagnosis before an operation or a stay, when the one after it is another."""
+    provisional = [one for one in standing if one.live[0].sentence.section.name == "provisional"]
+    if not provisional:
+        return
+    final = [one for one in note.findings if one.sentence.section.name == "diagnosis" and not one.excluded]
+    named = [one.concept for one in final if one.concept.type is SemanticType.CONDITION]
+    if not named or any("same" in note.keys[one.sentence.start : one.sentence.end] for one in final):
+        return
+    for candidate in provisional:
+        is_doubted = not UNSURE.isdisjoint(candidate.live[0].modifiers)
+        is_left = all(one.sentence.section.name in ("provisional", "indication") for one in candidate.live)
+        is_alarming = is_doubted or confirming_codes(candidate.concept) is not None
+        is_main = candidate.live[0].sentence.first and candidate is provisional[0]
+        if is_left and is_alarming and is_main and not any(_is_akin(candidate.concept, other) for other in named):
+            yield candidate
+
+
 def _is_the_reading(finding: Finding, turn: Statement, keys: list[str]) -> bool:
     """As in "the computer's call of atrial fibrillation is wrong"."""
     return (
@@ -222,6 +253,8 @@ _RULES = (
     (_withdrawn_later, CORRECTED),
     (_revised, CORRECTED),
     (_misread, CORRECTED),
+    (_only_a_machines, "only a machine's reading names it"),
+    (_superseded, "the final diagnosis leaves it out"),
     (_only_the_patients_idea, "only the patient's message names it"),
     (_incidental, "it is only in a report, and not among the diagnoses"),
     (_outranked, "the final diagnosis leaves it out"),

@@ -21,6 +21,8 @@ LIKELY, SURE = 0.6, 0.9  # the relevance of a medicine that is on no list, in a 
 _HIGH_RISK = {name: rank for rank, name in enumerate(rules.names(rules.read("discharge")["high_risk"]))}
 _BEFORE_THE_STAY = frozenset(("story", "history", "complaint"))
 _AT_ADMISSION = frozenset(("home", "admission", "prior"))
+LEAVING_REACH = 25  # tokens before a sentence, in which the patient leaves
+_LEAVING, _SCHEDULED = (rules.word_keys(rules.read("discharge")[name]) for name in ("leaving", "scheduled"))
 _SCORE = attrgetter("score")
 
 
@@ -106,7 +108,7 @@ def _new_medicines(medicines: list[Candidate], note: ParsedNote) -> tuple[list[C
         is_class = one.concept.name in classes and "/druginfo/" not in one.url
         if (
             is_class
-            or not (listed or _is_for_home(one))
+            or not (listed or _is_for_home(one, note.keys))
             or (status is Status.CONTINUED and any(map(_is_marked, one.live)))
         ):
             continue
@@ -152,9 +154,27 @@ def _is_begun(finding: Finding) -> bool:
     return ("started" in finding.modifiers or "changed" in finding.modifiers) and "history" not in finding.modifiers
 
 
-def _is_for_home(candidate: Candidate) -> bool:
-    """An infusion, or a dose that was given, ends with the stay unless a list says otherwise."""
+def _is_sent_home(finding: Finding, keys: list[str]) -> bool:
+    """As in "goes home on cefdinir", and in "was given iron" once the story has reached the discharge."""
+    sentence = finding.sentence
+    if sentence.section.name not in ("course", "instructions", "plan") or _is_continued(finding):
+        return False
+    words = keys[sentence.start : sentence.end]
+    if not _LEAVING.isdisjoint(keys[sentence.start : finding.start]) and _is_begun(finding):
+        return True
+    has_left = not _LEAVING.isdisjoint(keys[max(sentence.start - LEAVING_REACH, 0) : sentence.start])
+    return has_left and "done" in finding.modifiers and not _SCHEDULED.isdisjoint(words)
+
+
+def _is_continued(finding: Finding) -> bool:
+    return "continued" in finding.modifiers or "history" in finding.modifiers
+
+
+def _is_for_home(candidate: Candidate, keys: list[str]) -> bool:
+    """An infusion, or a dose that was given, ends with the stay unless a list or the words before it say otherwise."""
     last = candidate.live[-1]
+    if _is_sent_home(last, keys):
+        return True
     route = last.modifiers.get("route")
     return (
         not (route and route.value == "injection" and last.sentence.section.name == "course")

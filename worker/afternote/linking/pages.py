@@ -121,7 +121,8 @@ def time_of(candidate: Candidate, note: ParsedNote, *, discharge: bool) -> str:
     """Whether the patient needs a page for "before" or "after" the stay or procedure, if the note tells."""
     kind = candidate.concept.type
     if kind is SemanticType.CONDITION:
-        return "after" if discharge and is_of_this_stay(candidate, note) else ""
+        was_treated = discharge and is_of_this_stay(candidate, note)
+        return "after" if was_treated and status_of(candidate, note) is not Status.POSSIBLE else ""
     if kind not in (SemanticType.PROCEDURE, SemanticType.TEST):
         return ""
     status = status_of(candidate, note)
