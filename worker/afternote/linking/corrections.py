@@ -23,6 +23,7 @@ _LAST_WORDS = ("clinical", "final", "discharge", "assessment", "diagnosis", "pri
 _OWNED = frozenset(("history", "treated", "presenting", "probable", "new", "course", "cause"))
 _HAVING = frozenset(("with", "has", "developed", "suffered"))
 _REASONING = ("mdm", "medical decision making")
+_BEFOREHAND = frozenset(("provisional", "indication", "story", "complaint"))
 _START = attrgetter("start")
 _FINAL = frozenset(("diagnosis", "assessment"))
 
@@ -89,7 +90,9 @@ def _revised(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]
     before = [(finding, one) for one in problems for finding in one.live if finding.start < start]
     concluded = [pair for pair in before if pair[0].sentence.section.name in _FINAL] or before
     conditions = [pair for pair in concluded if pair[1].concept.type is SemanticType.CONDITION]
-    if not conditions or all(concept.type is SemanticType.SYMPTOM for concept in after):
+    # Symptoms alone are no new diagnosis, unless the old one is withdrawn in so many words.
+    is_outright = not _FINAL.isdisjoint(note.keys[turn.start : turn.end])
+    if not conditions or not any(is_outright or concept.type is not SemanticType.SYMPTOM for concept in after):
         return
     first, main = min(conditions, key=lambda pair: pair[0].start)
     if any(_is_akin(main.concept, concept) for concept in after):
@@ -131,10 +134,15 @@ def _only_a_machines(standing: list[Candidate], note: ParsedNote) -> Iterator[Ca
     readings = {note.lines.line_of(one.start) for one in note.statements if one.name == "machine_read"}
     if not readings:
         return
-    readings |= {line + 1 for line in readings if len(note.lines.texts[line].partition(":")[2].split()) == 0}
+    titles = [line for line in readings if not note.lines.texts[line].partition(":")[2].strip()]
+    below = {line + step for line in titles for step in range(1, MACHINE_LINES)}
     problems = [one for one in standing if one.concept.type in PROBLEMS]
-    machines = [one for one in problems if all(finding.line in readings for finding in one.live)]
-    final = [one.concept for one in problems if one.live[-1].line > max(readings)]
+    machines = [
+        one
+        for one in problems
+        if all(found.line in readings or (found.line in below and not is_concluded(found)) for found in one.live)
+    ]
+    final = [one.concept for one in problems if one not in machines and one.live[-1].line > max(readings)]
     yield from (one for one in machines if final and not any(_is_akin(one.concept, other) for other in final))
 
 
@@ -149,8 +157,8 @@ def _superseded(standing: list[Candidate], note: ParsedNote) -> Iterator[Candida
         return
     for candidate in provisional:
         is_doubted = not UNSURE.isdisjoint(candidate.live[0].modifiers)
-        is_left = all(one.sentence.section.name in ("provisional", "indication") for one in candidate.live)
-        is_alarming = is_doubted or confirming_codes(candidate.concept) is not None
+        is_left = all(one.sentence.section.name in _BEFOREHAND for one in candidate.live)
+        is_alarming = is_doubted or "cancer" in candidate.concept.broader or confirming_codes(candidate.concept)
         is_main = candidate.live[0].sentence.first and candidate is provisional[0]
         if is_left and is_alarming and is_main and not any(_is_akin(candidate.concept, other) for other in named):
             yield candidate
@@ -244,6 +252,19 @@ def _is_final(finding: Finding) -> bool:
     )
 
 
+def _refused(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+    """As in "Recommended a statin. She declined", the last treatment that was offered."""
+    refusals = [one.sentence.start for one in note.statements if one.name == "refusal"]
+    for candidate in standing if refusals else ():
+        last = candidate.live[-1]
+        if candidate.concept.type not in PROBLEMS and any(0 < start - last.sentence.end <= 2 for start in refusals):
+            offers = (
+                one for one in note.findings if one.sentence is last.sentence and one.concept.type not in PROBLEMS
+            )
+            if max(offers, key=_START) is last and "continued" not in last.modifiers:
+                yield candidate
+
+
 def _overdosed(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     poisons = {one.concept.name.removesuffix(" overdose") for one in standing if "overdose" in one.concept.broader}
     return (one for one in standing if poisons and one.concept.name in poisons)
@@ -258,5 +279,6 @@ _RULES = (
     (_only_the_patients_idea, "only the patient's message names it"),
     (_incidental, "it is only in a report, and not among the diagnoses"),
     (_outranked, "the final diagnosis leaves it out"),
+    (_refused, "it was turned down"),
     (_overdosed, "the patient took too much of it"),
 )

@@ -102,9 +102,7 @@ class NoteContext:
         usual = _topics_of(concept, ())
         if any(topic in usual for problem in self._problems.values() for topic in _topics_of(problem.concept, ())):
             return False
-        given = reasons_for(subject.live, self._note) or [
-            one for one in self._note.findings if not one.excluded or "screened" in one.modifiers
-        ]
+        given = reasons_for(subject.live, self._note) or [one for one in self._note.findings if not one.excluded]
         return any(reasons.matches(_names(finding.concept)) for reasons in allowed for finding in given)
 
     def _belongs_to(self, concept: Concept, title: str) -> list[Topic]:
