@@ -25,7 +25,7 @@ _BABY_AGE = re.compile(
     re.IGNORECASE,
 )
 _BABY_UNITS = {"m": 1 / 12, "w": 7 / 365, "d": 1 / 365}
-_AFTER_BABY_NUMBER = frozenset(("month", "week", "day", "m", "w", "d", "wo", "do", "d/o", "without"))
+_AFTER_NUMBER = frozenset(("y", "year", "month", "week", "day", "m", "w", "d", "wo", "do", "d/o", "without"))
 _SPANS = frozenset(("age", "aged", "for", "x", "past", "last", "over", "after", "in", "every"))
 _SHORT_AGE = re.compile(r"(\d{1,2})(?:yo[mf]?|y[mf]|yrs?|(?P<bare>[mf]))")
 _NOT_AGES = frozenset("apt room bed suite unit foley catheter sheath drain tube tegaderm".split())  # noqa: SIM905
@@ -59,7 +59,7 @@ def _ages(
     """Each age that may be the patient's present one: where it stands, and whether it plainly is."""
     worded = compress(count(), map(_AGE_WORDS.__contains__, keys))
     numbers = (index for index, key in enumerate(keys[:OPENING]) if "0" < key < ":")
-    short = [index for index in numbers if keys[index][-1] > "9" or keys[index + 1] in _AFTER_BABY_NUMBER]
+    short = [index for index in numbers if keys[index][-1] > "9" or keys[index + 1] in _AFTER_NUMBER]
     known = False
     for index in sorted((*worded, *short)):
         if known and keys[index] in ("age", "aged") and keys[index + 1] not in (":", "/"):
@@ -89,6 +89,8 @@ def _age_at(tokens: list[Token], keys: list[str], index: int) -> float | None:
             return int(baby[1]) * _BABY_UNITS[baby["unit"].lower()]
         if keys[index - 1] in _SPANS or keys[index + 1] in ("ago", "history"):
             return None
+        if keys[index + 1] in ("y", "year") and key.isdecimal():  # "82 y F"
+            return float(key) if _sex_in(keys[index + 2 : index + 3]) else None
         short = _SHORT_AGE.fullmatch(key)
         other = short and short["bare"] and (text[-1].islower() or _NOT_AGES & {keys[index - 1], keys[index + 1]})
         return float(short[1]) if short and not other else None
