@@ -36,7 +36,8 @@ def fhir_server(bench: Bench) -> Iterator[Figure]:
         server.validate_writes(False)
         server.put_all([resource for each in range(3 * count) for resource in _registration(each)])
         server.configure(latency=0.05)
-        with bench.working_site(fhir_url=server.url, sources={"fhir": {"is_fhir_server": True}}) as site:
+        sources = {"default": {}, "fhir": {"is_fhir_server": True}}
+        with bench.working_site(fhir_url=server.url, sources=sources) as site:
             for turn, (name, form) in enumerate(FORMATS.items()):
                 rate = drain_rate(site, bench.workload.messages(form, range(turn * count, (turn + 1) * count)))
                 yield Figure(f"Inbox to a FHIR server that takes 50 ms, {name}", rate, " notes/s", at_least=500)

@@ -161,6 +161,6 @@ def _situations_for(name: str, broader: tuple[str, ...]) -> tuple[_Situation, ..
 
 
 @lru_cache(CACHED_NAMES)
-def _topics_of(concept: Concept, site_terms: tuple[str, ...], term: str = "") -> list[Topic]:
+def _topics_of(concept: Concept, site_terms: tuple[str, ...], term: str = "") -> tuple[Topic, ...]:
     page = Page(concept.pages[0].url if concept.pages else "", concept.name)
     return topics(site_terms).matching(page, (term, *concept.broader), concept.trees)

@@ -112,12 +112,13 @@ class Topics:
         self._rules.append(_Rule(Topic("a topic that this site holds", "", False), {"terms": "\n".join(site_terms)}))
         self._of_any_rule = _Phrases(phrase for rule in self._rules for phrase in rule.phrases)
         self._everyday = _Phrases(_listed(read_data("everyday"), "terms"))
+        self.matching = lru_cache(CACHED_NAMES)(self._matching)
         self._named = lru_cache(CACHED_NAMES)(self._rules_for_name)
         self._filed = lru_cache(CACHED_NAMES)(self._rules_for_page)
 
-    def matching(self, page: Page, names: Iterable[str], trees: Words) -> list[Topic]:
+    def _matching(self, page: Page, names: Words, trees: Words) -> tuple[Topic, ...]:
         found = self._filed(page, trees).union(self._named(page.title), *map(self._named, names))
-        return [rule.topic for rule in self._rules if rule in found] if found else []
+        return tuple(rule.topic for rule in self._rules if rule in found) if found else ()
 
     def named(self, name: str) -> Topic:
         return next(rule.topic for rule in self._rules if rule.topic.name == name)

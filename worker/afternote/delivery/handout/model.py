@@ -8,7 +8,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 import msgspec
@@ -29,6 +29,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 _ABOUT_THE_READER = re.compile(r"You(?:['’]re|['’]ve| are| have)\b|¡?(?:Usted|Va a|Felici)")
 _UNCERTAIN = (Status.POSSIBLE, Status.UNCLEAR)
 _LONGEST_TITLE = 300
+_CACHED_PHRASES = 10_000
 
 
 class Item(Struct, frozen=True):
@@ -175,6 +176,7 @@ def _needs_naming(link: Link) -> bool:
     return in_note and not in_title and not about_the_page  # a name that the note does not use may claim more than it
 
 
+@lru_cache(_CACHED_PHRASES)
 def _one_line(text: str) -> str:
     return " ".join(_UNPRINTABLE.sub(" ", text).split())
 

@@ -21,6 +21,7 @@ from afternote.settings import Settings
 _VERSION = "2.5.1"
 _BLANK = re.compile(r"@(\w+)@")
 _CONTROL = re.compile(r"[\x00-\x1f]")
+_SPECIAL = re.compile(r"[\x00-\x1f|^~\\&]")
 _PLAIN_QUOTES = str.maketrans("“”‘’–", "\"\"''-")  # so that English needs nothing beyond ASCII
 _EDUCATION_NOTE = "34895-3^Education note^LN"
 _CLASSES = {"inpatient": "I", "observation": "O", "emergency": "E", "outpatient": "O", "preadmission": "P"}
@@ -62,8 +63,9 @@ def build(record: ResourceRecord, handout: Handout | None, settings: Settings, z
         data = b64encode(render(handout, "application/pdf")).decode()
         segments.append(_filled(_observation(), {"number": "1", "type": "ED", "value": f"^AP^PDF^Base64^{data}"}))
     elif handout:
-        for number, line in enumerate(as_text(handout).translate(_PLAIN_QUOTES).rstrip("\n").split("\n"), 1):
-            segments.append(_filled(_observation(), {"number": str(number), "type": "TX", "value": _escaped(line)}))
+        for number, line in enumerate(as_text(handout).rstrip("\n").split("\n"), 1):
+            value = _escaped(line if line.isascii() else line.translate(_PLAIN_QUOTES))
+            segments.append(_filled(_observation(), {"number": str(number), "type": "TX", "value": value}))
     return "\r".join([*segments, ""]).encode(errors="replace")
 
 
@@ -100,7 +102,7 @@ def _escaped_sender(sender: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _CONTROL.sub(" ", text.translate(STANDARD_ESCAPES))
+    return _SPECIAL.sub(lambda found: STANDARD_ESCAPES.get(ord(found[0]), " "), text)
 
 
 def _time(seconds: int, zone: tzinfo | None) -> str:
@@ -109,7 +111,12 @@ def _time(seconds: int, zone: tzinfo | None) -> str:
 
 
 def _filled(form: str, values: dict[str, str]) -> str:
-    return _BLANK.sub(lambda blank: values[blank[1]], form)
+    return _format_string(form).format_map(values)
+
+
+@cache
+def _format_string(form: str) -> str:
+    return _BLANK.sub(r"{\1}", form)
 
 
 @cache
