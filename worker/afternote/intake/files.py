@@ -32,7 +32,7 @@ from afternote.settings import Settings
 from afternote.settings.intake import DEFAULT_SOURCE
 
 _MESSAGE_SUFFIXES = {".hl7", ".er7", ".json", ".ndjson", ".jsonl"}
-_SEGMENT = re.compile(rb"(?:^|[\r\n])(?:MSH|EVN|PID|TXA|OBR|OBX)\|")
+_SEGMENT = re.compile(rb"[\r\n](?:MSH|EVN|PID|TXA|OBR|OBX)\|")
 _SNIFF = 4096
 _BLOCK = 2**13
 _LINE_ENDS = ("\r", "\n")
@@ -88,7 +88,7 @@ def _split(path: Path, limit: int) -> tuple[Iterator[bytes], bool]:
         return iter([whole(blocks, limit)]), False
     if is_json(start) or (by_line and start):
         return json_messages(blocks, by_line, limit), True
-    if is_hl7(start) or _SEGMENT.search(start) or (suffix in (".hl7", ".er7") and start):
+    if is_hl7(start) or _SEGMENT.search(b"\n" + start) or (suffix in (".hl7", ".er7") and start):
         return hl7_messages(blocks, limit), True
     return iter([whole(blocks, limit)]), suffix in _MESSAGE_SUFFIXES or b'resourceType"' in start
 
