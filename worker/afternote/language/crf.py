@@ -3,7 +3,6 @@
 There are two labels, so a feature needs one weight (key minus other) and forward-backward one ratio a token.
 """
 
-import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from math import exp
@@ -15,6 +14,7 @@ from msgspec import Struct
 from afternote.language.findings import Finding, ParsedNote
 from afternote.language.sections import Sentence
 from afternote.language.tokens import REMEMBERED, Token
+from afternote.language.words import without_repeats
 
 KEY, OTHER = "key", "other"
 MEMORY = 12  # tokens; those further off no longer change a probability
@@ -36,11 +36,7 @@ def word_features(token: Token) -> list[str]:
 def _shape(text: str) -> str:
     if text.isalpha() and text.islower():
         return "x"
-    return re.sub(
-        r"(.)\1+",
-        r"\1",
-        "".join("X" if c.isupper() else "x" if c.isalpha() else "9" if c.isdigit() else c for c in text),
-    )
+    return without_repeats(["X" if c.isupper() else "x" if c.isalpha() else "9" if c.isdigit() else c for c in text])
 
 
 def _term_features(finding: Finding, opens: bool) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from string import ascii_letters
 from zlib import crc32
 
 import numpy as np
@@ -39,7 +40,7 @@ _COLUMN_NAMES = (["diagnosis"], ["diagnoses"])
 _FOLD_DIGITS = bytes.maketrans(b"0123456789", b"1111111111")
 _LETTER = re.compile(r"[^\W\d_]")
 _WORD = re.compile(r"[^\W\d_]+")
-_SHAPES = ((re.compile(r"[a-z]+"), "x"), (re.compile(r"[A-Z]"), "X"), (re.compile(r"(.)\1+"), r"\1"))
+_CASES = str.maketrans(ascii_letters, "x" * 26 + "X" * 26)
 
 
 def fold(lines: Sequence[str]) -> list[bytes]:
@@ -140,9 +141,8 @@ def word_features(role: str, lexicon: Lexicon, chunk: str) -> list[str]:
 def _shape(chunk: str) -> str:
     if chunk.isalpha():
         return "x" if chunk.islower() else "X" if chunk.isupper() else "Xx"
-    for pattern, replacement in _SHAPES:
-        chunk = pattern.sub(replacement, chunk)
-    return chunk if len(chunk) <= 4 else f"{chunk[:2]}…{chunk[-1]}"
+    shape = words.without_repeats(chunk.translate(_CASES))
+    return shape if len(shape) <= 4 else f"{shape[:2]}…{shape[-1]}"
 
 
 def head_features(head: str) -> list[str]:

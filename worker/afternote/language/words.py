@@ -5,8 +5,9 @@ The tokenizer and every table of phrases use it, so a plural or a British spelli
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 
 DATA = Path(__file__).parent / "data"
@@ -62,6 +63,11 @@ _SAME = {_plain(word): _plain(line[0]) for line in _LISTS["same"] for word in li
 def key(word: str) -> str:
     plain = _plain(word)
     return _SAME.get(plain, plain)
+
+
+def without_repeats(shape: Iterable[str]) -> str:
+    """Each run of one character as that character, for the features of a word's shape."""
+    return "".join([character for character, _ in groupby(shape)])
 
 
 INSIDE = frozenset(map(key, _listed("inside")))

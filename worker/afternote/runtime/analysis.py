@@ -34,17 +34,17 @@ from afternote.store.lease import Lease
 from afternote.store.ledger.recording import AnalysedEntry, Recording
 from afternote.store.queues.claims import Claims, InboxEntry
 from afternote.store.queues.inbox import Lane
-from afternote.store.transaction import DAY, Lost, Transaction, chunks, transact
+from afternote.store.transaction import DAY, Lost, Transaction, transact
 
 T = TypeVar("T")
+Read = tuple[InboxEntry, list[NoteEvent]]
 Waiting = list[tuple[InboxEntry, float]]  # each with the seconds until its next try
 
 NO_BODY = "the inbox entry has no `body` field"
 
 _MOST_TRIES = 3  # once in a batch, and twice alone
 _BATCH_SECONDS = {Lane.LIVE: 0.25, Lane.BACKFILL: 0.06}
-_GROUP = 24  # entries whose notes are linked in one call, which is faster
-_GROUP_CHARACTERS = 300_000
+_GROUP_CHARACTERS = 500_000  # of the notes that are linked in one call, which is faster
 _FETCH_POLL_SECONDS = 0.02
 
 
@@ -92,11 +92,13 @@ class AnalysisStage:
         readings: list[AnalysedEntry] = []
         waiting: Waiting = []
         may_wait = partial(self._may_wait, waiting, loop)
-        for group in _in_time(chunks(batch, _GROUP), deadline):
-            read = []
-            for entry in _in_time(group, deadline):
+
+        def read_in_time() -> Iterator[Read]:
+            for entry in _in_time(batch, deadline):
                 with may_wait(entry):
-                    read.append((entry, self._read(entry)))
+                    yield entry, self._read(entry)
+
+        for read in _groups(read_in_time()):
             readings += (together := self._link_together(read, snapshot))
             for entry, events in () if together else _in_time(read, deadline):
                 with may_wait(entry):
@@ -155,9 +157,7 @@ class AnalysisStage:
         except Exception as error:
             return [_rejected(entry, NoteEvent(outcome=Outcome.REJECTED), error)]
 
-    def _link_together(
-        self, read: list[tuple[InboxEntry, list[NoteEvent]]], snapshot: Snapshot | None
-    ) -> list[AnalysedEntry]:
+    def _link_together(self, read: list[Read], snapshot: Snapshot | None) -> list[AnalysedEntry]:
         """All or none. Notes that are long, or among which one fails, are left to be linked one by one."""
         notes = [event for _, events in read for event in events if _is_analysed(event)]
         if len(notes) < 2 or sum(len(note.text) for note in notes) > _GROUP_CHARACTERS:
@@ -221,6 +221,20 @@ def _if_listed(event: NoteEvent, settings: Settings) -> NoteEvent:
 def _is_analysed(event: NoteEvent) -> bool:
     """A draft is too, so that a signature which brings no text finds links, and no text need be kept."""
     return bool(event.text) and event.outcome in (Outcome.PROCESSED, Outcome.UNSIGNED)
+
+
+def _groups(entries: Iterable[Read]) -> Iterator[list[Read]]:
+    """Runs of entries that are short enough to be linked together. A longer entry is a group by itself."""
+    group: list[Read] = []
+    room = _GROUP_CHARACTERS
+    for entry, events in entries:
+        size = sum(len(event.text) for event in events)
+        if group and size > room:
+            yield group
+            group, room = [], _GROUP_CHARACTERS
+        group.append((entry, events))
+        room -= size
+    yield group
 
 
 def _in_time(items: Iterable[T], deadline: float) -> Iterator[T]:

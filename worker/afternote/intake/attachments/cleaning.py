@@ -15,7 +15,8 @@ _ESCAPED_JSON_BREAK = re.compile(r"\\n(?=[A-Z0-9\\ -])")
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u2060\ufeff"))
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _PLAIN = _INVISIBLE | _LIGATURES | PRIVATE_SIGNS | dict.fromkeys(map(ord, "❏❐❑❒◻"), UNTICKED)
-_UNUSUAL = re.compile(f"[{''.join(map(chr, _PLAIN))}]")
+_UNUSUAL = frozenset(map(chr, _PLAIN))
+_ASCII = bytes(range(128))
 # UTF-8 quotes, dashes and boxes that something read as Windows-1252.
 _TWICE_ENCODED = re.compile("â€[™œ“”\u02dc¢\x9d]|â\u02dc[\x90‘’]|â[\x80\x98][\x90-\xa2]")
 
@@ -37,7 +38,7 @@ _PAGE_NUMBER = re.compile(
     re.IGNORECASE,
 )
 # Each begins with a literal, which is found many times faster than one of several.
-_MAY_BE_PAGE = [re.compile(each) for each in ("Page\\b", "page(?::? \\d|\\W*\n)", "PAGE\\b", "Pg\\b", "\f")]
+_MAY_BE_PAGE = [re.compile(each) for each in ("P(?:age|AGE|g)\\b", "page(?::? \\d|\\W*\n)")]
 _PAGE_WORD = re.compile(r"[Pp](?:age|AGE|g)\b")
 _SMALL_WORD = re.compile(r"\b(?!(?:of|on|at|by)\b)[a-z]{2,}\b")
 _BANNER = re.compile(
@@ -58,7 +59,7 @@ def cleaned(text: str) -> str:
         text = text if "\n" in text.strip() else _ESCAPED_JSON_BREAK.sub("\n", text)
     if not text.isascii():
         text = _plain_characters(text)
-    if any(each.search(text) for each in _MAY_BE_PAGE):
+    if "\f" in text or any(each.search(text) for each in _MAY_BE_PAGE):
         text = _without_page_breaks(text)
     if _LINE_END_HYPHEN.search(text):
         text = _CUT_CAPITALS.sub(_whole_word, _CUT_WORD.sub(_whole_word, text))
@@ -68,7 +69,8 @@ def cleaned(text: str) -> str:
 def _plain_characters(text: str) -> str:
     if "â" in text:
         text = _TWICE_ENCODED.sub(_encoded_once, text)
-    if _UNUSUAL.search(text):
+    beyond_ascii = text.encode(errors="ignore").translate(None, _ASCII).decode()
+    if not _UNUSUAL.isdisjoint(beyond_ascii):
         text = _SOFT_BREAK.sub("", text).translate(_PLAIN)
     return unicodedata.normalize("NFC", text)
 
