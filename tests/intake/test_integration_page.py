@@ -42,6 +42,12 @@ def test_check_prints_what_the_page_shows(sample, capsys):
     assert capsys.readouterr().out.splitlines()[: len(shown)] == shown
 
 
+def test_check_fails_a_sender_that_the_worker_would_not_take(sample, capsys):
+    sample.write_text(sample.read_text().replace("DICTATE", "OTHER"))
+    assert not check_messages([sample], load_settings())
+    assert "not one of the named sources" in capsys.readouterr().out
+
+
 def test_the_sample_reaches_the_chart_and_its_cancellation_follows(sample, redis_url, fhir, monkeypatch):
     def submit_until(status):
         subprocess.run([*AFTERNOTE, "submit", sample], check=True)

@@ -3,6 +3,7 @@
 import pytest
 
 from afternote.intake.reader import read_message
+from afternote.intake.screening import UNLISTED
 from afternote.lifecycle.transitions import DISPUTED
 from afternote.links import Analysis, Versions
 from afternote.operations.alerts import alerts
@@ -116,7 +117,7 @@ def test_sources_may_be_named_and_renamed_and_an_unlisted_sender_waits(tmp_path)
         site.send(mdm(GOUT, document="2", **lab), mdm(None, event="T11", document="1", time=later, **lab))
         site.send(adt("A40", "4", prior="3", sender="ADT|GENERAL"))
         assert standing(site) == [("1001", "migraine"), ("4", "asthma")]
-        assert len(failures.list_failures(site.redis, failures.UNLISTED)) == 2
+        assert len(failures.list_failures(site.redis, UNLISTED)) == 2
         [alert] = [each for each in alerts(site.status(), site.settings) if each.name == "unlisted-sender"]
         assert "lab|general" in alert.what
 

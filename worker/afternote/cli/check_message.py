@@ -11,6 +11,7 @@ from afternote.hl7.acknowledgements import Verdict, acknowledgement
 from afternote.intake.conformance import faults_of
 from afternote.intake.files import split_file
 from afternote.intake.reader import read_message
+from afternote.intake.screening import if_listed
 from afternote.notes import Demographics, DocumentId, Identity, NoteEvent, Outcome
 from afternote.settings import Settings
 
@@ -37,10 +38,11 @@ def check_messages(files: Sequence[Path], settings: Settings, source: str | None
 
 
 def _report(message: bytes, settings: Settings, source: str | None) -> bool:
-    as_worker = read_message(message, settings, source=source)
+    as_worker = [if_listed(event, settings) for event in read_message(message, settings, source=source)]
     events = read_message(message, settings, source=source, allow_test=True)
     if events != as_worker:
-        _print("worker", f"rejected: {as_worker[0].reason}. Read as a production message:", "red")
+        reason = next((event for event in as_worker if event not in events), as_worker[0]).reason
+        _print("worker", f"rejected: {reason}. Otherwise it would be read as:", "red")
     for event in events:
         _print("outcome", ": ".join(filter(None, (event.outcome, event.reason))), _COLOURS.get(event.outcome, "yellow"))
         for name, value in _rows(event, settings):

@@ -16,6 +16,7 @@ from afternote.settings.intake import IntakeSettings, Source
 
 OWN_OUTPUT = "our own output, echoed back"
 TOO_MANY = "the message has more documents than max_documents, so none was read or cancelled: send it in smaller pieces"
+UNLISTED = "the sender is not one of the named sources: name it, or add a `[sources.default]` table"
 _ECHO_REACH = 400  # characters: room for a record system's banner, but not for a note that quotes a handout
 # Without the Spanish heading's first word, whose accent an interface may garble.
 _ECHO = re.compile(f"{HANDOUT_HEADING}|{SPANISH_HANDOUT_HEADING.partition(' ')[2]}".replace(" ", r"\s+"), re.I)
@@ -126,3 +127,15 @@ def _completed(sent: Demographics, attached: Demographics) -> Demographics:
         sent.language or attached.language,
         sent.deceased or attached.deceased,
     )
+
+
+def if_listed(event: NoteEvent, settings: IntakeSettings) -> NoteEvent:
+    """An unlisted sender's message fails, to be replayed once it is listed. All that withdraws links still applies."""
+    trusted = tuple(each for each in event.patient_events if each.kind == "death" or settings.is_listed(each.source))
+    taken = event.outcome in (Outcome.PROCESSED, Outcome.UNSIGNED, Outcome.NO_TEXT)
+    unlisted = taken and event.document and not settings.is_listed(event.document.source)
+    if not unlisted and trusted == event.patient_events:
+        return event
+    if event.outcome is Outcome.RETRACTED:
+        return replace(event, patient_events=trusted)
+    return replace(event, outcome=Outcome.REJECTED, reason=UNLISTED, patient_events=trusted)

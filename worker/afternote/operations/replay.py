@@ -37,9 +37,10 @@ def _wait_for_workers(redis: Redis) -> bool:
     for lanes in (("live", "backfill"), ("delivery",)):
         since = time.monotonic()
         while True:
+            waited = time.monotonic() - since  # before the read, or a slow one makes a replayed note look newer
             status = read_status(redis)
             waiting = (lane for name in lanes if (lane := status.lanes[name]).waiting or lane.in_progress)
-            if all(0 < lane.oldest_seconds < time.monotonic() - since for lane in waiting):
+            if all(0 < lane.oldest_seconds < waited for lane in waiting):
                 break
             if status.paused or not status.workers or time.monotonic() > deadline:
                 return False

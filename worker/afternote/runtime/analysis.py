@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from afternote.errors import AfternoteError, TransientError
 from afternote.intake.reader import read_message
+from afternote.intake.screening import if_listed
 from afternote.linking.linker import Case, Linker
 from afternote.links import Analysis
 from afternote.logs import cause_of, log
@@ -26,7 +27,7 @@ from afternote.runtime.loop import Liveness, TaskLoop
 from afternote.salience.frequencies import Snapshot
 from afternote.settings import Settings
 from afternote.store.connection import connect
-from afternote.store.failures import CRASHES, UNLISTED
+from afternote.store.failures import CRASHES
 from afternote.store.frequencies.counters import AttributeNumbers, PublishedSnapshot
 from afternote.store.frequencies.lines import LineSample
 from afternote.store.history import HistoryEntry, log_event
@@ -153,7 +154,7 @@ class AnalysisStage:
         try:
             with self._time_limit():
                 events = read_message(entry.message.body, self._settings, source=entry.message.source, fetch=fetch)
-            return [_if_listed(event, self._settings) for event in events]
+            return [if_listed(event, self._settings) for event in events]
         except Exception as error:
             return [_rejected(entry, NoteEvent(outcome=Outcome.REJECTED), error)]
 
@@ -204,18 +205,6 @@ class AnalysisStage:
         finally:
             self._liveness.beat()
             signal.setitimer(signal.ITIMER_REAL, remaining)
-
-
-def _if_listed(event: NoteEvent, settings: Settings) -> NoteEvent:
-    """An unlisted sender's message fails, to be replayed once it is listed. All that withdraws links still applies."""
-    trusted = tuple(each for each in event.patient_events if each.kind == "death" or settings.is_listed(each.source))
-    taken = event.outcome in (Outcome.PROCESSED, Outcome.UNSIGNED, Outcome.NO_TEXT)
-    unlisted = taken and event.document and not settings.is_listed(event.document.source)
-    if not unlisted and trusted == event.patient_events:
-        return event
-    if event.outcome is Outcome.RETRACTED:
-        return replace(event, patient_events=trusted)
-    return replace(event, outcome=Outcome.REJECTED, reason=UNLISTED, patient_events=trusted)
 
 
 def _is_analysed(event: NoteEvent) -> bool:

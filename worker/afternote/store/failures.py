@@ -25,7 +25,6 @@ from afternote.store.removals import ask_removal
 from afternote.store.transaction import DAY, Transaction, chunks, transact
 from afternote.store.visits.following import queue_related
 
-UNLISTED = "the sender is not one of the named sources: name it, or add a `[sources.default]` table"
 CRASHES = "the message crashes or hangs the process that reads it"
 
 _AT_ONCE = 50
