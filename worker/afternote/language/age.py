@@ -72,7 +72,7 @@ def _ages(
         if lines.template[line] and lines.kinds[line] in _OF_ANYONE:
             continue  # as in a score's "Age 65 or older"
         sentence = sentences[number]
-        before, after = keys[max(sentence.start, index - 8) : index], keys[index + 1 : index + 3]
+        before, after = keys[max(sentence.start, index - 8) : index], keys[index + 1 : min(index + 3, sentence.end)]
         if _PAST.isdisjoint(before[-5:]) and RELATIVES.isdisjoint(after[:1]):
             beside_another = not RELATIVES.isdisjoint((*before, *after)) or "baby" in before[:-3]
             owned = not {"his", "her", "their", "has", "with"}.isdisjoint(before[-4:])

@@ -6,26 +6,15 @@ The linker calls it. It only drops candidates, each with its reason.
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
-from afternote.language.findings import OPEN_QUESTION, PROBLEMS, Finding, ParsedNote, Statement
-from afternote.language.lexicon import Concept
-from afternote.language.lines import KINDS, LineKind
+from afternote.language.findings import PROBLEMS, Finding, ParsedNote, Statement
+from afternote.linking import final_diagnosis
 from afternote.linking.candidates import CORRECTED, Candidate
-from afternote.linking.status import UNSURE
+from afternote.linking.final_diagnosis import FINAL, MACHINE_LINES, is_akin
 from afternote.links import SemanticType
-from afternote.policy.evidence import confirming_codes, is_concluded
+from afternote.policy.evidence import is_concluded
 
-MACHINE_LINES = 3  # above an overread, that hold the reading which it corrects
-SURELY_A_REPORT = 0.9
-_REPORT = KINDS.index(LineKind.REPORT)
 _RULING_OUT = frozenset(("ruled", "excluded", "error", "misdiagnosis", "wrong", "incorrect", "disproven", "retracted"))
-_OWN_IMPRESSIONS = ("clinical", "final", "diagnostic", "overall")
-_LAST_WORDS = ("clinical", "final", "discharge", "assessment", "diagnosis", "primary")
-_OWNED = frozenset(("history", "treated", "presenting", "probable", "new", "course", "cause"))
-_HAVING = frozenset(("with", "has", "developed", "suffered"))
-_REASONING = ("mdm", "medical decision making")
-_BEFOREHAND = frozenset(("provisional", "indication", "story", "complaint"))
 _START = attrgetter("start")
-_FINAL = frozenset(("diagnosis", "assessment"))
 
 
 def overrule(candidates: Sequence[Candidate], note: ParsedNote) -> None:
@@ -88,14 +77,14 @@ def _revised(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]
     )
     after = [one.concept for one in problems if one.live[-1].start > start]
     before = [(finding, one) for one in problems for finding in one.live if finding.start < start]
-    concluded = [pair for pair in before if pair[0].sentence.section.name in _FINAL] or before
+    concluded = [pair for pair in before if pair[0].sentence.section.name in FINAL] or before
     conditions = [pair for pair in concluded if pair[1].concept.type is SemanticType.CONDITION]
     # Symptoms alone are no new diagnosis, unless the old one is withdrawn in so many words.
-    is_outright = not _FINAL.isdisjoint(note.keys[turn.start : turn.end])
+    is_outright = not FINAL.isdisjoint(note.keys[turn.start : turn.end])
     if not conditions or not any(is_outright or concept.type is not SemanticType.SYMPTOM for concept in after):
         return
     first, main = min(conditions, key=lambda pair: pair[0].start)
-    if any(_is_akin(main.concept, concept) for concept in after):
+    if any(is_akin(main.concept, concept) for concept in after):
         return
     yield main
     later_problems = (one.start for one, _ in conditions if one.sentence.start > first.start and one.sentence.item)
@@ -105,10 +94,6 @@ def _revised(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]
         is_treatment = candidate.concept.type in (SemanticType.MEDICINE, SemanticType.PROCEDURE)
         if is_treatment and first.start < last.start < end and "continued" not in last.modifiers:
             yield candidate
-
-
-def _is_akin(one: Concept, other: Concept) -> bool:
-    return one is other or one.name in other.broader or other.name in one.broader
 
 
 def _misread(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
@@ -129,41 +114,6 @@ def _misread(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]
             yield candidate
 
 
-def _only_a_machines(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
-    """It is only in a machine's reading, and the clinician goes on to name another problem."""
-    readings = {note.lines.line_of(one.start) for one in note.statements if one.name == "machine_read"}
-    if not readings:
-        return
-    titles = [line for line in readings if not note.lines.texts[line].partition(":")[2].strip()]
-    below = {line + step for line in titles for step in range(1, MACHINE_LINES)}
-    problems = [one for one in standing if one.concept.type in PROBLEMS]
-    machines = [
-        one
-        for one in problems
-        if all(found.line in readings or (found.line in below and not is_concluded(found)) for found in one.live)
-    ]
-    final = [one.concept for one in problems if one not in machines and one.live[-1].line > max(readings)]
-    yield from (one for one in machines if final and not any(_is_akin(one.concept, other) for other in final))
-
-
-def _superseded(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
-    """A serious disease that was the diagnosis before an operation or a stay, when the one after it is another."""
-    provisional = [one for one in standing if one.live[0].sentence.section.name == "provisional"]
-    if not provisional:
-        return
-    final = [one for one in note.findings if one.sentence.section.name == "diagnosis" and not one.excluded]
-    named = [one.concept for one in final if one.concept.type is SemanticType.CONDITION]
-    if not named or any("same" in note.keys[one.sentence.start : one.sentence.end] for one in final):
-        return
-    for candidate in provisional:
-        is_doubted = not UNSURE.isdisjoint(candidate.live[0].modifiers)
-        is_left = all(one.sentence.section.name in _BEFOREHAND for one in candidate.live)
-        is_alarming = is_doubted or "cancer" in candidate.concept.broader or confirming_codes(candidate.concept)
-        is_main = candidate.live[0].sentence.first and candidate is provisional[0]
-        if is_left and is_alarming and is_main and not any(_is_akin(candidate.concept, other) for other in named):
-            yield candidate
-
-
 def _is_the_reading(finding: Finding, turn: Statement, keys: list[str]) -> bool:
     """As in "the computer's call of atrial fibrillation is wrong"."""
     return (
@@ -180,7 +130,7 @@ def _only_the_patients_idea(standing: list[Candidate], note: ParsedNote) -> Iter
         return
     end = reply.start if reply.start > message.start else len(note.keys)
     # A banner's "Patient:" and a signature's "Provider" have a whole note between them, with its own sections.
-    if any(message.start < one.start < end and one.section.name in _FINAL | {"plan", "exam"} for one in note.sentences):
+    if any(message.start < one.start < end and one.section.name in FINAL | {"plan", "exam"} for one in note.sentences):
         return
     for candidate in standing:
         if all(message.start < one.start < end for one in candidate.live) and _is_an_idea(candidate, note.keys):
@@ -191,65 +141,6 @@ def _is_an_idea(candidate: Candidate, keys: list[str]) -> bool:
     """What the patient calls "my asthma" is a fact that the reply may take for granted."""
     owned = any("my" in keys[max(one.start - 2, 0) : one.start] for one in candidate.live)
     return candidate.concept.type is not SemanticType.SYMPTOM and not owned
-
-
-def _incidental(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
-    """A condition that is only in an imported report, when the clinician's own diagnoses leave it out."""
-    problems = [one for one in standing if one.concept.type in PROBLEMS]
-    firsts = (one.live[0] for one in problems)
-    if not any(one.line_kind is LineKind.REPORT or one.sentence.heading.endswith("impression") for one in firsts):
-        return
-    last = max((finding for one in problems for finding in one.live if _is_final(finding)), key=_START, default=None)
-    if last is None:
-        return
-    reported = [one for one in problems if all(_is_reported(finding, last, note) for finding in one.live)]
-    final = [one.concept for one in problems if reported and one not in reported and any(map(is_concluded, one.live))]
-    yield from (one for one in reported if not any(_is_akin(one.concept, other) for other in final))
-
-
-def _is_reported(finding: Finding, last: Finding, note: ParsedNote) -> bool:
-    """An impression is a report's if a heading of the clinician's own gives the diagnosis after it."""
-    heading, later = finding.sentence.heading, last.sentence.heading
-    if heading.endswith("impression") and heading.split()[0] not in _OWN_IMPRESSIONS:
-        is_overruled = finding.start < last.start and heading != later and later.startswith(_LAST_WORDS)
-        return is_overruled or finding.sentence.section.name == "results"
-    return finding.line_kind is LineKind.REPORT and note.lines.probabilities[finding.line, _REPORT] > SURELY_A_REPORT
-
-
-def _outranked(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
-    """A serious disease, or one that is being weighed, named only on the way to a final diagnosis that omits it."""
-    final = [one for one in note.findings if one.sentence.first and _opens_last_word(one)]
-    if not final:
-        return
-    last = final[-1]
-    named = [one.concept for one in standing if one.live[-1].start >= last.sentence.start]
-    for candidate in standing:
-        is_weighed = candidate.live[0].sentence.heading in _REASONING
-        if candidate.concept.type is SemanticType.CONDITION and (is_weighed or confirming_codes(candidate.concept)):
-            in_passing = all(_is_in_passing(one, last, note.keys) for one in candidate.live)
-            if in_passing and not any(_is_akin(candidate.concept, other) for other in named):
-                yield candidate
-
-
-def _opens_last_word(finding: Finding) -> bool:
-    is_problem = finding.concept.type in PROBLEMS and not finding.excluded
-    return is_problem and finding.sentence.heading.endswith(("impression", "diagnosis")) and _is_final(finding)
-
-
-def _is_in_passing(finding: Finding, last: Finding, keys: list[str]) -> bool:
-    sentence = finding.sentence
-    if finding.start > last.start or finding.line_kind is LineKind.HISTORY or not _OWNED.isdisjoint(finding.modifiers):
-        return False
-    is_reasoning = sentence.heading in _REASONING or not is_concluded(finding)
-    return is_reasoning and _HAVING.isdisjoint(keys[sentence.start : finding.start])
-
-
-def _is_final(finding: Finding) -> bool:
-    return (
-        is_concluded(finding)
-        and finding.sentence.section.name in _FINAL
-        and OPEN_QUESTION.isdisjoint(finding.modifiers)
-    )
 
 
 def _refused(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
@@ -274,11 +165,12 @@ _RULES = (
     (_withdrawn_later, CORRECTED),
     (_revised, CORRECTED),
     (_misread, CORRECTED),
-    (_only_a_machines, "only a machine's reading names it"),
-    (_superseded, "the final diagnosis leaves it out"),
+    (final_diagnosis.only_a_machines, "only a machine's reading names it"),
+    (final_diagnosis.superseded, "the final diagnosis leaves it out"),
+    (final_diagnosis.not_found, "the study for it was normal"),
     (_only_the_patients_idea, "only the patient's message names it"),
-    (_incidental, "it is only in a report, and not among the diagnoses"),
-    (_outranked, "the final diagnosis leaves it out"),
+    (final_diagnosis.incidental, "it is only in a report, and not among the diagnoses"),
+    (final_diagnosis.outranked, "the final diagnosis leaves it out"),
     (_refused, "it was turned down"),
     (_overdosed, "the patient took too much of it"),
 )

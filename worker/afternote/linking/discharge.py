@@ -102,6 +102,7 @@ def _new_medicines(medicines: list[Candidate], note: ParsedNote) -> tuple[list[C
     to_take = {one for one in medicines if any(map(_is_on_discharge_list, one.live))}
     marked = any(_is_marked(finding) and _is_begun(finding) for one in medicines for finding in one.live)
     classes = {name for one in medicines for name in one.concept.broader if "/druginfo/" in one.url}
+    has_list = bool(to_take) or any(_is_sent_home(one.live[-1], note.keys) for one in medicines)
     new, unsure = [], []
     for one in medicines:
         status, listed = status_of(one, note), one in to_take
@@ -119,7 +120,7 @@ def _new_medicines(medicines: list[Candidate], note: ParsedNote) -> tuple[list[C
             is_new = begun and not to_take and one.relevance > LEAST_RELEVANCE and one.risk <= MOST_RISK[0]
         if is_new or status in (Status.STARTED, Status.CHANGED):
             new.append(one)
-        elif one not in home and _may_be_new(one, listed=listed, marked=marked, has_list=bool(to_take)):
+        elif one not in home and _may_be_new(one, listed=listed, marked=marked, has_list=has_list):
             unsure.append(one)
     return sorted(new, key=_risk_rank), sorted(unsure, key=_risk_rank)
 

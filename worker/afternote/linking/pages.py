@@ -128,7 +128,7 @@ def time_of(candidate: Candidate, note: ParsedNote, *, discharge: bool) -> str:
     status = status_of(candidate, note)
     if status in (Status.PLANNED, Status.ORDERED):
         return "before"
-    return "after" if status is Status.DONE else ""
+    return "after" if status is Status.DONE or (discharge and is_of_this_stay(candidate, note)) else ""
 
 
 def patient_tags(patient: StatedPatient, candidates: Sequence[Candidate]) -> dict[str, bool]:
