@@ -30,6 +30,7 @@ REACH = 40  # tokens of its sentence on each side that are read for a statement
 LONGEST_INSERT = 120  # characters
 _NOT_NOW = EXCLUDING | {"history", "conditional"}
 _BOILERPLATE = frozenset((LineKind.LEGEND, LineKind.QUESTIONNAIRE, LineKind.INSTRUCTIONS))
+_FOR_SOME_PATIENTS = range(Frequency.COMMON, Frequency.STOCK)
 _BEFORE_HEADING = BULLETS | {LINE, STOP, "|"}
 _AFTER_HEADING = frozenset((LINE, ":", "(", "-", "—", "=", "#", "|"))
 _OF_THE_VISIT = frozenset(
@@ -143,7 +144,7 @@ def _counts(rule: _Rule, statement: Statement, tokens: list[Token], keys: list[s
         return True
     line = lines.line_of(statement.start)
     # A short phrase that clinicians insert for some patients is about this one, whatever kind of line it looks like.
-    inserted = Frequency.COMMON <= lines.frequencies[line] < Frequency.STOCK and len(lines.texts[line]) < LONGEST_INSERT
+    inserted = int(lines.frequencies[line]) in _FOR_SOME_PATIENTS and len(lines.texts[line]) < LONGEST_INSERT
     if lines.template[line] and (not wording.template or (lines.kinds[line] in _BOILERPLATE and not inserted)):
         return False
     start, end = max(sentence.start, statement.start - REACH), min(sentence.end, statement.end + REACH)
