@@ -1,11 +1,11 @@
 """Run with AT_ONCE WARMING TIMED. It prints the CPU seconds that the first pass over the timed notes took."""
 
+import gc
 import sys
 import time
 from pathlib import Path
 
 from afternote.cli.site_counts import published_counts
-from afternote.garbage import collect_seldom
 from afternote.linking.linker import Case, Linker
 from afternote.settings import load_settings
 from afternote.store.transaction import chunks
@@ -17,7 +17,7 @@ linker = Linker.open(load_settings())
 snapshot = published_counts(linker.settings)
 assert snapshot.lines
 assert not linker.library.built_in
-collect_seldom()  # as a worker does
+gc.freeze()  # as a worker does
 for cases in chunks(warming, at_once):
     linker.explain_all(cases, snapshot)
 started = time.process_time()

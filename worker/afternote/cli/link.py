@@ -8,7 +8,6 @@ import msgspec
 from afternote.cli.link_output import LinkOutput, describe, explain_notes
 from afternote.cli.site_counts import published_counts, site_option
 from afternote.cli.terminal import printable
-from afternote.garbage import collect_seldom
 from afternote.intake.files import read_file
 from afternote.linking.linker import Linker
 from afternote.settings import load_settings
@@ -26,7 +25,6 @@ def link(files: tuple[Path, ...], as_json: bool, with_text: bool, source: str | 
     A text file is taken as a signed note. A bad file gets its line, and the rest go on.
     """
     linker = Linker.open(load_settings())
-    collect_seldom()
     notes = ((click.format_filename(file), note) for file in files for note in read_file(file, linker.settings, source))
     for name, note, explanation in explain_notes(linker, notes, published_counts(linker.settings) if site else None):
         output = describe(name, note, linker, explanation, with_text)

@@ -57,7 +57,7 @@ class _Phrases:
                 if words[start : start + len(phrase)] == phrase:
                     yield range(start, start + len(phrase))
         text = " ".join(words)
-        if any(map(text.__contains__, self._stems)):
+        if [stem for stem in self._stems if stem in text]:
             for match in self._expression.finditer(text):
                 yield range(text.count(" ", 0, match.start()), text.count(" ", 0, match.end()) + 1)
 
@@ -84,7 +84,7 @@ class Matcher:
         return inherits and not any(self._exceptions.spans(_words(names[0])))
 
     def has_page(self, url: str) -> bool:
-        return any(map(url.__contains__, self._pages))
+        return any(page in url for page in self._pages)
 
     def has_tree(self, trees: Words) -> bool:
         filed = any(tree.startswith(self._trees) for tree in trees)

@@ -1,5 +1,6 @@
 """`afternote worker`: it forks Celery's workers and beat, wakes them, and restarts any that stall."""
 
+import gc
 import os
 import signal
 import socket
@@ -15,7 +16,6 @@ from msgspec.structs import replace
 
 from afternote.delivery.destinations import open_destination
 from afternote.errors import TransientError
-from afternote.garbage import collect_seldom
 from afternote.linking.linker import Linker
 from afternote.logs import log
 from afternote.policy.topics import topics
@@ -67,7 +67,8 @@ class Supervisor:
         """Work until SIGTERM or Ctrl-C, then finish the notes in hand."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._stop_soon)
-        collect_seldom()
+        # What is loaded by now stays shared with the children, since their collectors will not touch it.
+        gc.freeze()
         log.info("worker started", worker=self._name, analysis_processes=self._processes)
         try:
             while not self._stopping:
