@@ -18,7 +18,7 @@ from afternote.store.removals import list_removals
 from afternote.store.reviews import audit
 from afternote.store.reviews.audit_storage import compress_audit
 from afternote.store.transaction import Transaction, writing
-from tests.messages import document_reference, mdm
+from tests.messages import MRN_SYSTEM, document_reference, mdm
 from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, Site, charts
 from tests.runtime.test_note_life import Case, active, play, stored_bytes
 from tests.servers.hl7 import field
@@ -175,3 +175,14 @@ def test_a_person_checks_an_archived_note_whose_addendum_denies_something(site, 
     a_month_passes(site)
     site.send(mdm(addendum, event="T06", document=f"{case.name}-2", parent=f"{case.name}-1", patient=case.a))
     assert [each.document for each in list_removals(site.redis)].count(f"{case.name}-1") == asked
+
+
+def test_with_no_server_to_ask_an_archived_note_leads_erasure_from_a_reference_to_the_number(tmp_path):
+    subject = {"reference": "Patient/p1", "identifier": {"system": MRN_SYSTEM, "value": "7700001"}}
+    with Site(tmp_path) as site:
+        site.start_worker(1)
+        site.put(mdm(ASTHMA, patient="7700001"), mdm(GOUT, patient="7700002", document="D2"))
+        site.send(document_reference(f"A 56-year-old. {GOUT}", subject=subject), source="fhir")
+        a_month_passes(site)
+        assert [erase(site.redis, site.settings, each).documents for each in ("Patient/p1", "7700002")] == [2, 1]
+        assert "7700001" not in stored_bytes(site.redis)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from afternote.lifecycle import Event, Record
+from afternote.lifecycle import Event, Record, patient_names
 from afternote.notes import DocumentId
 from afternote.settings import Settings
 from afternote.store import failures, keys
@@ -43,8 +43,7 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
         if any(map(them.is_called, patients)):  # and not only an earlier version of the note
             them.names.update(each for patient in patients for each in identifiers(patient))
     elif record.summary and text is None and not record.moved:  # its links have expired
-        names = (each for resource in record.written.records for each in identifiers(resource.patient))
-        them.names.update(each for each in names if patient_key(each[0]) in record.patients)
+        them.names.update(_names_in_expired(them, ledger, record))
     elif record.undelivered and record.document:
         # A withdrawal that is still on its way cannot be made once the record has gone.
         for resource in record.written.records:
@@ -70,6 +69,18 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
     transaction.unlock_document(key)
     failures.forget(transaction, key)
     return True
+
+
+def _names_in_expired(them: ErasedPatient, ledger: Ledger, record: Record) -> set[Name]:
+    """It keeps some of its patient's names only as digests, which another of their notes may still spell out."""
+    assert record.summary
+    own = {each for resource in record.written.records for each in identifiers(resource.patient)}
+    names = {each for each in own if patient_key(each[0]) in record.patients}
+    for index in set(record.patients) - {patient_key(name) for name, _ in names | them.names}:
+        patients = (each.patient for key, _ in them.under(index) for each in ledger.record(key).written.records)
+        same = (each for each in patients if not set(patient_names(each)).isdisjoint(record.summary.patient))
+        names.update(name for each in same for name in identifiers(each))
+    return names
 
 
 def _erase_traces(them: ErasedPatient, name: Name, ledger: Ledger) -> int:

@@ -33,8 +33,8 @@ class ErasedPatient:
 
     def look_again(self) -> None:
         """For documents that have been stored since the patient's names were first looked up."""
-        for name, found in self._indexed.items():
-            found += set(Ledger(Transaction(self._redis), self._settings).indexed(name)).difference(found)
+        for index, found in self._indexed.items():
+            found += set(Ledger(Transaction(self._redis), self._settings).under(index)).difference(found)
 
     def each_name(self) -> Iterator[tuple[str, str | None]]:
         """Also those that are added meanwhile."""
@@ -45,10 +45,14 @@ class ErasedPatient:
 
     def indexed(self, name: str) -> list[tuple[str, str]]:
         """The keys of the documents of patients so called, each with who issued the name."""
-        if name not in self._indexed:  # the index first, since a record may be moving from there to the archive
-            recent = Ledger(Transaction(self._redis), self._settings).indexed(name)
-            self._indexed[name] = [*recent, *archive.of_patient(self._redis, patient_key(name))]
-        return self._indexed[name]
+        return self.under(patient_key(name))
+
+    def under(self, index: str) -> list[tuple[str, str]]:
+        """The same, by the name's `patient_key`."""
+        if index not in self._indexed:  # the index first, since a record may be moving from there to the archive
+            recent = Ledger(Transaction(self._redis), self._settings).under(index)
+            self._indexed[index] = [*recent, *archive.of_patient(self._redis, index)]
+        return self._indexed[index]
 
     def _issuers(self, name: str) -> set[str]:
         return {issuer for _, issuer in self.indexed(name)}

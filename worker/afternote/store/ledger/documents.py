@@ -120,8 +120,12 @@ class Ledger:
 
     def indexed(self, name: str) -> list[tuple[str, str]]:
         """The keys of the unarchived documents of patients so called, each with who issued the name."""
+        return self.under(patient_key(name))
+
+    def under(self, index: str) -> list[tuple[str, str]]:
+        """The same, by the name's `patient_key`."""
         with redis_errors():
-            members = self.transaction.redis.smembers(keys.PATIENT + patient_key(name))
+            members = self.transaction.redis.smembers(keys.PATIENT + index)
         return [(key, issuer) for key, _, issuer in (member.decode().partition(" ") for member in members)]
 
     def requeue(self, key: str) -> None:
