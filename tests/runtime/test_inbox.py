@@ -97,3 +97,14 @@ def test_a_managed_redis_with_no_disk_and_no_config_is_safe_by_its_replica(tmp_p
             primary.kill()
             copied = connect(Settings(redis_url=replica.url)).xrange("afternote:inbox")
             assert [fields for _, fields in copied] == [{b"body": b"safe"}]
+
+
+def test_a_replica_that_is_connected_but_has_no_copy_yet_does_not_count(tmp_path):
+    with PrivateRedis(tmp_path / "primary", ["repl-diskless-sync-delay 60"]) as primary:
+        settings = Settings(redis_url=primary.url, redis_replicas=1)
+        follows = [f"replicaof 127.0.0.1 {primary.port}", f"masterauth {urlsplit(primary.url).password}"]
+        with PrivateRedis(tmp_path / "replica", follows):
+            until(lambda: connect(settings).info()["connected_slaves"])
+            with pytest.raises(TransientError, match="start a replica"):
+                Inbox(settings).put(b"refused")
+            assert bodies(connect(settings)) == []

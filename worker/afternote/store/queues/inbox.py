@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import Any
 
 import redis
 from msgspec import Struct
@@ -27,6 +28,7 @@ class Lane(StrEnum):
 # Shares of maxmemory. Senders are refused early, and a backfill earliest, so that workers have room to finish.
 _CEILING = {Lane.LIVE: 0.9, Lane.BACKFILL: 0.7}
 _INSPECTION_SECONDS = 0.25
+_MOST_LAG_SECONDS = 3  # a replica reports each second
 _NO_WAITAOF = (
     "Redis before 7.2 cannot confirm a write to disk: set `appendfsync always` and allow CONFIG GET, "
     "or upgrade Redis, or set `redis_replicas = 1`"
@@ -93,7 +95,7 @@ class Inbox:
             raise TransientError(LOADING)
         if info.get("maxmemory") and info["used_memory"] > _CEILING[self._lane] * info["maxmemory"]:
             raise TransientError(FULL)
-        if info.get("connected_slaves", self._replicas) < self._replicas:
+        if self._replicas and info.get("connected_slaves", self._replicas) - _lagging(info) < self._replicas:
             raise TransientError(NO_REPLICA)
         if self._needs_disk and not info.get("aof_enabled"):
             raise TransientError(NO_DISK)
@@ -144,3 +146,9 @@ class AsyncInbox:
                 for (_, stored), entry in zip(group, entries, strict=True):
                     if not stored.done():
                         stored.set_result(entry)
+
+
+def _lagging(info: dict[str, Any]) -> int:
+    """How many replicas are connected but would confirm no write, as they are hung or still copying the data."""
+    replicas = (info.get(f"slave{number}", {}) for number in range(info.get("connected_slaves", 0)))
+    return sum(each.get("state", "online") != "online" or each.get("lag", 0) > _MOST_LAG_SECONDS for each in replicas)
