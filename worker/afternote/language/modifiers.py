@@ -233,6 +233,8 @@ class SentenceReader(Struct, gc=False):
             return names.isdisjoint(("_reports", "_turn", "_worries", "_unremarkable")) and not self._resumes(
                 scope, names
             )
+        if scope.cue.sets == "family" and start == scope.modifier.end + 3 and self.keys[start - 2].isdigit():
+            return True  # "Daughter, 19, was diagnosed with"
         return "_subject" in names and not scope.kind and self.keys[scope.modifier.end] == "that"
 
     def _resumes(self, scope: Scope, names: frozenset[str]) -> bool:

@@ -73,6 +73,14 @@ def why_excluded(finding: Finding) -> str:
     return reason
 
 
+def _is_a_caution(finding: Finding) -> bool:
+    """As in "do not take it if you are pregnant"."""
+    condition = finding.modifiers.get("conditional")
+    return (
+        condition is not None and finding.modifiers["allergy"].end == finding.start and condition.start == finding.end
+    )
+
+
 def _why_dropped(candidate: Candidate) -> str:
     if not candidate.live:
         excluded = [finding for finding in candidate.findings if finding.excluded]
@@ -83,7 +91,7 @@ def _why_dropped(candidate: Candidate) -> str:
             return _EXCLUDED_LATER
     if candidate.concept.type is SemanticType.MEDICINE:
         for finding in reversed(candidate.findings):
-            if "allergy" in finding.modifiers and "denied" not in finding.modifiers:
+            if "allergy" in finding.modifiers and "denied" not in finding.modifiers and not _is_a_caution(finding):
                 return REASONS["allergy"]
             if "stopped" in finding.modifiers and "conditional" not in finding.modifiers:
                 return REASONS["stopped"]

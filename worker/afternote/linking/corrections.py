@@ -52,9 +52,11 @@ def _is_qualified(denial: Finding, keys: list[str]) -> bool:
 
 def _is_ruled_out(denial: Finding, keys: list[str]) -> bool:
     cue = denial.modifiers.get("denied")
-    return (
-        cue is not None and not _RULING_OUT.isdisjoint(keys[cue.start : cue.end]) and "region" not in denial.modifiers
-    )
+    if cue is None or "region" in denial.modifiers:
+        return False
+    is_flat = keys[cue.start : denial.start] in (["not"], ["not", "a"], ["not", "an"]) and is_concluded(denial)
+    is_condition = denial.concept.type is SemanticType.CONDITION
+    return (is_flat and is_condition) or not _RULING_OUT.isdisjoint(keys[cue.start : cue.end])
 
 
 def _stops_class(member: Finding, stop: Finding) -> bool:
@@ -145,7 +147,7 @@ def _is_an_idea(candidate: Candidate, keys: list[str]) -> bool:
 
 def _refused(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     """As in "Recommended a statin. She declined", the last treatment that was offered."""
-    refusals = [one.sentence.start for one in note.statements if one.name == "refusal"]
+    refusals = [one.start for one in note.statements if one.name == "refusal" and one.start == one.sentence.start]
     for candidate in standing if refusals else ():
         last = candidate.live[-1]
         if candidate.concept.type not in PROBLEMS and any(0 < start - last.sentence.end <= 2 for start in refusals):

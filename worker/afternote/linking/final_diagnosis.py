@@ -24,7 +24,7 @@ _OWNED = frozenset(("history", "treated", "presenting", "probable", "new", "cour
 _HAVING = frozenset(("with", "has", "developed", "suffered"))
 _REASONING = ("mdm", "medical decision making")
 _BEFOREHAND = frozenset(("provisional", "indication", "story", "complaint"))
-_NORMAL = frozenset(("normal", "negative", "unremarkable"))
+_NORMAL = frozenset(("normal", "negative", "unremarkable", "no"))
 _START = attrgetter("start")
 FINAL = frozenset(("diagnosis", "assessment"))
 
@@ -68,10 +68,10 @@ def superseded(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidat
 def not_found(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     """A serious or suspected disease that is only the reason for a study, which turns out normal."""
     asked = [one for one in standing if all(found.sentence.section.name == "indication" for found in one.live)]
-    verdict = next((one for one in note.sentences if one.section.name in FINAL), None) if asked else None
-    if verdict is None or _NORMAL.isdisjoint(note.keys[verdict.start : verdict.start + VERDICT_WORDS]):
+    verdicts = [one.start for one in note.sentences if one.section.name in FINAL] if asked else []
+    if not verdicts or any(_NORMAL.isdisjoint(note.keys[start : start + VERDICT_WORDS]) for start in verdicts):
         return
-    if any(one.concept.type is SemanticType.CONDITION and one.live[-1].start >= verdict.start for one in standing):
+    if any(one.concept.type is SemanticType.CONDITION and one.live[-1].start >= verdicts[0] for one in standing):
         return
     for candidate in asked:
         modifiers = candidate.live[0].modifiers

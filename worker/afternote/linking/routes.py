@@ -19,6 +19,7 @@ _ANY_FORM = frozenset(rules.names(_RULES["any_form"]))
 _HINTS = {route: rules.word_keys(words) for route, words in _RULES["hints"].items()}
 _FORMS = {name: routes.split() for name, routes in _RULES["forms"].items()}
 _SYSTEMIC = frozenset(("oral", "injection"))
+_ORDERS = frozenset(("plan", "prescriptions"))
 _WEIGHTS = frozenset(("mg", "g", "gram"))
 # "Cream" and "apply" are also said of eyes and patches, and a powder for inhaling comes in capsules.
 _LOOSELY = {"topical": {"patch", "eye", "ear", "nasal", "rectal", "vaginal"}, "oral": {"inhaled", "vaginal"}}
@@ -27,10 +28,9 @@ _LOOSELY = {"topical": {"patch", "eye", "ear", "nasal", "rectal", "vaginal"}, "o
 def route_of(candidate: Candidate, note: ParsedNote) -> str:
     """The route that the note gives or implies, `UNKNOWN`, or nothing if the usual one will do."""
     last = candidate.live[-1]
-    # Of two forms that are started together, the first is the main one.
-    started = [
-        one for one in candidate.live if "started" in one.modifiers and one.sentence.section is last.sentence.section
-    ]
+    # Of two forms that are ordered together, the first is the main one.
+    beside = (one for one in candidate.live if one.sentence.section is last.sentence.section)
+    started = [one for one in beside if "started" in one.modifiers or one.sentence.section.name in _ORDERS]
     for finding in (*(started if last in started else ()), *reversed(candidate.live)):
         route = finding.modifiers.get("route")
         # An injection counts only at the last mention, since it ends with the stay.
