@@ -101,7 +101,9 @@ def share_of(
     notes = sorted((each for each in (own, *others) if _may_join(each, own, settings, patient)), key=_written)
     summaries = [each for each in notes if each.note.discharge_summary]
     links = {each.key: _still_called_for(at, notes, summaries) for at, each in enumerate(notes)}
-    carrier = min((each for each in summaries or notes if each.analysis.links), key=_arrived, default=None)
+    # All that a sampled note carried would be held with it.
+    able = (each for each in summaries or notes if each.analysis.links)
+    carrier = min(able, key=lambda each: (_is_sampled(each, settings), each.arrival, each.key), default=None)
     if own.key not in links or carrier is None:
         return Share(own.analysis.links)
     held = {each.key: [link for link in links[each.key] if _is_held(link, each, settings, reviewed)] for each in notes}
@@ -132,20 +134,18 @@ def _may_join(each: VisitNote, own: VisitNote, settings: Settings, patient: Demo
     note, ours = each.note, own.note.demographics
     same = (note.demographics.birth_date, note.demographics.sex) == (ours.birth_date, ours.sex)
     barred = exclusion(note, each.analysis, settings, patient) or note_holds(note, each.analysis, settings, patient)
-    alone = note.document and is_sampled(note.document, settings.review_sample)  # its reviewer needs its sentences
-    return (
-        same
-        and not alone
-        and not barred
-        and not waits_for_discharge(note, settings)
-        and source_of(note, settings).mode == "live"
-    )
+    return same and not barred and not waits_for_discharge(note, settings) and source_of(note, settings).mode == "live"
 
 
 def _is_held(link: Link, among: VisitNote, settings: Settings, reviewed: Reviewed) -> bool:
     """Two concepts may share a page, and then a hold on either holds both."""
     sharing = (each for each in among.analysis.links if each.page.url == link.page.url)
-    return link.page.url in reviewed.doubted or any(link_holds(each, settings.held_terms) for each in sharing)
+    for_quality = link.page.url in reviewed.doubted or _is_sampled(among, settings)
+    return for_quality or any(link_holds(each, settings.held_terms) for each in sharing)
+
+
+def _is_sampled(each: VisitNote, settings: Settings) -> bool:
+    return each.note.document is not None and is_sampled(each.note.document, settings.review_sample)
 
 
 def _is_released(link: Link, among: VisitNote, reviewed: Reviewed) -> bool:
@@ -196,7 +196,3 @@ def _is_news(link: Link) -> bool:
 def _written(each: VisitNote) -> tuple[float, tuple[int, int]]:
     dated = each.note.written or each.note.version
     return min(dated.timestamp() if dated else float("inf"), each.arrival[0] / 1000), each.arrival
-
-
-def _arrived(each: VisitNote) -> tuple[tuple[int, int], str]:
-    return each.arrival, each.key
