@@ -77,7 +77,9 @@ def test_a_fhir_note_gives_the_same():
 @pytest.mark.parametrize(
     ("trigger", "segments", "kinds"),
     [
-        ("A01", [pid(), PV1], []),
+        ("A01", [pid(), PV1], ["admission"]),
+        ("A11", [pid(), PV1], ["admission_cancelled"]),
+        ("A02", [pid(), PV1], []),
         ("A03", [pid(), PV1], ["discharge"]),
         ("A03", [pid(), segment("PV1", {36: "20"})], ["death", "discharge"]),
         ("A13", [pid(), segment("PV1", {36: "20"})], ["discharge_cancelled"]),

@@ -123,6 +123,53 @@ def test_a_fhir_notes_class_is_read_from_its_encounter(site, server, case):
     assert charts(server)[case.a] == one_set("asthma", "gout")
 
 
+def test_an_emergency_note_that_is_signed_after_the_admission_waits_unless_that_was_cancelled(site, server):
+    admitted, sent_home, emergency = Case(server, "a"), Case(server, "a"), {"patient_class": "E", "visit": "V1"}
+    scripts = [
+        [discharge(admitted, "A01"), admitted.message(1, GOUT, **emergency)],
+        [discharge(sent_home, "A01"), discharge(sent_home, "A11"), sent_home.message(1, GOUT, **emergency)],
+    ]
+    play(site, scripts)
+    assert [charts(server)[case.a] for case in (admitted, sent_home)] == [[], active("gout")]
+
+
+def test_an_encounter_that_is_sent_by_itself_makes_its_notes_wait(tmp_path):
+    encounter = {"resourceType": "Encounter", "id": "V1", "status": "in-progress", "class": {"code": "IMP"}}
+    with Site(tmp_path, fhir_drafts=True) as site:
+        site.start_worker(1)
+        site.send(resource(**encounter, subject={"reference": "Patient/p1"}))
+        site.send(document_reference(GOUT, context={"encounter": [{"reference": "Encounter/V1"}]}))
+        assert (site.counts() != {}, site.bundles()) == (True, [])
+
+
+def test_an_addendum_reaches_a_report_a_grandparent_and_the_visits_other_notes_and_may_be_signed_later(site, server):
+    cases = report, chain, sibling, draft = [Case(server, "a") for _ in range(4)]
+    order, denial = obr(f"{report.name}-1", service="18842-5^Discharge summary"), "Addendum: No gout."
+    scripts = [
+        [
+            hl7(msh("ORU^R01"), pid(report.a), segment("PV1", {2: "I"}), order, *obx_lines(BOTH)),
+            report.message(2, denial, "T06", "2", "1", patient_class="I"),
+        ],
+        [
+            chain.message(1, BOTH),
+            chain.message(2, "Addendum: Called.", "T06", "2", "1"),
+            chain.message(3, denial, "T06", "3", "2"),
+        ],
+        [
+            sibling.message(1, GOUT, visit="V1"),
+            sibling.message(2, BOTH, document="2", visit="V1"),
+            sibling.message(3, denial, "T06", "3", "1", visit="V1"),
+        ],
+        [
+            draft.message(1, BOTH),
+            draft.message(2, denial, "T06", "2", "1", status="PA"),
+            draft.message(3, event="T03", document="2"),
+        ],
+    ]
+    play(site, scripts)
+    assert [charts(server)[case.a] for case in cases] == [active("asthma")] * 4
+
+
 def test_an_addendum_withdraws_what_it_denies_in_any_order_until_it_is_cancelled(site, server):
     cases = [Case(server, "a"), Case(server, "a"), Case(server, "a")]
     scripts = [

@@ -28,6 +28,9 @@ class Outcome(StrEnum):
     IGNORED = "ignored"
 
 
+REPORT_NUMBER = "OBR-3:"  # begins a report's namespace, since its number may equal that of another document
+
+
 class DocumentId(Struct, frozen=True):
     """One document, across all its versions. `value` is the id as sent."""
 
@@ -136,7 +139,7 @@ class CodedFacts(Struct, frozen=True, omit_defaults=True):
 class PatientEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Something that happened to a patient, and not to a document. A message of any outcome may bring one."""
 
-    kind: Literal["discharge", "discharge_cancelled", "death", "merge"]
+    kind: Literal["admission", "admission_cancelled", "discharge", "discharge_cancelled", "death", "merge"]
     source: str
     patient: Identity  # in a merge, the one that survives
     time: datetime | None = None  # when it happened, else the message's time

@@ -159,7 +159,9 @@ def _still_called_for(at: int, notes: list[VisitNote], summaries: list[VisitNote
     if summaries and not each.note.discharge_summary:  # the summary stands for the stay, and only news adds to it
         links = filter(_is_news, links) if _written(each) > _written(summaries[-1]) else ()
     later = [other.analysis for other in notes[at + 1 :]]
-    # A nurse's "denies palpitations" does not overrule a diagnosis. An addendum does, in `corrected`.
+    addenda = [other.analysis for other in notes[at + 1 :] if other.note.appends]
+    links = (link for link in links if not any(addendum.withdraws(link) for addendum in addenda))
+    # Unlike an addendum, a nurse's "denies palpitations" does not overrule a diagnosis.
     firm = each.note.discharge_summary
     return [
         link

@@ -1,4 +1,4 @@
-"""What a Patient or Encounter says has happened to a patient: a discharge, a death or a merge."""
+"""What a Patient or Encounter says has happened to a patient: an admission, a discharge, a death or a merge."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -59,7 +59,7 @@ def _of_patient(resource: Json, scope: ReferenceScope) -> Iterator[PatientEvent]
 def _of_encounter(resource: Json, scope: ReferenceScope) -> Iterator[PatientEvent]:
     read = lenient(resource, _Resource)
     patient = _patient(read.subject, scope)
-    if not patient or read.status not in _ENDED:
+    if not patient or read.status not in (*_ENDED, "in-progress"):
         return
     visit = visit_of(resource, scope.source.time_zone)
     event = PatientEvent(
@@ -70,6 +70,10 @@ def _of_encounter(resource: Json, scope: ReferenceScope) -> Iterator[PatientEven
         encounter=identity_of(Reference(f"Encounter/{read.id}"), "Encounter", scope),
         visit=visit,
     )
+    if read.status not in _ENDED:
+        if visit.patient_class in ("inpatient", "observation"):
+            yield replace(event, kind="admission", time=fhir_time(read.meta.last_updated, scope.source.time_zone))
+        return
     if any(
         coding.code.upper() in DIED for coding in (read.hospitalization or read.admission).discharge_disposition.coding
     ):

@@ -1,4 +1,4 @@
-"""What an HL7 message says has happened to a patient: a discharge, a death or a merge. The ledger acts on these."""
+"""What an HL7 message says has happened to a patient: an admission, a discharge, a death or a merge."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -49,7 +49,11 @@ def _events(group: dict[str, Segment], trigger: str, message: Hl7Message) -> Ite
     )
     if died:
         yield replace(event, time=message.time((pid, 29), (pv1, 45)) or event.time)
-    if trigger == "A03":
+    if trigger in ("A01", "A06"):
+        yield replace(event, kind="admission")
+    elif trigger in ("A07", "A11"):
+        yield replace(event, kind="admission_cancelled")
+    elif trigger == "A03":
         yield replace(
             event, kind="discharge", time=message.time((pv1, 45), (message.first.get("EVN"), 6)) or event.time
         )

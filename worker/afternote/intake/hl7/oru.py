@@ -21,7 +21,7 @@ from afternote.intake.hl7.events import (
 )
 from afternote.intake.hl7.text import carries_content, comment_on
 from afternote.intake.screening import rejected, unknown_status
-from afternote.notes import DocumentId, Identity, NoteEvent, Outcome
+from afternote.notes import REPORT_NUMBER, DocumentId, Identity, NoteEvent, Outcome
 from afternote.settings.intake import Source
 
 _FINAL_RESULTS = {"F", "C", "U", "A"}  # OBX-11, where A is "amended"
@@ -55,7 +55,7 @@ def read_oru(message: Hl7Message) -> Iterator[NoteEvent]:
     events = []
     reports: dict[DocumentId, tuple[Identity | None, list[_Order]]] = {}
     for order in orders:
-        document, about = entity_id(order.obr, 3, message.source_name, "OBR-3:")
+        document, about = entity_id(order.obr, 3, message.source_name, REPORT_NUMBER)
         if not document:
             document, about = entity_id(order.obr, 2, message.source_name, "OBR-2:")
         if document:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from afternote.lifecycle import FOREVER, Arrival, Document, Event, PublishLevel, Record
 from afternote.lifecycle.transitions import REPEAT, withdraw
-from afternote.notes import DocumentId, NoteEvent
+from afternote.notes import REPORT_NUMBER, DocumentId, NoteEvent
 from afternote.policy.plan import Retraction
 from afternote.store import failures
 from afternote.store.keys import document_key
@@ -21,6 +21,7 @@ from afternote.store.transaction import DAY
 from afternote.store.visits.following import follow_change
 
 _MOST_BEARERS = 16
+_MOST_PARENTS = 16
 
 
 class Changes:
@@ -33,12 +34,28 @@ class Changes:
     def stored_as(self, document: DocumentId) -> DocumentId:
         return self._names.stored_as(document, self._event, source_given=bool(self._entry.message.source))
 
-    def parents(self) -> list[str]:
-        """The keys of the notes to which the event's is an addendum."""
-        if not self._event.appends:
-            return []
-        key = document_key(self.stored_as(self._event.appends))
-        return list(self._ledger.record(key).alias_of or (key,))
+    def parents(self, document: Document) -> list[str]:
+        """The keys of the notes to which the event's is an addendum, directly or through other addenda.
+
+        A message that only signs an addendum does not say that it is one, but its draft did.
+        """
+        notes = (self._event, *(each.note for each in reversed(document.events)))
+        parent = next((note.appends for note in notes if note.appends), None)
+        found: list[str] = []
+        while parent and len(found) < _MOST_PARENTS and (key := self._key_of_parent(parent)) not in found:
+            found += self._ledger.record(key).alias_of or (key,)
+            text = self._ledger.text(key)
+            parent = text.note.appends if text else None
+        return found
+
+    def _key_of_parent(self, parent: DocumentId) -> str:
+        """An MDM addendum may name, by its number, one of the patient's reports."""
+        key = document_key(self.stored_as(parent))
+        if self._ledger.record(key).document:
+            return key
+        report = document_key(self.stored_as(replace(parent, namespace=REPORT_NUMBER + parent.namespace)))
+        text = self._ledger.text(report)
+        return report if text and text.note.patient == self._event.patient else key
 
     def withdraw(self, target: DocumentId) -> str:
         """Withdraw the event's own note, and say why that changed nothing, if so."""

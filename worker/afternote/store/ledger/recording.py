@@ -143,7 +143,8 @@ class Recording:
         reach = _REACH[mode]
         if entry.lane is Lane.BACKFILL:
             reach = min(reach, PublishLevel.DRAFTS if entry.message.write else PublishLevel.COUNTERS)
-        before, parents = self._ledger.document_to_change(key), changes.parents()
+        before = self._ledger.document_to_change(key)
+        parents = [each for each in changes.parents(before) if each != key]
         note = in_context(
             self._ledger, before, sent, analysis, next(filter(None, map(self._ledger.text, parents)), None)
         )

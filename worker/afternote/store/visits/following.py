@@ -97,10 +97,24 @@ def follow_patient_event(ledger: Ledger, event: PatientEvent) -> None:
             for each in lists:
                 Visits(ledger, person.visits_key).take_over(each)
             _undo_false_moves(ledger, person)
+    elif event.kind in ("admission", "admission_cancelled"):
+        _follow_admission(ledger, event)
     elif is_stay(event.visit) or not has_class(event.visit):
         Visits(ledger, person_of(ledger, event.patient).visits_key).discharge(event)
         if is_stay(event.visit):
             ledger.add_to_index(identifiers(event.patient)[-1], days=ledger.settings.history_days)
+
+
+def _follow_admission(ledger: Ledger, event: PatientEvent) -> None:
+    """So that a note with no class, or an emergency note that is signed on the ward, waits for the discharge too."""
+    if not event.encounter:
+        return
+    visits = Visits(ledger, person_of(ledger, event.patient).visits_key)
+    if event.kind == "admission_cancelled":
+        visits.cancel_stay(event.encounter)
+    elif is_stay(event.visit):
+        visits.learn_stay(event.encounter)
+        ledger.add_to_index(identifiers(event.patient)[-1], days=ledger.settings.history_days)
 
 
 def _list_of(ledger: Ledger, text: Event | None) -> str:

@@ -113,6 +113,15 @@ class Visits:
             self._touch_stay(_name(encounter))
             self.settle()
 
+    def cancel_stay(self, encounter: Identity) -> None:
+        """Notes that were waiting for its summary will get none, so it ends now and the last of them stands in."""
+        name = _name(encounter)
+        if name in self._stays and not self._stays[name].discharged:
+            self._stays[name] = replace(self._stays[name], discharged=self._now)
+            if not any(each.encounter == name and not each.group for each in self._notes):
+                del self._stays[name]
+            self.settle()
+
     def discharge(self, event: PatientEvent) -> None:
         name = _name(event.encounter)
         if name not in self._stays and self._stays and (not name or "" in self._stays):
