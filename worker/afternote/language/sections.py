@@ -215,11 +215,16 @@ class _Reader:
             return
         if known and (in_capitals or known.name in _CONCLUDING or known.name == "course"):
             self._enter(known, start, end)
-        elif in_capitals:
+        elif in_capitals and not (self.first and self._is_phrase_alone(start, end)):
             if implies and not self.first and not self.tokens[self.sentences[-1].start].text.isupper():
                 self.section, self.heading = self.outer, ""
         elif implies == "family" and _OF_A_FAMILY.isdisjoint(words) and not self._relative_follows(end + 2):
             self.section, self.heading = self.outer, ""
+
+    def _is_phrase_alone(self, start: int, colon: int) -> bool:
+        """Unlike "CARDIAC:" or "HEART DISEASE:", which divide a family history."""
+        names_term = any(token.ends_term for token in self.tokens[start:colon])
+        return colon - start > 1 and self.keys[colon + 1] == LINE and not names_term
 
     def _empty_allergy_list(self, start: int) -> int:
         """The end of a title such as "Food allergies", if the next line says that there are none."""

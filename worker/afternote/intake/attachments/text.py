@@ -12,6 +12,7 @@ from afternote.errors import PermanentError
 from afternote.intake.attachments.cda import EncodedBody, cda_body, cda_header
 from afternote.intake.attachments.markup import html_text, local_name, parse_xml
 from afternote.intake.attachments.pdf import pdf_text
+from afternote.intake.attachments.pictures import is_logo_or_signature
 from afternote.intake.attachments.rtf import rtf_text, without_binary
 from afternote.intake.attachments.unpacking import DEFLATE, GZIP, ZLIB, from_base64, inflated
 from afternote.intake.attachments.values import TOO_LARGE, TOO_LONG, Content, NoText, Text, joined
@@ -35,7 +36,7 @@ _HTML_TAGS = re.compile(
     r"html|head|body|title|meta|style|div|span|p|pre|table|h[1-6]|[uod]l|li|[biu]|[bh]r|em|strong|font|center|form"
     r"|input|label|fieldset|section|article|main|header"
 )
-_CDA_PART = re.compile(r"<(?:templateId|code|title|text|entry|paragraph|content)[\s>]")
+_CDA_PART = re.compile(r"<(?:[\w.-]+:)?(?:templateId|code|title|text|entry|paragraph|content)[\s>]")
 _DOCUMENT_START = re.compile(r"\n(?=<(?:\?xml|ClinicalDocument|html|!doctype)\b)", re.IGNORECASE)
 _DECLARATION = re.compile(r"<\?xml\s[^<>]*+>")  # it must come first, but exporters put comments above it
 _ENTITY = re.compile(r"&(?:#\d{1,5}|#x[0-9A-Fa-f]{1,4}|lt|gt|amp|quot|apos|nbsp);")
@@ -79,7 +80,7 @@ def text_of(content: Content, settings: IntakeSettings, depth: int = 0) -> Text:
     if head.startswith(b"{\\rtf"):
         data = without_binary(data) if b"\\bin" in data else data
     elif _is_other_format(data, head, media_type):
-        raise NoText(UNREADABLE)
+        return _picture_text(data)
     text = decode(data, _codec(data, head, media_type, content.default_codec)).rstrip("\0\x1a")
     if "\0" in text and not _RTF.match(text):
         raise PermanentError("the text holds NUL bytes, as binary files and UTF-16 with no byte order mark do")
@@ -112,6 +113,10 @@ def text_of_characters(text: str, settings: IntakeSettings, media_type: str = ""
     if _LONG_WORD.search("\n" + text) or "ase64" in text or " " not in text:
         return joined(_with_base64_read(text, settings, depth), settings)
     return Text(text)
+
+
+def _picture_text(data: bytes) -> Text:
+    return Text("", "" if is_logo_or_signature(data) else UNREADABLE)
 
 
 def _is_other_format(data: bytes, head: bytes, media_type: str) -> bool:
@@ -163,6 +168,8 @@ def _xml_text(xml: str, settings: IntakeSettings, depth: int) -> Text:
     name = local_name(document)
     if name in ("wordDocument", "package") and (body := document.find(".//{*}body")) is not None:
         return Text(word_xml_text(body, settings.max_text_characters))  # Word's "XML Document"
+    if name == "svg":  # a drawn logo or signature, unless it has words or wraps a scan
+        return Text("", UNREADABLE if any(True for _ in document.iter("{*}text", "{*}image")) else "")
     if name != "ClinicalDocument":
         is_fhir = "hl7.org/fhir" in str(document.tag)
         raise PermanentError("FHIR XML is not read; send JSON" if is_fhir else "the XML is not a whole C-CDA document")
@@ -194,7 +201,8 @@ def _with_base64_read(text: str, settings: IntakeSettings, depth: int) -> Iterat
             yield text_or_cause(Content(data, ""), settings, depth + 1)
             at = run.end()
         elif len(data) > _SNIFF // 8 and b"\0" in data:
-            yield Text(text[at : run.start()].rstrip(), UNREADABLE)
+            yield Text(text[at : run.start()].rstrip())
+            yield _picture_text(data)
             at = run.end()
     yield Text(text[at:])
 

@@ -18,6 +18,7 @@ _SECTIONS = frozenset(files(__package__).joinpath("section_labels.txt").read_tex
 _TEXT = {"TX", "FT"}
 _ENCODINGS = ("A", "HEX", "BASE64")
 _RTF_LINE_END = re.compile(r"\\(par|pard|line|tab|cell|row|plain)$")
+_NO_DOCUMENT = re.compile(r"(?<![a-z])(?:logo|letterhead|signature|pacs|dicom)(?![a-z])", re.IGNORECASE)
 _CHUNK = 1000  # characters; unpadded base64 as long as this was cut for size, not at the end of a line
 _SHORTEST_PIECE = 60  # characters
 
@@ -69,7 +70,7 @@ def _parts(
         yield from _narrative(observations, settings)
     elif kind in ("CE", "CWE"):
         yield from (Text(line) for obx in observations if (line := _coded_line(obx)))
-    elif kind == "RP" and any(map(carries_content, observations)):
+    elif kind == "RP" and any(map(_may_point_at_text, observations)):
         yield Text("", "an RP pointer is never followed")
     elif kind == "ED":
         for payload in _payloads(observations):
@@ -80,6 +81,10 @@ def _parts(
                 yield Text("", str(error))
             else:
                 yield text_or_cause(content, settings) if content.data else Text("")
+
+
+def _may_point_at_text(obx: Segment) -> bool:
+    return carries_content(obx) and not _NO_DOCUMENT.search(f"{obx.raw(3)} {obx.raw(5)[:_CHUNK]}")
 
 
 def _coded_line(obx: Segment) -> str:
