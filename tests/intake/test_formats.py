@@ -272,7 +272,12 @@ def test_a_cda_gives_the_birth_date_and_must_agree_with_its_message():
 
 @pytest.mark.parametrize(
     "xml",
-    ['<section><code code="1"/><text>Gout</text></section>', '<Patient xmlns="http://hl7.org/fhir"/>', "<a1>x</a1>"],
+    [
+        '<section><code code="1"/><text>Gout</text></section>',
+        '<c:section xmlns:c="urn:hl7-org:v3"><c:text>Gout</c:text></c:section>',
+        '<Patient xmlns="http://hl7.org/fhir"/>',
+        "<a1>x</a1>",
+    ],
 )
 def test_other_xml_is_not_read_as_prose(xml):
     assert attached(xml).outcome == "rejected"

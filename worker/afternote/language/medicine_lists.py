@@ -5,6 +5,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import takewhile
 from operator import attrgetter
 
 from afternote.language.findings import LISTED, Finding, Modifier, Statement
@@ -14,6 +15,7 @@ from afternote.links import SemanticType
 MOST_OTHER_LINES = 3  # of directions or column names, between two medicines of a list
 ROW_OPENING = 4  # tokens of numbering or status that may come before a row's medicine
 ROW_LENGTH = 40  # tokens
+LONGEST_DATE = 6  # tokens, as in "on 4/2/26"
 _STATES = ("started", "changed", "continued", "stopped")
 _REPLACING = frozenset(("by", "to", "with", "for", "->", "→", "take", "use", "start", "of", "on", "now"))
 _START = attrgetter("start")
@@ -90,9 +92,14 @@ def _is_item(finding: Finding, first: Finding, keys: list[str]) -> bool:
     return same_sentence and keys[finding.start - 1] not in _REPLACING and keys[finding.end] != "instead"
 
 
+def _is_part_of_date(key: str) -> bool:
+    return key[0].isdigit() or key in ("on", "/", "-")
+
+
 def _in_row(cell: Statement, keys: list[str], medicines: list[Finding]) -> list[Finding]:
     """The mentions of the medicine that a status belongs to: the one just after it, or the one that opens its row."""
-    after = _between(medicines, cell.end, cell.end + 2)
+    dated = sum(1 for _ in takewhile(_is_part_of_date, keys[cell.end : cell.end + LONGEST_DATE]))
+    after = _between(medicines, cell.end, cell.end + dated + 2)
     leads = keys[cell.start - 1] in (LINE, "[", "*", "•") or keys[cell.start - 2] == LINE
     if after and leads and LINE not in keys[cell.end : after[0].start]:
         row = _between(medicines, cell.end, line_end(keys, cell.end))

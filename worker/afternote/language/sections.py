@@ -213,18 +213,16 @@ class _Reader:
         concludes = known is not None and known.name in _CONCLUDING and self.first
         if LINE in words or not (in_capitals or concludes or keys[end + 1] == LINE):
             return
-        if known and (in_capitals or known.name in _CONCLUDING or known.name == "course"):
+        names_term = any(token.ends_term for token in self.tokens[start:end])
+        divides_family = implies == "family" and self.first and names_term  # "HEART DISEASE:"
+        is_phrase = len(words) > 1 and keys[end + 1] == LINE and not names_term  # unlike "CARDIAC:"
+        if known and ((in_capitals and not divides_family) or known.name in _CONCLUDING or known.name == "course"):
             self._enter(known, start, end)
-        elif in_capitals and not (self.first and self._is_phrase_alone(start, end)):
+        elif in_capitals and not (self.first and is_phrase):
             if implies and not self.first and not self.tokens[self.sentences[-1].start].text.isupper():
                 self.section, self.heading = self.outer, ""
         elif implies == "family" and _OF_A_FAMILY.isdisjoint(words) and not self._relative_follows(end + 2):
             self.section, self.heading = self.outer, ""
-
-    def _is_phrase_alone(self, start: int, colon: int) -> bool:
-        """Unlike "CARDIAC:" or "HEART DISEASE:", which divide a family history."""
-        names_term = any(token.ends_term for token in self.tokens[start:colon])
-        return colon - start > 1 and self.keys[colon + 1] == LINE and not names_term
 
     def _empty_allergy_list(self, start: int) -> int:
         """The end of a title such as "Food allergies", if the next line says that there are none."""

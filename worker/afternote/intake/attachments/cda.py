@@ -55,7 +55,9 @@ _TITLE_WORDS = {
     "Allergies": re.compile(r"allerg(?:y|ies|ens?)\b|intolerances|adverse (?:drug )?reactions", re.IGNORECASE),
     "Family History": re.compile(r"family (?:\w+ )?(?:history|hx)", re.IGNORECASE),
     "Immunizations": re.compile(r"immuni[sz]ation|vaccin", re.IGNORECASE),
-    "Advance Directives": re.compile(r"directive|living will|advanced? care plan|(?:code|resuscitation) status", re.IGNORECASE),
+    "Advance Directives": re.compile(
+        r"directive|living will|advanced? care plan|(?:code|resuscitation) status", re.IGNORECASE
+    ),
 }
 
 
