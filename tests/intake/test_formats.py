@@ -310,6 +310,12 @@ def test_markup_may_be_cut_into_segments_of_one_size():
     assert event.text.split("\n\n") == ["Gout and psoriasis."] * 8
 
 
+def test_advance_care_planning_is_the_section_of_directives():
+    section = "<section><title>Advance Care Planning</title><text>No CPR</text></section>"
+    document = f'<ClinicalDocument xmlns="urn:hl7-org:v3">{section}</ClinicalDocument>'
+    assert lines(document) == "Advance Directives / - No CPR"
+
+
 def test_an_allergy_segment_may_list_several_allergens_or_give_only_their_wording():
     event = in_obx(obx("Gout"), "AL1|1|DA|^sulfa~^^^^^^^^naproxen")
     assert event.coded.allergens == (Allergen(text="sulfa"), Allergen(text="naproxen"))

@@ -64,6 +64,5 @@ class Framer:
     def _frame(self, length: int) -> Frame:
         if length > self._limit:
             return Frame(bytes(self._buffer[: min(HEADER_BYTES, self._limit)]), too_large=True)
-        return Frame(
-            _RESTART.split(bytes(memoryview(self._buffer)[:length]))[-1]
-        )  # what came before was given up by its sender
+        # What comes before a restart was given up by its sender.
+        return Frame(_RESTART.split(bytes(memoryview(self._buffer)[:length]))[-1])

@@ -45,10 +45,10 @@ def hl7_labels(segments: list[Segment]) -> Iterator[Coding]:
     for segment in [each for each in segments if each.name in _LEVELS or each.name == "ARV"]:
         if segment.name != "ARV":
             yield from restriction(segment.get(_LEVELS[segment.name]))
-        elif segment.code(2) != "D":
-            yield from _access_restriction(segment)
-        else:
+        elif segment.code(2) == "D":  # the restriction is deleted
             continue
+        else:
+            yield from _access_restriction(segment)
         if segment.name in _HANDLING and segment.raw(field := _HANDLING[segment.name]):
             codes = (segment.split(repeat, segment.syntax.component, 1)[0] for repeat in segment.repeats(field))
             yield from (Coding(SENSITIVITY, code) for code in codes if code)

@@ -73,11 +73,11 @@ def unknown_format(body: bytes) -> str:
 
 
 def _too_large(body: bytes, settings: Settings, source: str | None, allow_test: bool) -> list[NoteEvent]:
-    start = body[len(_STAND_IN) :] if is_stand_in(body) else body
-    reason = TOO_LARGE if start is body else NOT_KEPT
+    start = body.removeprefix(_STAND_IN)
+    reason = NOT_KEPT if is_stand_in(body) else TOO_LARGE
     preamble = before_text(start)
     if not header_of(preamble):
-        return [rejected(reason, control_id(body) if start is body else start[:_LONGEST_ID].decode("latin-1"))]
+        return [rejected(reason, start[:_LONGEST_ID].decode("latin-1") if is_stand_in(body) else control_id(body))]
     events = list(read_hl7(next(hl7_messages([preamble])), settings, source, allow_test, reason))
     # Other messages may follow in the part that was not read.
     is_listed = any(event.outcome is Outcome.REJECTED for event in events)
@@ -88,7 +88,7 @@ def _events(
     body: bytes, settings: Settings, source: str | None, fetch: Fetch | None, allow_test: bool
 ) -> Iterator[NoteEvent]:
     hl7 = is_hl7(body)
-    for message in _hl7_messages(body) if hl7 else json_messages([body]) if b"\n" in body else [body]:
+    for message in _hl7_messages(body) if hl7 else _json_messages(body):
         try:
             if hl7:
                 yield from read_hl7(message, settings, source, allow_test)
@@ -96,6 +96,10 @@ def _events(
                 yield from read_fhir(message, settings, source, fetch)
         except PermanentError as error:
             yield rejected(str(error))
+
+
+def _json_messages(body: bytes) -> Iterable[bytes]:
+    return json_messages([body]) if b"\n" in body else [body]
 
 
 def _hl7_messages(body: bytes) -> Iterable[bytes]:

@@ -215,10 +215,10 @@ class _Reader:
             return
         names_term = any(token.ends_term for token in self.tokens[start:end])
         divides_family = implies == "family" and self.first and names_term  # "HEART DISEASE:"
-        is_phrase = len(words) > 1 and keys[end + 1] == LINE and not names_term  # unlike "CARDIAC:"
+        opens_prose = keys[end + 1] == LINE and not names_term and STOP in keys[end + 2 : line_end(keys, end + 2)]
         if known and ((in_capitals and not divides_family) or known.name in _CONCLUDING or known.name == "course"):
             self._enter(known, start, end)
-        elif in_capitals and not (self.first and is_phrase):
+        elif in_capitals and not (self.first and opens_prose and len(words) > 1):
             if implies and not self.first and not self.tokens[self.sentences[-1].start].text.isupper():
                 self.section, self.heading = self.outer, ""
         elif implies == "family" and _OF_A_FAMILY.isdisjoint(words) and not self._relative_follows(end + 2):

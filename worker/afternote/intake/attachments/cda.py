@@ -4,61 +4,31 @@ The narrative is the text. Coded entries repeat it without its negations, so the
 """
 
 import re
+import tomllib
+from importlib.resources import files
 
 from lxml import etree
 from msgspec import Struct
 
 from afternote.intake.attachments.cda_entries import Entries, attribute
-from afternote.intake.attachments.markup import Blocks, Element, local_name
+from afternote.intake.attachments.markup import Blocks
 from afternote.intake.attachments.values import Text
+from afternote.intake.attachments.xml_tree import Element, local_name
 from afternote.intake.codes import DISCHARGE_SUMMARIES, SEXES
 from afternote.intake.labels import restriction
 from afternote.notes import Demographics, language_code
 from afternote.times import birth_date
 
 _TEMPLATES = "2.16.840.1.113883.10.20.22.2."
-# By LOINC code, or by the end of the section's template id. These sections rule a concept out, so their heading
-# stands in place of a title that might not be understood, or be read as a finding.
-_RULING_OUT = {
-    "Allergies": "48765-2 10155-0 8658-7 6 6.1",
-    "Family History": "10157-6 15",
-    "Past Medical History": "11348-0 20",
-    "Past Surgical History": "10167-5",
-    "Immunizations": "11369-6 2 2.1",
-    "Advance Directives": "42348-3 21 21.1",
+_SECTIONS = tomllib.loads(files(__package__).joinpath("cda_sections.toml").read_text("utf-8"))
+_RULING_OUT: dict[str, str] = _SECTIONS["ruling_out"]
+_HEADINGS: dict[str, str] = {
+    code: heading for heading, codes in (_RULING_OUT | _SECTIONS["ordinary"]).items() for code in codes.split()
 }
-# These go above the title, which may say more: "Resolved problems".
-_ORDINARY = {
-    "Problems": "11450-4 5 5.1",
-    "Medications": "10160-0 1 1.1 42346-7 29549-3",
-    "Discharge Medications": "10183-2 75311-1 11 11.1",
-    "Discharge Diagnosis": "11535-2 78375-3 24",
-    "Admission Diagnosis": "46241-6 42347-5 43",
-    "Results": "30954-2 3 3.1",
-    "Procedures": "47519-4 7 7.1",
-    "Social History": "29762-2 17",
-    "Vital Signs": "8716-3 4 4.1",
-    "Chief Complaint": "10154-3 46239-0 29299-5",
-    "History of Present Illness": "10164-2",
-    "Review of Systems": "10187-3",
-    "Physical Exam": "29545-1",
-    "Hospital Course": "8648-8",
-    "Assessment": "51848-0 8",
-    "Assessment and Plan": "51847-2 9",
-    "Plan": "18776-5 10",
-    "Instructions": "69730-0 8653-8",
+_TITLE_WORDS: dict[str, re.Pattern[str]] = {
+    heading: re.compile(words, re.IGNORECASE) for heading, words in _SECTIONS["titles"].items()
 }
-_HEADINGS = {code: heading for heading, codes in (_RULING_OUT | _ORDINARY).items() for code in codes.split()}
 _LABEL_END = re.compile(r":(?= |$)")
-# For a section with a local code, or none.
-_TITLE_WORDS = {
-    "Allergies": re.compile(r"allerg(?:y|ies|ens?)\b|intolerances|adverse (?:drug )?reactions", re.IGNORECASE),
-    "Family History": re.compile(r"family (?:\w+ )?(?:history|hx)", re.IGNORECASE),
-    "Immunizations": re.compile(r"immuni[sz]ation|vaccin", re.IGNORECASE),
-    "Advance Directives": re.compile(
-        r"directive|living will|advanced? care plan|(?:code|resuscitation) status", re.IGNORECASE
-    ),
-}
 
 
 class EncodedBody(Struct, frozen=True):

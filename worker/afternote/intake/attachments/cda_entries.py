@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from afternote.intake.attachments.markup import Element, local_name
+from afternote.intake.attachments.xml_tree import Element, local_name
 from afternote.intake.codes import code_system
 from afternote.notes import Allergen, CodedFacts, Diagnosis, DiagnosisStatus, DiagnosisType
 

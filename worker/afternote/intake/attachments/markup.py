@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from lxml import etree
 from msgspec import Struct
@@ -12,11 +11,9 @@ from afternote.errors import PermanentError
 from afternote.intake.attachments.symbols import box, signs_of
 from afternote.intake.attachments.tables import Row, table_text
 from afternote.intake.attachments.values import TOO_LONG
+from afternote.intake.attachments.xml_tree import within_node_limit
 from afternote.settings.intake import MAX_NESTING
 
-Element = Any  # lxml ships no types
-
-MAX_NODES = 750_000  # tags and attributes: with its text, a parsed one takes about 350 bytes
 _DEEPEST_TABLE = 12  # each level copies the text within it
 
 _PARAGRAPHS = {"p", "paragraph", "table", "section", "article", "blockquote", "hr", "pre", "fieldset"}
@@ -180,7 +177,7 @@ def _breaks_around(tag: str) -> int:
 
 
 def html_text(html: str, max_characters: int) -> str:
-    data = _within_node_limit(html.encode())
+    data = within_node_limit(html.encode())
     blocks = Blocks(max_characters, _classes(html))
     parser = etree.HTMLParser(target=blocks, encoding="utf-8", no_network=True, huge_tree=True)
     try:
@@ -199,34 +196,3 @@ def _classes(html: str) -> dict[str, str]:
     if classes and re.search("<script|onclick", html, re.IGNORECASE):  # what is hidden may be a section that unfolds
         return {name: css.replace("none", "") for name, css in classes.items()}
     return classes
-
-
-def parse_xml(data: bytes, encoding: str | None = None) -> Element:
-    """`encoding` overrules the declaration. No entity is expanded, and nothing is fetched."""
-    parser = etree.XMLParser(
-        encoding=encoding,
-        resolve_entities=False,
-        no_network=True,
-        huge_tree=True,
-        remove_comments=True,
-        remove_pis=True,
-    )
-    if b"<!ENTITY" in data:
-        raise PermanentError("the XML declares entities, which are never expanded")
-    try:
-        document = etree.fromstring(_within_node_limit(data).lstrip(), parser)
-    except etree.LxmlError:
-        raise PermanentError("the XML is not well formed, or is nested too deeply") from None
-    if document.getroottree().docinfo.doctype:
-        raise PermanentError("the XML has a DOCTYPE, which neither C-CDA nor Word allows")
-    return document
-
-
-def local_name(element: Element) -> str:
-    return str(element.tag).rpartition("}")[2]
-
-
-def _within_node_limit(data: bytes) -> bytes:
-    if len(data) > MAX_NODES and data.count(b"<") + data.count(b"=") > MAX_NODES:
-        raise PermanentError(f"the markup has more than {MAX_NODES:,} tags and attributes")
-    return data

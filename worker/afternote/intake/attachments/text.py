@@ -10,13 +10,14 @@ from html import unescape
 from afternote.charsets import decode
 from afternote.errors import PermanentError
 from afternote.intake.attachments.cda import EncodedBody, cda_body, cda_header
-from afternote.intake.attachments.markup import html_text, local_name, parse_xml
+from afternote.intake.attachments.markup import html_text
 from afternote.intake.attachments.pdf import pdf_text
 from afternote.intake.attachments.pictures import is_logo_or_signature
 from afternote.intake.attachments.rtf import rtf_text, without_binary
 from afternote.intake.attachments.unpacking import DEFLATE, GZIP, ZLIB, from_base64, inflated
 from afternote.intake.attachments.values import TOO_LARGE, TOO_LONG, Content, NoText, Text, joined
 from afternote.intake.attachments.word import word_text, word_xml_text
+from afternote.intake.attachments.xml_tree import local_name, parse_xml
 from afternote.settings.intake import IntakeSettings
 
 UNREADABLE = "the attachment is not plain text, HTML, RTF, Word, C-CDA or a readable PDF"
@@ -116,6 +117,7 @@ def text_of_characters(text: str, settings: IntakeSettings, media_type: str = ""
 
 
 def _picture_text(data: bytes) -> Text:
+    """A file that gives no words. Unless it is a logo or signature, it may show some."""
     return Text("", "" if is_logo_or_signature(data) else UNREADABLE)
 
 
@@ -149,7 +151,7 @@ def _codec(data: bytes, head: bytes, media_type: str, default: str | None) -> st
 
 
 def _markup_kind(text: str, media_type: str) -> str:
-    """ "xml", "html", "lines" for plain text with HTML's line breaks in it, or nothing."""
+    """One of "xml", "html" and "lines", which is plain text with HTML's line breaks in it. Empty for other text."""
     if root := _ROOT.match(text):
         name = root[1].lower()
         if _HTML_TAGS.fullmatch(name) and not (name in ("section", "table") and _CDA_PART.search(text)):

@@ -11,9 +11,10 @@ from io import BytesIO
 from lxml import etree
 
 from afternote.errors import PermanentError
-from afternote.intake.attachments.markup import Blocks, Element, local_name, parse_xml
+from afternote.intake.attachments.markup import Blocks
 from afternote.intake.attachments.symbols import box, signs_of
 from afternote.intake.attachments.values import TOO_LARGE, Content, NoText, Text, joined
+from afternote.intake.attachments.xml_tree import Element, local_name, parse_xml
 from afternote.settings.intake import IntakeSettings
 
 _MOST_PARTS = 10_000

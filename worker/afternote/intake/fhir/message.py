@@ -172,10 +172,8 @@ def _fetched(target: Target, scope: ReferenceScope, meta: Meta, settings: Settin
         if not url or not scope.fetch:
             raise PermanentError("the notification names a note that is not on the configured FHIR server")
         resource = parse(scope.fetch(url)[0])
-        if not isinstance(resource, dict) or (resource.get("resourceType"), resource.get("id")) != (
-            target.type,
-            target.id,
-        ):
+        named = isinstance(resource, dict) and (resource.get("resourceType"), resource.get("id"))
+        if named != (target.type, target.id):
             raise PermanentError("the FHIR server did not answer with the note that the notification names")
     except Deleted:
         return [_deleted(document_at(target, scope), "", scope)]

@@ -44,14 +44,10 @@ def read_note(resource: Json, scope: ReferenceScope, bundle_meta: Meta, settings
     note_type = _note_type(note)
     event = _related(_status(note, note_type, scope), note, scope)
     event = labelled(event, fhir_labels(note, bundle_meta))
-    retracted = event.outcome is Outcome.RETRACTED
-    if fault and not retracted:
+    if fault and event.outcome is not Outcome.RETRACTED:
         event = replace(event, outcome=Outcome.REJECTED, reason=fault)
-    elif (
-        event.outcome is not Outcome.REJECTED
-        and not retracted
-        and (reason := reason_to_ignore(scope.source, note_type))
-    ):
+    may_ignore = event.outcome not in (Outcome.REJECTED, Outcome.RETRACTED)
+    if may_ignore and (reason := reason_to_ignore(scope.source, note_type)):
         return replace(event, outcome=Outcome.IGNORED, reason=reason)
     try:
         event = _with_patient(event, note, scope)

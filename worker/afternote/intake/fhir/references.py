@@ -86,9 +86,11 @@ class ReferenceScope(Struct, frozen=True):
             return next((resource for resource in contained if resource.get("id") == reference[1:]), None)
         if not self.bundled:
             return None
-        return self.bundled.get(f"{self.base}/{reference}" if self.base and "://" not in reference else reference) or (
-            self.bundled.get(reference) if ":" in reference else None
-        )
+        if self.base and "://" not in reference:
+            # A URN is a fullUrl as it stands, while a bare "Type/id" could be another server's.
+            as_urn = self.bundled.get(reference) if ":" in reference else None
+            return self.bundled.get(f"{self.base}/{reference}") or as_urn
+        return self.bundled.get(reference)
 
 
 def identity_of(

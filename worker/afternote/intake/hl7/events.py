@@ -65,11 +65,10 @@ def entity_id(
 ) -> tuple[DocumentId | None, Identity | None]:
     """An EI. Its third component may be a hash of the content, or, where the first is empty, the id itself."""
     value, namespace, third, third_type = segment.components(position, 4)
-    universal_id = third if value and third_type.upper() in _UNIVERSAL_ID_TYPES else ""
-    value, namespace = (
-        value or (third if third_type.upper() not in _UNIVERSAL_ID_TYPES else ""),
-        namespace or universal_id,
-    )
+    is_universal = third_type.upper() in _UNIVERSAL_ID_TYPES
+    universal_id = third if is_universal else ""
+    value = value or ("" if is_universal else third)
+    namespace = namespace or universal_id
     if not value:
         return None, None
     about = Identity(value=value, system=universal_system(universal_id), authority=namespace or None)

@@ -81,18 +81,23 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
     return completed(event, parts, note_type_of(txa, 2, txa.get(25)), message)
 
 
-def _appended_to(txa: Segment, document: DocumentId) -> DocumentId | None:
+def _parent(txa: Segment, document: DocumentId) -> DocumentId | None:
+    """TXA-13, which is in the document's namespace unless it names its own."""
     parent, _ = entity_id(txa, 13, document.source)
-    parent = parent and replace(parent, namespace=parent.namespace or document.namespace)
+    return parent and replace(parent, namespace=parent.namespace or document.namespace)
+
+
+def _appended_to(txa: Segment, document: DocumentId) -> DocumentId | None:
+    parent = _parent(txa, document)
     return None if parent == document else parent
 
 
 def _replacing_parent(event: NoteEvent, txa: Segment, document: DocumentId) -> NoteEvent:
     """Even while unsigned: T09 and T10 make the parent obsolete, and the later T03 or T04 does not name it."""
-    parent, _ = entity_id(txa, 13, document.source)
+    parent = _parent(txa, document)
     if not parent:
         return replace(event, reason=event.reason or "TXA-13 names no parent, so no other note is withdrawn")
-    parents = [replace(parent, namespace=parent.namespace or document.namespace)]
+    parents = [parent]
     if parent.namespace and not document.namespace:  # the parent's own TXA-12 may have been as bare as this one
         parents.append(replace(parent, namespace=""))
     return event if document in parents else replace(event, retracts=tuple(parents), retraction="replaced")
