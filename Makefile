@@ -16,8 +16,9 @@ TRAINING := $(NOTES)/train.jsonl $(NOTES)/unlabelled.jsonl.gz $(filter-out %held
 demo: .venv/.product
 	@$(BIN)/afternote demo
 
+# Most of a test's time goes in waiting for a server, so three files run at once.
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check
