@@ -2,7 +2,10 @@
 
 import pytest
 
+from afternote.operations.reviewing import Reviewer
 from afternote.policy.review import Verdict
+from afternote.store.reviews.deciding import settle_due
+from afternote.store.reviews.queue import waiting_ids
 from tests.messages import adt, mdm
 from tests.review.support import HIV, all_stored
 from tests.runtime.site import ASTHMA, GOUT, Site, charts
@@ -12,6 +15,13 @@ STAY = {"patient_class": "I", "visit": "V1"}
 
 def sets(ward):
     return [topics for _, topics in charts(ward.server)[ward.a]]
+
+
+def applied(site):
+    """The status and number of pages with which each of the outbox's resources ends."""
+    written = [entry["resource"] for bundle in site.bundles() for entry in bundle["entry"]]
+    latest = {str(each["identifier"]): each for each in written if each["resourceType"] == "CommunicationRequest"}
+    return [(each["status"], len(each.get("payload", ()))) for each in latest.values()]
 
 
 def test_a_link_released_from_a_later_note_joins_the_visits_set_and_leaves_with_its_note(ward):
@@ -69,9 +79,29 @@ def test_in_the_outbox_a_visits_notes_end_as_one_resource(tmp_path):
         site.start_worker(1)
         site.send(mdm(ASTHMA, visit="V1"))
         site.send(mdm(GOUT, document="2", visit="V1"))
-        written = [entry["resource"] for bundle in site.bundles() for entry in bundle["entry"]]
-    latest = {str(each["identifier"]): each for each in written if each["resourceType"] == "CommunicationRequest"}
-    assert [(each["status"], len(each.get("payload", ()))) for each in latest.values()] == [
-        ("revoked", 0),
-        ("active", 2),
-    ]
+        assert applied(site) == [("revoked", 0), ("active", 2)]
+
+
+def test_in_the_outbox_links_that_are_released_one_by_one_end_as_one_resource(tmp_path):
+    with Site(tmp_path) as site:
+        site.start_worker(1)
+        site.send(mdm(f"{ASTHMA} Acute gout.", confidentiality="R"))
+        for link_id in waiting_ids(site.redis):
+            Reviewer(site.redis, site.settings, "dr-test").decide(link_id, Verdict.RELEASED)
+            site.settle()
+        assert applied(site) == [("revoked", 0), ("active", 2)]
+
+
+def test_a_run_of_decisions_for_one_patient_takes_effect_together(ward):
+    ward.send(f"{ASTHMA} Acute gout.", confidentiality="R")
+    redis, settings = ward.site.redis, ward.site.settings
+    first, second = ward.waiting()
+    Reviewer(redis, settings, "dr-test", undo_seconds=600).decide(second.id, Verdict.RELEASED)
+    Reviewer(redis, settings, "dr-test", undo_seconds=-1).decide(first.id, Verdict.RELEASED)
+    settle_due(redis, settings)
+    ward.site.settle()
+    assert sets(ward) == []
+    ward.reviewer.undo(second.id)
+    settle_due(redis, settings)
+    ward.site.settle()
+    assert sets(ward) == [[first.question.page.title.lower()]]

@@ -62,6 +62,8 @@ class Outbox:
         if not (self._adds_pages(plan) and record.pages and all(mark in by_mark for mark in record.pages)):
             return False
         its_pages = [by_mark[mark] for mark in record.pages]
+        if any(each.released and each.page in its_pages for each in plan.links):
+            return False  # links that are released one by one end as one resource
         plan = replace(plan, held_labels=tuple(label for label in plan.held_labels if label.code in record.labels))
         return record.says(resources.resource_for(plan, its_pages, record.held, self._settings).record)
 

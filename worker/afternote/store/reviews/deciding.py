@@ -28,6 +28,7 @@ NOT_WAITING = "that link is no longer waiting: it was decided or has expired, or
 CHANGED = "that link's note has changed, so look at it again"
 
 _AT_ONCE = 2000
+_GATHER_SECONDS = 0.3  # so that the links of one `review release` command make one handout
 _EXPIRY = Answer(Verdict.EXPIRED, "")
 
 
@@ -120,7 +121,9 @@ def _settle(link_ids: Iterable[str], now: float, oldest: float, ledger: Ledger) 
             for index in (keys.REVIEW_ANSWERED, keys.REVIEW_WAITING):
                 ledger.transaction.run("ZREM", index, link_id)
             continue
-        if question.answer.due <= now if question.answer else question.asked <= oldest:
+        # A patient's decisions take effect together, so that a run of them makes one handout.
+        due = max((each.answer.due for each in reviews.questions.values() if each.answer), default=0)
+        if due <= now if question.answer else question.asked <= oldest:
             _decide(ledger, reviews, url, question.answer or _EXPIRY)
             reviews.save()
             expired += not question.answer
@@ -152,13 +155,13 @@ def store_decision(ledger: Ledger, reviews: PatientReviews, url: str, decision: 
     if old and (old.verdict is decision.verdict or decision.verdict in DECLINES):
         decision = replace(decision, notes=tuple(notes))
     reviews.decisions[url] = decision
-    _plan_again(ledger, notes)
+    _plan_again(ledger, notes, _GATHER_SECONDS if decision.verdict is Verdict.RELEASED else 0)
 
 
-def _plan_again(ledger: Ledger, notes: Iterable[str]) -> None:
+def _plan_again(ledger: Ledger, notes: Iterable[str], delay: float = 0) -> None:
     """Each note, and the one under which its visit's set is written."""
     for key in dict.fromkeys(each for note in notes for each in (note, ledger.record(note).carrier) if each):
-        ledger.transaction.schedule_delivery(key)
+        ledger.transaction.schedule_delivery(key, delay)
 
 
 def _asking_under_other_numbers(ledger: Ledger, patient: Identity, url: str) -> list[str]:
