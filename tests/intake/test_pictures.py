@@ -1,4 +1,5 @@
 import base64
+import json
 from io import BytesIO
 
 import pytest
@@ -61,6 +62,14 @@ def test_a_logo_beside_a_fhir_notes_text_holds_nothing():
     parts = attachment(picture(300, 90), "image/png"), attachment("Gout flare.", "text/plain")
     event = one(document_reference(content=[{"attachment": part} for part in parts]))
     assert (event.text, event.partly_read) == ("Gout flare.", False)
+
+
+@pytest.mark.parametrize(("size", "held"), [((300, 90), False), ((612, 792), True)])
+def test_a_reports_conclusion_is_held_for_a_scan_alone(size, held):
+    report = {"resourceType": "DiagnosticReport", "id": "1", "status": "final", "subject": {"reference": "Patient/1"}}
+    report |= {"conclusion": "Gout.", "presentedForm": [attachment(picture(*size), "image/png")]}
+    event = one(json.dumps(report).encode())
+    assert (event.text, event.partly_read) == ("Gout.", held)
 
 
 def test_a_logo_alone_is_no_note():

@@ -28,10 +28,12 @@ def text_of_note(note: Note, scope: ReferenceScope, settings: IntakeSettings) ->
     for _, parts in groupby(sorted(dict.fromkeys(attachments), key=_rank), _rank):
         try:
             text = joined((_part(attachment, note, scope, settings) for attachment in parts), settings)
-            if not text.words.strip():
-                raise NoText(text.unread or "the note has no text")
         except PermanentError as error:
             faults.append(error)
+            continue
+        if not text.words.strip():
+            if text.unread:  # and so it is more than a logo
+                faults.append(NoText(text.unread))
             continue
         texts.append(text)
         if len(texts) > 1 or not _is_cover_note(text.words):
