@@ -160,8 +160,11 @@ class SentenceReader(Struct, gc=False):
         first, start = self.findings[0], scope.modifier.start
         if first.sentence.section.name not in _DIAGNOSES or self.keys[start - 1] != ",":
             return False
-        denied = next((one for one in self.findings if one.start > start), first)
-        both = first.concept.type is denied.concept.type is SemanticType.CONDITION
+        after = (one for one in self.findings if one.start > start)
+        denied = next(after, first)
+        # After a denied symptom, as in "no chest pain, gout", it is the next item that must be a diagnosis.
+        listed = next(after, denied) if denied.concept.type is SemanticType.SYMPTOM else denied
+        both = first.concept.type is listed.concept.type is SemanticType.CONDITION
         return both and first.end < start and not first.excluded and denied.start == scope.modifier.end
 
     def _cue(self, phrase: Phrase, start: int, end: int) -> None:

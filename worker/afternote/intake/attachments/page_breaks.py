@@ -15,12 +15,14 @@ _MAY_BE_PAGE = [re.compile(each) for each in ("P(?:age|AGE|g)\\b", "page(?::? \\
 _PAGE_WORD = re.compile(r"[Pp](?:age|AGE|g)\b")
 _SMALL_WORD = re.compile(r"\b(?!(?:of|on|at|by)\b)[a-z]{2,}\b")
 _BANNER = re.compile(
-    r"\W*$|.*\b(?:(?:MRN|DOB|FIN|CSN|acct|printed (?:on|by|at))\b|MR ?#|(?:confidential|continued|cont'd)\W*$)"
-    r"|\W*(?:patient(?: name)?|name|printed|generated)\s*:",
+    r"[\W_]*$|.*\b(?:(?:MRN|DOB|FIN|CSN|acct|printed (?:on|by|at))\b|MR ?#|(?:confidential|continued|cont'd)\W*$)"
+    r"|\W*(?:patient(?: name)?|name|printed|generated)\s*:"
+    r"|\s*(?-i:(?:[A-Z][\w.'’]* ){1,4})(?:hospital|medical center|health system)(?:$|\s\s| [-|] )",
     re.IGNORECASE,
 )
 _SHORTEST_BANNER, _LONGEST_BANNER = 15, 130  # characters
 _BANNER_LINES = 5  # on each side of a page's end
+_MID_SENTENCE = (",", " or", " of", " for", " without")
 _ENDS_SENTENCE = (".", ":", "?", "!")
 
 
@@ -33,11 +35,15 @@ def without_page_breaks(text: str) -> str:
     for at, line in enumerate(lines):
         if at in gone:
             continue
-        if kept and at - 1 in gone and line.lstrip()[:1].islower() and not kept[-1].rstrip().endswith(_ENDS_SENTENCE):
+        if kept and at - 1 in gone and _runs_on(kept[-1].rstrip(), line.lstrip()):
             kept[-1] = kept[-1].rstrip() + ("\n" if kept[-1].endswith("-") else " ") + line.lstrip()
         else:
             kept.append(line)
     return "\n".join(kept)
+
+
+def _runs_on(before: str, after: str) -> bool:
+    return before.endswith(_MID_SENTENCE) or (after[:1].islower() and not before.endswith(_ENDS_SENTENCE))
 
 
 def _footers_and_headers(lines: list[str]) -> set[int]:
