@@ -122,7 +122,9 @@ class Year:
 
     def _deliver(self, lease: Lease) -> None:
         while documents := claim_documents(self._redis, lease, _BATCH, 0, sweep=False):
-            change_ledger(self._redis, self._settings, partial(deliver_batch, self._destination, documents, lease.name))
+            change_ledger(
+                self._redis, self._settings, partial(deliver_batch, self._destination, documents, lease.name, tuple)
+            )
         self._redis.delete(keys.OUTBOX)
 
     def _review(self) -> None:

@@ -12,6 +12,7 @@ from afternote.language.catalogue.marks import listed
 from afternote.language.catalogue.names import lay_names
 from afternote.library.build import build
 from afternote.library.records import SITE
+from afternote.library.sources.lists import read_json_lines
 from afternote.library.vocabulary import Vocabulary, definitions, senses
 from afternote.linking.linker import Linker, prepare
 from afternote.linking.lookup import find_pages, link_to
@@ -33,6 +34,10 @@ Open-Angle Glaucoma | Closed-Angle Glaucoma | Wet Macular Degeneration | Metroni
 Dementia - A Guide for Family Caregivers | Constipation (Female Adult) | Constipation in Pregnancy
 Bipolar II Disorder | Low Back Strain | Diclofenac (Pennsaid) | Second-Degree Burns
 Using CPAP | Using BiPAP | Mesalamine, Enema | Lungs > Bronchiectasis | Lungs > Cancer | Lungs > Pleurisy
+Nosebleeds, Adult [2022-08] | KidneyStone_v3.pdf | <b>Nausea &amp; Vomiting</b>&nbsp;(Adult) | Hives, Adult: Days 2-3
+When Your Child Has Been Diagnosed With Impetigo | Croup in Babies and Children | What Can I Expect After My Vasectomy?
+Sciatica: Symptoms, Tests and Treatment | Anemia - for Patients, Relatives and Carers | Osteoporosis: Diet and Exercise
+Lupus: Causes, Treatment & Prevention | Tetanus: Signs and Prevention | Having a Cystoscopy | CKD Stage 3-4, Adult
 Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
 """
 DESCRIBED = [
@@ -127,6 +132,21 @@ def linker(tmp_path_factory):
         ("30F. Assessment: first-degree burn.", None),
         ("30F. Assessment: bipolar I disorder.", None),
         ("30F. Assessment: lumbar strain.", "Low Back Strain"),
+        ("50M. Assessment: epistaxis.", "Nosebleeds, Adult [2022-08]"),
+        ("50M. Assessment: hives.", "Hives, Adult: Days 2-3"),
+        ("50M. Assessment: CKD stage 3.", "CKD Stage 3-4, Adult"),
+        ("50M. Assessment: kidney stone.", "KidneyStone_v3.pdf"),
+        ("50M. Assessment: nausea and vomiting.", "Nausea & Vomiting (Adult)"),
+        ("5yo M. Assessment: impetigo.", "When Your Child Has Been Diagnosed With Impetigo"),
+        ("5yo M. Assessment: croup.", "Croup in Babies and Children"),
+        ("40M POD0 s/p vasectomy.", "What Can I Expect After My Vasectomy?"),
+        ("50M. Assessment: sciatica.", "Sciatica: Symptoms, Tests and Treatment"),
+        ("50M. Assessment: anemia.", "Anemia - for Patients, Relatives and Carers"),
+        ("70F. Assessment: osteoporosis.", None),
+        ("40F. Assessment: lupus.", "Lupus: Causes, Treatment & Prevention"),
+        ("40F. Assessment: tetanus.", None),
+        ("60M. Plan: cystoscopy, scheduled next week.", "Having a Cystoscopy"),
+        ("60M POD0 s/p cystoscopy.", None),
         ("74M. Assessment: vertigo.", "Feeling Wobbly"),
         ("9yo M. Plan: start apixaban.", "Clotgard in Children"),
     ],
@@ -134,6 +154,25 @@ def linker(tmp_path_factory):
 def test_the_page_that_fits_is_sent_and_a_near_miss_is_not(linker, text, title):
     assert own_titles(linker, text) == [title] * bool(title)
     assert linker.link(text).links
+
+
+@pytest.mark.parametrize(
+    ("cell", "title"),
+    [
+        ("Crohn&#39;s &amp;amp; Colitis<br/>Adult", "Crohn's & Colitis Adult"),
+        ('<span class="t">HbA<sub>1c</sub></span>', "HbA1c"),
+        ("Fever <3 Months <Infant> Q&A&not", "Fever <3 Months <Infant> Q&A&not"),
+    ],
+)
+def test_a_title_is_shown_as_a_browser_would_show_it(cell, title):
+    [record] = read_json_lines(json.dumps({"url": "https://example.org/1", "title": cell}).encode())
+    assert record.title == title
+
+
+def test_an_unmarked_page_is_for_adults_if_childrens_pages_mostly_have_such_twins(tmp_path):
+    twins = [f"{name} | {name} (Child)" for name in ("Asthma", "Eczema", "Migraine", "Constipation", "Cellulitis")]
+    linker = linker_with(tmp_path, rows_of([*twins, "Gout (Adult) | Angina (Adult) | Diarrhea"]))
+    assert [own_titles(linker, f"{who}. Assessment: diarrhea.") for who in ("4yo M", "40M")] == [[], ["Diarrhea"]]
 
 
 def test_every_term_in_the_rules_for_titles_is_a_concept():

@@ -88,3 +88,4 @@ class Lexicon(Struct, frozen=True):
     blocked: dict[str, list[tuple[Page, str]]] = {}  # by concept: each page that it has lost, and the row that says so
     faults: list[str] = []  # the rows of the site's files that could not be applied
     warnings: list[str] = []  # those that do nothing
+    blocks: frozenset[tuple[str, str]] = frozenset()  # a concept and a URL, either of which may be empty, for any

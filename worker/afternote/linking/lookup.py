@@ -53,6 +53,19 @@ def may_send(library: Library, lexicon: Lexicon, url: str) -> bool:
     return listing is not None and not (library.site_pages_only and url.startswith(SITE) and not listing.uses)
 
 
+def still_allowed(library: Library, lexicon: Lexicon, links: Iterable[Link]) -> tuple[Link, ...]:
+    """Links that were made earlier, less what the site has blocked, or `library check` has found gone, since then."""
+    kept = []
+    for link in links:
+        url, blocks = link.page.url, lexicon.blocks
+        is_blocked = not blocks.isdisjoint((("", url), (link.concept, ""), (link.concept, url)))
+        # A clinician's choice is remembered for later notes, so it may outlive its page.
+        if not is_blocked and (link.status is not Status.CHOSEN or may_send(library, lexicon, url)):
+            lost_spanish = link.spanish and ("", link.spanish.url) in blocks
+            kept.append(replace(link, spanish=None, spanish_summary="") if lost_spanish else link)
+    return tuple(kept)
+
+
 def link_to(library: Library, lexicon: Lexicon, url: str, why: str = CHOSEN, score: float = 1.0) -> Link | None:
     """None unless the library has that page, and it may be sent."""
     if not may_send(library, lexicon, url):

@@ -18,17 +18,19 @@ from afternote.delivery.fhir.outbox import Outbox
 from afternote.delivery.journal import DeliveryResult, DeliveryState
 from afternote.errors import AfternoteError, PermanentError, TransientError
 from afternote.fhir.errors import NotYet, PatientNotFound
+from afternote.linking.lookup import still_allowed
 from afternote.logs import cause_of, log
 from afternote.policy.holds import is_confidential
 from afternote.policy.plan import DeliveryPlan, Subject, needs_subject, withdrawal
 from afternote.runtime.backoff import Backoff, retry_delay
 from afternote.runtime.commits import Committer, Known
+from afternote.runtime.linkers import LatestLinker
 from afternote.runtime.loop import Liveness, TaskLoop
 from afternote.settings import Settings
 from afternote.store.connection import connect
 from afternote.store.history import HistoryEntry, log_event
 from afternote.store.lease import Lease
-from afternote.store.ledger.attempt import DeliveryAttempt, plan_keys
+from afternote.store.ledger.attempt import DeliveryAttempt, Recheck, plan_keys
 from afternote.store.ledger.documents import Ledger, change_ledger
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.deliveries import claim_documents, wait_for_documents
@@ -69,11 +71,11 @@ def deliver(
 
 
 def deliver_batch(
-    destination: Destination, documents: list[str], lease: str, ledger: Ledger
+    destination: Destination, documents: list[str], lease: str, recheck: Recheck, ledger: Ledger
 ) -> list[HistoryEntry | None]:
     """Deliver within one transaction, as the outbox can."""
     ledger.fetch(documents)
-    attempts = [DeliveryAttempt(ledger, key, lease) for key in documents]
+    attempts = [DeliveryAttempt(ledger, key, lease, recheck) for key in documents]
     notes = [(each.key, each.text.note) for each in attempts if each.text]
     found = [(key, note, subject) for key, note in notes if (subject := destination.find_subject(note))]
     ledger.transaction.fetch([name for each in found for name in plan_keys(*each)])
@@ -132,8 +134,9 @@ def _fail(attempt: DeliveryAttempt, error: Exception, commit: Commit) -> History
 class DeliveryStage:
     """One for each process, made after the fork."""
 
-    def __init__(self, settings: Settings, liveness: Liveness) -> None:
+    def __init__(self, settings: Settings, linker: LatestLinker, liveness: Liveness) -> None:
         self._settings = settings
+        self._linker = linker
         self._liveness = liveness
         self._redis = connect(settings)
         self._destination = open_destination(settings)
@@ -145,6 +148,11 @@ class DeliveryStage:
         loop = TaskLoop(self._redis, "delivery", self._liveness)
         with Lease(self._redis, self._settings.lease_seconds) as lease:
             (self._fill_outbox if isinstance(self._destination, Outbox) else self._write_remotely)(lease, loop)
+
+    def _recheck(self) -> Recheck:
+        """By the library now in use, since a note may have waited for hours after it was linked."""
+        linker = self._linker.get()
+        return partial(still_allowed, linker.library, linker.lexicon)
 
     def _claim(self, lease: Lease, room: int, in_hand: Collection[str]) -> list[str]:
         sweep = time.monotonic() - self._swept > _SWEEP_SECONDS
@@ -161,10 +169,9 @@ class DeliveryStage:
                 if not (documents := self._claim(lease, _OUTBOX_BATCH, ())):
                     wait_for_documents(self._redis, _IDLE_SECONDS)
                     continue
+                change = partial(deliver_batch, self._destination, documents, lease.name, self._recheck())
                 with suppress(Lost):
-                    for entry in change_ledger(
-                        self._redis, self._settings, partial(deliver_batch, self._destination, documents, lease.name)
-                    ):
+                    for entry in change_ledger(self._redis, self._settings, change):
                         log_event("settled", entry)
                 loop.worked()
 
@@ -180,7 +187,7 @@ class DeliveryStage:
                     ledger = Ledger(Transaction(self._redis), self._settings)
                     ledger.fetch(documents)
                     for key in documents:
-                        attempt = DeliveryAttempt(ledger, key, lease.name)
+                        attempt = DeliveryAttempt(ledger, key, lease.name, self._recheck())
                         known: Known = dict(ledger.stored_record(key))
                         running.add(key)
                         pool.submit(self._deliver_in_thread, attempt, partial(committer.commit, known), loop, running)

@@ -51,7 +51,7 @@ def make_app(settings: Settings, linker: LatestLinker, liveness: dict[Stage, Liv
     app.conf.update(_configuration(settings))
     # Each is made on first use, and so in the process that runs the task.
     analysis = cache(lambda: AnalysisStage(settings, linker, liveness["analysis"]))
-    delivery = cache(lambda: DeliveryStage(settings, liveness["delivery"]))
+    delivery = cache(lambda: DeliveryStage(settings, linker, liveness["delivery"]))
     redis = cache(lambda: connect(settings))
     _register(app, "analysis", lambda: analysis().work())
     _register(app, "delivery", lambda: delivery().work())

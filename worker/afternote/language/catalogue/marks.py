@@ -22,10 +22,12 @@ FORMS = frozenset(("route", "form", "release", "device"))  # of a medicine
 _RULES = tomllib.loads((words.DATA / "marks.toml").read_text(encoding="utf-8"))
 _SAME = {words.key(word): words.key(line.split()[0]) for line in _RULES["same"].splitlines() for word in line.split()}
 _VALUES = {f"{facet}:{name}": value for facet, table in _RULES["facets"].items() for name, value in table.items()}
+_INFLECTED = frozenset(_RULES["inflected"].split())
 _ENDING = re.compile(r"(?<=\w{4})(?:ing|ed|e)$")
 
 SMALL = frozenset(_RULES["small"].split())
 REWORDINGS: dict[str, str] = _RULES["rewordings"]
+WIDENING = {facet: frozenset(map(words.key, some.split())) for facet, some in _RULES["widening"].items()}
 AGES = {f"age:{name}": (float(age["years"][0]), float(age["years"][1])) for name, age in _RULES["ages"].items()}
 USUAL = frozenset(mark for mark, value in _VALUES.items() if value.get("usual"))
 
@@ -34,7 +36,7 @@ USUAL = frozenset(mark for mark, value in _VALUES.items() if value.get("usual"))
 def stem(key: str) -> str:
     """A word's key, less its ending. A full stemmer would make prostatitis the prostate."""
     key = _SAME.get(key, key)
-    short = _ENDING.sub("", key)
+    short = key if key in _INFLECTED else _ENDING.sub("", key)
     return short[:-1] if short != key and short[-1] == short[-2] and short[-1] not in "ls" else short
 
 

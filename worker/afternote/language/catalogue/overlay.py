@@ -25,6 +25,7 @@ class Overlay:
         self.faults: list[str] = []
         self.warnings: list[str] = []
         self.blocked: defaultdict[str, dict[Page, str]] = defaultdict(dict)
+        self.blocks: frozenset[tuple[str, str]] = frozenset()
 
     def add_known_terms(self) -> None:
         """Those whose concept is known before the catalogue is read, so that its titles may use them."""
@@ -77,6 +78,8 @@ class Overlay:
         for url, listing in pages.items() if whole else ():
             for name in whole.keys() & self._subjects(listing):
                 places["", url] = whole[name]
+
+        self.blocks = frozenset([*places, *((name, "") for name in whole)])
 
         def allows(name: str, url: str) -> bool:
             place = whole.get(name) or places.get(("", url)) or places.get((name, url))

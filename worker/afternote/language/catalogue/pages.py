@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from afternote.language import titles
 from afternote.language.builder import LexiconBuilder
 from afternote.language.catalogue import marks
+from afternote.language.catalogue.ages import Ages, split_ages
 from afternote.language.catalogue.marks import FILLER, facet_of
 from afternote.language.catalogue.reader import TitleReader
 from afternote.language.catalogue.rest import is_clinical
 from afternote.language.catalogue.shelves import without_shelves
-from afternote.language.catalogue.wording import Ages, Word, parts_of, split_ages, words_of
+from afternote.language.catalogue.wording import Word, cleaned, parts_of, words_of
 from afternote.language.lexicon import Concept, Use
 from afternote.language.tokens import Tokenizer
 from afternote.library.records import PageRecord
@@ -26,6 +27,7 @@ from afternote.links import SemanticType
 
 FEWEST_REPEATS = 4  # different subjects beside which a phrase must stand to be house style
 LEAST_SHARE = 0.01  # of the catalogue's pages
+BRAND_SHARE = 0.05  # a single word needs more, since a vendor's name and "Recurrent" stand in the same place
 BANNER_SHARE = 0.3  # a part of so many titles is house style even if it names a concept, as "Pain Clinic" does
 # What a page is marked as more rarely than the other by this factor is what its unmarked pages are.
 LOPSIDED, FEWEST_MARKED = 3, 5
@@ -55,7 +57,7 @@ class Catalogue:
 
     def preferred(self, concept: int, title: str, order: int) -> Use:
         """The site's word overrules the title's subject, but not whom and when the title says that it is for."""
-        rest, ages = split_ages(title)
+        rest, ages = split_ages(cleaned(title))
         use = self._reader.marks_for(concept, self._words(rest))
         found = tuple(mark for mark in use.marks if facet_of(mark) not in ("purpose", "reader"))
         return replace(use, marks=found, ages=ages or use.ages, cost=PREFERRED + order / 1000, source="preferred")
@@ -66,7 +68,7 @@ class Catalogue:
     def _without_house_style(self) -> dict[str, list[Word]]:
         found = {}
         for page in self._pages:
-            rest, self._ages[page.url] = split_ages(page.title)
+            rest, self._ages[page.url] = split_ages(cleaned(page.title))
             found[page.url] = self._words(rest)
         found = without_shelves(found, self._reader.names)
         runs = {url: list(self._unknown_runs(title)) for url, title in found.items()}
@@ -80,9 +82,8 @@ class Catalogue:
             count = len(beside[_phrase(run)] - {()})
             # One word beside the subject, such as "Recurrent", more likely narrows it.
             is_phrase = len(run) > 1 or run[0].key.endswith("ing") or run[0].is_whole_part
-            if count >= fewest and (
-                count >= BANNER_SHARE * len(found) or (is_phrase and not self._may_be_subject(run))
-            ):
+            is_style = is_phrase or count >= max(BRAND_SHARE * len(found), 2 * fewest)
+            if count >= fewest and (count >= BANNER_SHARE * len(found) or (is_style and not self._may_be_subject(run))):
                 for word in run:
                     word.marks = word.marks or (FILLER,)
         return found
@@ -117,7 +118,7 @@ class Catalogue:
             read = (
                 [Use(self._builder.concepts[exact].name)]
                 if exact is not None and is_known
-                else self._reader.read(self._words(text))
+                else self._reader.read(self._words(cleaned(text)))
             )
             for use in read:
                 if not any(known.concept == use.concept and not known.words and not known.others for known in uses):
@@ -200,10 +201,11 @@ class Catalogue:
             ]
 
     def _apply_conventions(self) -> None:
+        for url, uses in self.uses.items():
+            uses[:] = [replace(use, ages=self._ages[url] or use.ages) for use in uses]
         concepts, every = self._builder.concepts, [use for uses in self.uses.values() for use in uses[:1]]
-        ages = Counter(use.ages[0] >= 18 for use in every if use.ages)
         times = Counter(mark for use in every for mark in use.marks)
-        unmarked_is_adult = ages[False] >= max(FEWEST_MARKED, LOPSIDED * ages[True])
+        unmarked_is_adult = _is_unmarked_adult(every)
         unmarked_is_before = times["time:after"] + times["time:home"] >= max(
             FEWEST_MARKED, LOPSIDED * times["time:before"]
         )
@@ -211,7 +213,6 @@ class Catalogue:
         for url, uses in self.uses.items():
             for index, use in enumerate(uses):
                 concept = concepts[self._numbers[use.concept]]
-                use = replace(use, ages=self._ages[url] or use.ages)
                 is_young = use.concept in childhood or titles.patient_of(use.concept) in ("infant", "child")
                 if unmarked_is_adult and not use.ages and concept.type in _BY_AGE and not is_young:
                     use = replace(use, ages=PAST_CHILDHOOD, cost=use.cost + 1)
@@ -222,6 +223,15 @@ class Catalogue:
 
 
 _BY_AGE = (SemanticType.CONDITION, SemanticType.SYMPTOM, SemanticType.PROCEDURE)
+
+
+def _is_unmarked_adult(uses: list[Use]) -> bool:
+    """Whether adults' pages are seldom marked, or a child's page more often has an unmarked twin than an adult's."""
+    young = [use.concept for use in uses if use.ages and use.ages[0] < 18]
+    adult = [use.concept for use in uses if use.ages and use.ages[0] >= 18]
+    unmarked_twins = {use.concept for use in uses if not use.ages}.intersection(young).difference(adult)
+    is_seldom_marked = len(young) >= max(FEWEST_MARKED, LOPSIDED * len(adult))
+    return is_seldom_marked or len(unmarked_twins) >= max(FEWEST_MARKED, len(set(young).intersection(adult)))
 
 
 def _phrase(run: Sequence[Word]) -> Phrase:

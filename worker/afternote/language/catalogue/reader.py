@@ -25,6 +25,7 @@ _AUDIENCES = {"state:pregnant": ("pregnancy",), "state:postpartum": ("postpartum
 _IMPLIED_ROUTES = {"form:solid": "route:oral", "device:inhaler": "route:inhaled", "device:nebulizer": "route:inhaled"}
 _NEVER_IMPLIED = ("age", "closure", "degree")
 _TIMED = (SemanticType.PROCEDURE, SemanticType.TEST)
+_BOTH_TIMES = {"time:before", "time:after"}
 MOST_UNKNOWN = 4  # words
 
 
@@ -198,8 +199,8 @@ class TitleReader:
             found -= {"aspect:diet", "aspect:exercise", "aspect:tests", "purpose:prevention"}
         if "purpose:prevention" in found and (concept in self._recurring or "aspect:again" in found):
             found = found - {"purpose:prevention"} | {"aspect:again"}
-        if "time:before" in found or "time:after" in found:
-            found -= {"time:home", *(("time:before", "time:after") if {"time:before", "time:after"} <= found else ())}
+        if found & _BOTH_TIMES:
+            found -= {"time:home", "time:ahead"} | (_BOTH_TIMES if found >= _BOTH_TIMES else set())
         bands = [AGES[mark] for mark in found if mark in AGES]
         # "Your Baby: A Guide for Parents" is for a baby, but "Teens and Adults" is for both.
         wider = {AGES["age:child"], AGES["age:adult"]}

@@ -41,6 +41,7 @@ def with_site(lexicon: Lexicon, builder: LexiconBuilder, own: list[PageRecord], 
         words=frozenset(builder.words),
         catalogue=_served(builder, pages),
         blocked={name: list(lost.items()) for name, lost in overlay.blocked.items()},
+        blocks=overlay.blocks,
         faults=overlay.faults,
         warnings=overlay.warnings,
     )

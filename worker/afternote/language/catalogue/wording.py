@@ -1,4 +1,4 @@
-"""Splits a page's title into words, and finds the marks and ages among them. The title reader calls it."""
+"""Splits a page's title into words, and finds the marks among them. The title reader calls it."""
 
 import re
 from collections.abc import Callable
@@ -13,25 +13,17 @@ from afternote.language.trie import longest
 LONGEST_TITLE = 40  # words; the rest is not read
 
 _BREAK = re.compile(r"([()\[\]:|?!•»>–—]| -+ |--|(?<=[a-z])\. )")
-_NOISE = re.compile(r"\((?:R|TM)\)|\.(?:pdf|html?|docx?)$|#\w+|\b[A-Z]{1,5}[-_]?\d{3,}\w*|\b[vV]\d[\d.]*\b")
+_EXTENSION = re.compile(r"(?i)\.(?:pdf|html?|docx?|rtf|aspx?)$")
+_NOISE = re.compile(
+    r"\((?:R|TM)\)|[®™©]|#\w+|\b[A-Z]{1,5}[-_]?\d{3,}\w*|\b[vV]\d[\d.]*\b"  # trade marks, stock codes and versions
+    r"|\b(?:\d\d?[-/.]){0,2}(?:19|20)\d\d(?:[-/.]\d\d?){0,2}\b|\b\d\d?/\d\d?/\d\d\b"  # dates
+    r"|(?i:\b\d+(?:st|nd|rd|th)[- ]grade\b|\b(?:reading|literacy) level\b)"
+)
+_RUN_TOGETHER = re.compile(r"(?<=[a-z]{2})(?=[A-Z]|\d(?!c))|(?<=[A-Z\d])(?=[A-Z][a-z]{2})")
+_LIST_JOINS = ("and", "or", ",")
+_YOUNG = (("age:newborn",), ("age:infant",), ("age:toddler",), ("age:teen",))
+_SLUG_HYPHEN = re.compile(r"(?<=\D)-|-(?=\D)")
 _REWORDED = re.compile(rf"(?i)(?<!\w)(?:{'|'.join(marks.REWORDINGS)})(?!\w)".replace("'", "['’]"))
-_UNIT = r"(?:[- ]?(day|week|month|year|yr|yo|y|mo)s?\b(?:[- ]olds?| of age)?)"
-_AGED = r"\b(?:age[sd]? )?"
-_RANGE = re.compile(rf"(?i){_AGED}(birth|\d+){_UNIT}? ?(?:to|through|-|–) ?(\d+){_UNIT}?")
-_UNDER = re.compile(rf"(?i)\b(under|younger than|up to) {_AGED}(\d+){_UNIT}?")
-_OVER = re.compile(
-    rf"(?i)\b(?:over|older than) {_AGED}(\d+){_UNIT}?|{_AGED}(\d+){_UNIT}? ?"
-    r"(?:\+|(?:and|or) (?:older|over|up)|to adult)"
-)
-_AT = re.compile(r"(?i)\b(\d+)[- ](month|year)s?\b(?:[- ]olds?)?")
-_OF_CHILD = re.compile(r"(?i)\b(child|baby|toddler|olds?)\b")
-_YEARS = {"day": 1 / 365, "week": 1 / 52, "month": 1 / 12, "mo": 1 / 12}
-_OF_AGE = re.compile(
-    r"(?i)\b(age[sd]?|old|older|younger|birth|child\w*|kids?|bab(y|ies)|infants?|teens?|adults?|years)\b"
-    r"|\d ?(y|yo|yrs?|mos?|months)\b|\d\+"
-)
-
-Ages = tuple[float, float]
 
 
 class Word(Struct, gc=False):
@@ -44,10 +36,18 @@ class Word(Struct, gc=False):
     marks: tuple[str, ...] = ()
 
 
+def cleaned(title: str) -> str:
+    """A title less its codes and dates. One that is a file's name, such as "KidneyStone_v3.pdf", is spelt as words."""
+    title, is_file = _EXTENSION.subn("", title)
+    if " " not in title and (is_file or "_" in title or title.count("-") > 1):
+        title = _SLUG_HYPHEN.sub(" ", _RUN_TOGETHER.sub(" ", _NOISE.sub(" ", title.replace("_", " "))))
+    return _NOISE.sub(" ", title.replace("_", " "))
+
+
 def parts_of(title: str) -> list[tuple[str, bool]]:
     """Each part's text, and whether it is in brackets."""
     parts, bracketed = [], False
-    for index, piece in enumerate(_BREAK.split(_NOISE.sub(" ", title).replace("_", " "))):
+    for index, piece in enumerate(_BREAK.split(title)):
         if index % 2:
             bracketed = piece in "([" or (bracketed and piece not in ")]")
         elif piece.strip():
@@ -65,6 +65,7 @@ def words_of(parts: list[tuple[str, bool]], tokens_of: Callable[[str], tuple[Tok
             for token, stem in zip(tokens, stems_of(keys), strict=True)
         ]
         _mark(some, list(map(marks.stem, keys)))
+        _widen_lists(some)
         found += some
     return found[:LONGEST_TITLE]
 
@@ -86,24 +87,17 @@ def _mark(some: list[Word], stems: list[str]) -> None:
         start = max(end, start + 1)
 
 
-def split_ages(title: str) -> tuple[str, Ages | None]:
-    """The title without the range of ages that it gives in numbers, and that range in years."""
-    if not (any(map(str.isdigit, title)) and _OF_AGE.search(title)):
-        return title, None
-    if found := _RANGE.search(title):
-        first, first_unit, last, unit = found.groups()
-        low = _years(first, first_unit or unit) if first.isdigit() else 0
-        ages = low, _years(int(last) + 1, unit)
-    elif found := _UNDER.search(title):
-        ages = 0, _years(int(found[2]) + (found[1].lower() == "up to"), found[3])
-    elif found := _OVER.search(title):
-        ages = _years(found[1] or found[3], found[2] or found[4]), 200
-    elif _OF_CHILD.search(title) and (found := _AT.search(title)):  # "Well Visit, 6 Months", give or take a month
-        ages = _years(found[1], found[2]) - 1 / 12, _years(int(found[1]) + 1, found[2]) + 1 / 12
-    else:
-        return title, None
-    return title.replace(found[0], " "), ages
-
-
-def _years(number: str | int, unit: str | None) -> float:
-    return int(number) * _YEARS.get((unit or "").lower(), 1)
+def _widen_lists(part: list[Word]) -> None:
+    """A page for "Babies and Children", or on "Symptoms, Tests and Treatment", is not for one of them alone."""
+    joins = [at for at, word in enumerate(part) if word.key in _LIST_JOINS]
+    if all(part[at].key == "," for at in joins):
+        return
+    items = [word for at in joins for word in part[max(at - 1, 0) : at + 2]]
+    keys = {word.key for word in items}
+    widened = {facet for facet, some in marks.WIDENING.items() if not keys.isdisjoint(some)}
+    has_children = any(word.marks == ("age:child",) and word.key in ("child", "children", "kid") for word in items)
+    for word in part:
+        if any(marks.facet_of(mark) in widened for mark in word.marks):
+            word.marks = tuple(mark for mark in word.marks if marks.facet_of(mark) not in widened) or (marks.FILLER,)
+        elif has_children and word.marks in _YOUNG:
+            word.marks = ("age:child",)

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from afternote.errors import PermanentError
 from afternote.library.records import WEB_ADDRESS, PageRecord, canonical, is_web_address
-from afternote.library.sources.markup import tidy
+from afternote.library.sources.markup import tidy, without_html
 from afternote.links import Page
 from afternote.spreadsheets import decode_lines, read_rows
 
@@ -90,6 +90,9 @@ def _icd10_name(code: str) -> str:
 
 
 def _row(values: dict[str, Any]) -> PageRow:
+    for name in ("title", "spanish_title", "synonyms", "summary"):
+        if isinstance(text := values.get(name), str):
+            values[name] = without_html(text)
     if isinstance(synonyms := values.get("synonyms"), str):
         values["synonyms"] = split_cell(synonyms)
     values["icd10"] = re.findall(r"(?i)\b[A-Z]\d[\w.]+", str(values.get("icd10") or ""))

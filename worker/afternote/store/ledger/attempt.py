@@ -4,6 +4,7 @@
 """
 
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from msgspec.structs import astuple, replace
@@ -11,6 +12,7 @@ from msgspec.structs import astuple, replace
 from afternote.delivery.journal import TURNED_AWAY, DeliveryResult, DeliveryState, with_more_strays, with_strays
 from afternote.errors import PermanentError, TransientError
 from afternote.lifecycle import Document, Event, PublishLevel, Record
+from afternote.links import Link
 from afternote.notes import NoteEvent
 from afternote.policy.plan import DeliveryPlan, LinkStatus, Subject, plan_delivery, withdrawal
 from afternote.policy.visits import ELSEWHERE
@@ -30,13 +32,15 @@ from afternote.store.visits.following import queue_related
 from afternote.store.visits.people import person_key
 from afternote.store.visits.sets import as_recorded, may_stand_in, note_in_visit
 
+Recheck = Callable[[Iterable[Link]], tuple[Link, ...]]  # leaves out the links that may no longer be sent
+
 _BY_HAND = "; a resource must be removed by hand"
 
 
 class DeliveryAttempt:
     """A document as it stood when it was locked. Later events may change its record, and they queue it again."""
 
-    def __init__(self, ledger: Ledger, key: str, lease: str) -> None:
+    def __init__(self, ledger: Ledger, key: str, lease: str, recheck: Recheck) -> None:
         document, self._damaged = _readable(ledger, key)
         self.key = key
         self.record = document.record
@@ -50,7 +54,7 @@ class DeliveryAttempt:
         self.unsaved = DeliveryState()  # what it would have stored next, should it lose its lock
         self.looked_up: str | None = None  # why the patient was not found, or empty if they were
         self.has_written = False
-        self._lease = lease
+        self._lease, self._recheck = lease, recheck
         self._reserved = False
 
     @property
@@ -73,6 +77,7 @@ class DeliveryAttempt:
         ledger.transaction.fetch(plan_keys(self.key, desired_state.note, subject) if subject else [])
         reviews = NoteReviews(ledger, self.key, whose, self.record.written)
         visit = note_in_visit(ledger, self.key, desired_state, subject, reviews)
+        visit = replace(visit, analysis=replace(visit.analysis, links=self._recheck(visit.analysis.links)))
         text = replace(desired_state, note=visit.note, analysis=visit.analysis)
         self._note_patient(ledger, subject, visit.share.carrier)
         analysis, reviewed, day, days = visit.analysis, visit.reviewed, _day_of(text), ledger.settings.repeat_days
