@@ -37,7 +37,7 @@ Using CPAP | Using BiPAP | Mesalamine, Enema | Lungs > Bronchiectasis | Lungs > 
 Nosebleeds, Adult [2022-08] | KidneyStone_v3.pdf | <b>Nausea &amp; Vomiting</b>&nbsp;(Adult) | Hives, Adult: Days 2-3
 When Your Child Has Been Diagnosed With Impetigo | Croup in Babies and Children | What Can I Expect After My Vasectomy?
 Sciatica: Symptoms, Tests and Treatment | Anemia - for Patients, Relatives and Carers | Osteoporosis: Diet and Exercise
-Lupus: Causes, Treatment & Prevention | Tetanus: Signs and Prevention | Having a Cystoscopy | CKD Stage 3-4, Adult
+Lupus: Causes, Treatment & Prevention | Malaria: Signs and Prevention | Having a Cystoscopy | CKD Stage 3-4, Adult
 Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
 """
 DESCRIBED = [
@@ -144,7 +144,7 @@ def linker(tmp_path_factory):
         ("50M. Assessment: anemia.", "Anemia - for Patients, Relatives and Carers"),
         ("70F. Assessment: osteoporosis.", None),
         ("40F. Assessment: lupus.", "Lupus: Causes, Treatment & Prevention"),
-        ("40F. Assessment: tetanus.", None),
+        ("40F. Assessment: malaria.", None),
         ("60M. Plan: cystoscopy, scheduled next week.", "Having a Cystoscopy"),
         ("60M POD0 s/p cystoscopy.", None),
         ("74M. Assessment: vertigo.", "Feeling Wobbly"),

@@ -4,7 +4,7 @@ It sends one request at a time, heeds robots.txt, and calls a page gone only on 
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 from urllib.parse import urlsplit
@@ -45,7 +45,7 @@ def check_pages(urls: Sequence[str], medlineplus_url: str, pause: float, progres
         for outcome in _check_host(origin, addresses, pause):
             found.append(outcome)
             progress(f"Checking {origin}", len(found), len(addresses))
-        gone = Counter(outcome.state for outcome in found)["gone"]
+        gone = sum(outcome.state == "gone" for outcome in found)
         if gone >= FEWEST_TO_DOUBT and gone > MOST_GONE * len(found):
             cause = "nearly every page of this host seems to have gone; check the proxy, or block them yourself"
             found = [Outcome(one.url, "unknown", cause) if one.state == "gone" else one for one in found]

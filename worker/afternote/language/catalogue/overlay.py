@@ -1,4 +1,4 @@
-"""Applies a site's terms, preferred pages and blocks to a lexicon that is being compiled.
+"""Adds a site's terms to a lexicon that is being compiled, and finds what its preferences and blocks refer to.
 
 A row that cannot be applied is recorded as a fault. That stops a build, but never a worker after an upgrade.
 """
@@ -10,12 +10,12 @@ from difflib import get_close_matches
 
 from msgspec.structs import replace
 
-from afternote.language import titles
 from afternote.language.builder import LexiconBuilder
+from afternote.language.catalogue.blocks import Places
 from afternote.language.lexicon import Concept, Listing
 from afternote.library.overlay import GONE, Block, Preference, Row, Rule, SiteTerm
 from afternote.library.vocabulary import NO_CONCEPT
-from afternote.links import Page, SemanticType
+from afternote.links import SemanticType
 
 
 class Overlay:
@@ -24,8 +24,6 @@ class Overlay:
         self._terms = [rule for rule in rules if isinstance(rule, SiteTerm)]
         self.faults: list[str] = []
         self.warnings: list[str] = []
-        self.blocked: defaultdict[str, dict[Page, str]] = defaultdict(dict)
-        self.blocks: frozenset[tuple[str, str]] = frozenset()
 
     def add_known_terms(self) -> None:
         """Those whose concept is known before the catalogue is read, so that its titles may use them."""
@@ -63,54 +61,16 @@ class Overlay:
                 else:
                     self.faults.append(f"{rule.place}: the library has no page at {rule.url}; add it to a list first")
 
-    def block(self, pages: dict[str, Listing]) -> None:
-        """Takes the blocked pages out of `pages`, and out of every concept, whose next page then comes first."""
-        concepts = self._builder.concepts
-        places: dict[tuple[str, str], str] = {}  # by concept and URL, either of which may be empty
-        for rule in self._blocks(pages):
+    def blocks(self, pages: dict[str, Listing]) -> Places:
+        places = {}
+        for rule in self._respelt_blocks(pages):
             if not rule.concept:
                 places["", rule.url] = rule.place
             elif (number := self._find(rule.concept, rule)) is not None:
-                places[concepts[number].name, rule.url] = rule.place
-        whole = {
-            one.name: places[name, ""] for one in concepts for name in (one.name, *one.broader) if (name, "") in places
-        }
-        for url, listing in pages.items() if whole else ():
-            for name in whole.keys() & self._subjects(listing):
-                places["", url] = whole[name]
+                places[self._builder.concepts[number].name, rule.url] = rule.place
+        return places
 
-        self.blocks = frozenset([*places, *((name, "") for name in whole)])
-
-        def allows(name: str, url: str) -> bool:
-            place = whole.get(name) or places.get(("", url)) or places.get((name, url))
-            if place and url in pages:
-                self.blocked[name][Page(url, pages[url].title)] = place
-            return not place
-
-        for number, concept in enumerate(concepts if places else ()):
-            own, wider = (
-                tuple(one for one in some if allows(concept.name, one.url))
-                for some in (concept.pages, concept.fallback)
-            )
-            concepts[number] = replace(
-                concept, pages=own, fallback=wider, searched=concept.searched and concept.name not in whole
-            )
-        by_name = {concept.name: concept for concept in reversed(concepts)}
-        for number, concept in enumerate(concepts):
-            if concept.name in self.blocked and concept.name not in whole and not concept.pages:
-                above = by_name[concept.broader[0]].pages if concept.broader else ()
-                wider = concept.fallback or tuple(one for one in above if allows(concept.name, one.url))
-                concepts[number] = replace(concept, fallback=wider, searched=True)
-        for url, listing in list(pages.items()) if places else ():
-            pages[url] = replace(listing, uses=tuple(use for use in listing.uses if allows(use.concept, url)))
-        for name, url in places:
-            if not name:
-                pages.pop(url, None)
-        for url, listing in pages.items():
-            if listing.spanish and ("", listing.spanish.url) in places:
-                pages[url] = replace(listing, spanish=None, spanish_summary="")
-
-    def _blocks(self, pages: dict[str, Listing]) -> Iterator[Block]:
+    def _respelt_blocks(self, pages: dict[str, Listing]) -> Iterator[Block]:
         """Each with its page's address as the library spells it. A page that has left the library is no fault."""
         spellings = defaultdict(list)
         for url in (*pages, *(listing.spanish.url for listing in pages.values() if listing.spanish)):
@@ -124,12 +84,6 @@ class Overlay:
             else:
                 self.warnings.append(f"{rule.place} blocks nothing: the library has no page at {rule.url}")
                 yield rule
-
-    def _subjects(self, listing: Listing) -> list[str]:
-        if listing.uses:
-            return [use.concept for use in listing.uses]
-        number = self._builder.find(titles.split_route(listing.title.partition(" - ")[0])[0])
-        return [] if number is None else [self._builder.concepts[number].name]
 
     def _put_under(self, number: int, rule: SiteTerm) -> None:
         concepts = self._builder.concepts

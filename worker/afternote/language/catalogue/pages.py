@@ -1,11 +1,11 @@
 """Reads all of a site's pages together, and gives each its uses. The lexicon's compiler calls it.
 
-What a catalogue repeats is taken for its house style, and what it leaves unsaid is judged by what it says elsewhere.
+Synonyms, codes and summaries back up a title. What a title leaves unsaid is judged by what the others say.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -13,9 +13,9 @@ from afternote.language import titles
 from afternote.language.builder import LexiconBuilder
 from afternote.language.catalogue import marks
 from afternote.language.catalogue.ages import Ages, split_ages
-from afternote.language.catalogue.marks import FILLER, facet_of
+from afternote.language.catalogue.house_style import mark_house_style
+from afternote.language.catalogue.marks import facet_of
 from afternote.language.catalogue.reader import TitleReader
-from afternote.language.catalogue.rest import is_clinical
 from afternote.language.catalogue.shelves import without_shelves
 from afternote.language.catalogue.wording import Word, cleaned, parts_of, words_of
 from afternote.language.lexicon import Concept, Use
@@ -25,18 +25,14 @@ from afternote.library.summaries import first_sentence
 from afternote.library.vocabulary import Choice
 from afternote.links import SemanticType
 
-FEWEST_REPEATS = 4  # different subjects beside which a phrase must stand to be house style
-LEAST_SHARE = 0.01  # of the catalogue's pages
-BRAND_SHARE = 0.05  # a single word needs more, since a vendor's name and "Recurrent" stand in the same place
-BANNER_SHARE = 0.3  # a part of so many titles is house style even if it names a concept, as "Pain Clinic" does
-# What a page is marked as more rarely than the other by this factor is what its unmarked pages are.
+# Of two values, such as child and adult, unmarked pages have the one that is marked this many times more rarely.
 LOPSIDED, FEWEST_MARKED = 3, 5
 PAST_CHILDHOOD: Ages = (13, 200)
 SECOND_HAND = 1.5  # the cost of a subject that comes from a synonym, a code or a summary
 SERVED = 4.0  # the cost of a page on a concept that is much like the patient's
 PREFERRED = -100.0
 
-Phrase = tuple[str, ...]
+_BY_AGE = (SemanticType.CONDITION, SemanticType.SYMPTOM, SemanticType.PROCEDURE)
 
 
 class Catalogue:
@@ -45,7 +41,12 @@ class Catalogue:
         self._numbers = {concept.name: number for number, concept in reversed(list(enumerate(builder.concepts)))}
         self._pages, self._first_own = pages, len(builder.concepts)
         self._ages: dict[str, Ages | None] = {}
-        self._titles = self._without_house_style()
+        worded = {}
+        for page in pages:
+            rest, self._ages[page.url] = split_ages(cleaned(page.title))
+            worded[page.url] = self._words(rest)
+        self._titles = without_shelves(worded, self._reader.names)
+        mark_house_style(list(self._titles.values()), self._reader.names)
         self.uses = {page.url: self._reader.read(self._titles[page.url]) for page in pages}
         for page in pages:
             self._add_other_evidence(page)
@@ -64,44 +65,6 @@ class Catalogue:
 
     def _words(self, text: str) -> list[Word]:
         return words_of(parts_of(text), self._tokenizer.__getitem__)
-
-    def _without_house_style(self) -> dict[str, list[Word]]:
-        found = {}
-        for page in self._pages:
-            rest, self._ages[page.url] = split_ages(cleaned(page.title))
-            found[page.url] = self._words(rest)
-        found = without_shelves(found, self._reader.names)
-        runs = {url: list(self._unknown_runs(title)) for url, title in found.items()}
-        beside: defaultdict[Phrase, set[Phrase]] = defaultdict(set)
-        for url, some in runs.items():
-            for run in some:
-                inside = set(map(id, run))
-                beside[_phrase(run)].add(_phrase([w for w in found[url] if not w.marks and id(w) not in inside]))
-        fewest = max(FEWEST_REPEATS, min(LEAST_SHARE * len(found), 20))
-        for run in (run for some in runs.values() for run in some):
-            count = len(beside[_phrase(run)] - {()})
-            # One word beside the subject, such as "Recurrent", more likely narrows it.
-            is_phrase = len(run) > 1 or run[0].key.endswith("ing") or run[0].is_whole_part
-            is_style = is_phrase or count >= max(BRAND_SHARE * len(found), 2 * fewest)
-            if count >= fewest and (count >= BANNER_SHARE * len(found) or (is_style and not self._may_be_subject(run))):
-                for word in run:
-                    word.marks = word.marks or (FILLER,)
-        return found
-
-    def _unknown_runs(self, title: list[Word]) -> Iterator[list[Word]]:
-        """Each whole part of a title, and each way that a part begins or ends, unless it is all known wording."""
-        for part in dict.fromkeys(word.part for word in title):
-            some = [word for word in title if word.part == part]
-            sizes = range(1, min(len(some), 7))
-            for run in (some, *(some[:size] for size in sizes), *(some[-size:] for size in sizes)):
-                if any(word.stem and not word.marks for word in run):
-                    yield run
-
-    def _may_be_subject(self, run: list[Word]) -> bool:
-        names = self._reader.names
-        stems = {place: word.stem for place, word in enumerate(run) if word.stem and not word.marks}
-        clinical = [is_clinical(run[place], names) for place in stems]
-        return bool(names.matches(stems)) or (all(clinical) if len(run) > 2 else any(clinical))
 
     def _add_other_evidence(self, page: PageRecord) -> None:
         uses, title = self.uses[page.url], self._titles[page.url]
@@ -222,9 +185,6 @@ class Catalogue:
                 uses[index] = use
 
 
-_BY_AGE = (SemanticType.CONDITION, SemanticType.SYMPTOM, SemanticType.PROCEDURE)
-
-
 def _is_unmarked_adult(uses: list[Use]) -> bool:
     """Whether adults' pages are seldom marked, or a child's page more often has an unmarked twin than an adult's."""
     young = [use.concept for use in uses if use.ages and use.ages[0] < 18]
@@ -232,10 +192,6 @@ def _is_unmarked_adult(uses: list[Use]) -> bool:
     unmarked_twins = {use.concept for use in uses if not use.ages}.intersection(young).difference(adult)
     is_seldom_marked = len(young) >= max(FEWEST_MARKED, LOPSIDED * len(adult))
     return is_seldom_marked or len(unmarked_twins) >= max(FEWEST_MARKED, len(set(young).intersection(adult)))
-
-
-def _phrase(run: Sequence[Word]) -> Phrase:
-    return tuple([word.key for word in run])
 
 
 def _subject(title: list[Word]) -> str:

@@ -63,8 +63,8 @@ class TitleReader:
             self._cover([match for match in found if match.name.is_vocabulary], title, plain),
             self._cover(found, title, plain),
         ]
-        uses: dict[str, Use] = {}
         covers.append(self._wider_cover(covers[0], found, title, plain))
+        uses: dict[str, Use] = {}
         for cover in dict.fromkeys(covers):
             for use in self._uses(cover, found, title):
                 known = uses.get(use.concept)
@@ -79,7 +79,7 @@ class TitleReader:
         """The vocabulary has concepts such as "high blood pressure in pregnancy", which a note may name outright."""
         said = [word for mark in use.marks for word in _AUDIENCES.get(mark, ())]
         said += ["newborn", "infant"] * (use.ages is not None and use.ages[1] <= 2)
-        own = stems_of([words.key(word) for word in re.findall(r"\w+", use.concept)])
+        own = _stems_in(use.concept)
         for word in said:
             concept = self.names.concept_of({*filter(None, own), marks.stem(word)})
             if concept is not None and self._concepts[concept].name != use.concept:
@@ -97,7 +97,7 @@ class TitleReader:
         return self._concepts[match.name.concept]
 
     def _name_stems(self, concept: int) -> list[str]:
-        return stems_of([words.key(word) for word in re.findall(r"\w+", self._concepts[concept].name)])
+        return _stems_in(self._concepts[concept].name)
 
     def _is_whole(self, match: Match, title: list[Word]) -> bool:
         """A name may borrow filler only from its own part: "Diabetes: Patient Education" is not diabetes education."""
@@ -242,6 +242,10 @@ class TitleReader:
     def _other_name(self, match: Match, title: list[Word]) -> tuple[str, ...]:
         said = {title[place].stem for place in match.places}
         return tuple(sorted(said.difference(self._name_stems(match.name.concept))))
+
+
+def _stems_in(name: str) -> list[str]:
+    return stems_of([words.key(word) for word in re.findall(r"\w+", name)])
 
 
 def _without(word: Word, facets: frozenset[str]) -> Word:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from afternote.language.builder import LexiconBuilder
 from afternote.language.catalogue import marks
+from afternote.language.catalogue.blocks import Blocks
 from afternote.language.catalogue.names import lay_names
 from afternote.language.catalogue.overlay import Overlay
 from afternote.language.catalogue.pages import Catalogue
@@ -29,7 +30,8 @@ def with_site(lexicon: Lexicon, builder: LexiconBuilder, own: list[PageRecord], 
     for order, (number, url) in enumerate(overlay.preferences(lexicon.pages)):
         uses[url].append(catalogue.preferred(number, lexicon.pages[url].title, order))
     pages = lexicon.pages | {url: replace(lexicon.pages[url], uses=tuple(some)) for url, some in uses.items()}
-    overlay.block(pages)
+    blocks = Blocks(builder, pages, overlay.blocks(pages))
+    blocks.apply()
     # A concept with no page of MedlinePlus's is ranked on one of the site's, which is checked for fit afterwards.
     any_page = {use.concept: url for url, listing in pages.items() for use in listing.uses}
     for number, concept in enumerate(builder.concepts):
@@ -40,8 +42,8 @@ def with_site(lexicon: Lexicon, builder: LexiconBuilder, own: list[PageRecord], 
         pages=pages,
         words=frozenset(builder.words),
         catalogue=_served(builder, pages),
-        blocked={name: list(lost.items()) for name, lost in overlay.blocked.items()},
-        blocks=overlay.blocks,
+        blocked={name: list(lost.items()) for name, lost in blocks.lost.items()},
+        blocks=frozenset(blocks.places),
         faults=overlay.faults,
         warnings=overlay.warnings,
     )

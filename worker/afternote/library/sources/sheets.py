@@ -36,8 +36,7 @@ def read_sheet(name: str, content: bytes) -> Iterator[Rule]:
 
 
 def _column(heading: str) -> str:
-    name = column_name(heading)
-    name = name.removesuffix("s")
+    name = column_name(heading).removesuffix("s")
     return _HEADINGS.get(name, name)
 
 
