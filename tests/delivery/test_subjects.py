@@ -206,3 +206,19 @@ def test_a_plainly_different_family_name_refuses_a_number_with_no_system(ward, c
     fields = {"demographics": Demographics(birth_date=BORN), "name_keys": name_keys(sent)}
     with nullcontext() if matches else pytest.raises(PermanentError, match="family name"):
         assert find(courier, Identity(value="1001"), **fields).patient.reference == "Patient/p1"
+
+
+@pytest.mark.parametrize(
+    ("year", "sex", "family", "matches"),
+    [
+        (1960, "male", "DOE", False),
+        (1960, "female", "ROE", False),
+        (1960, "female", "DOE", True),
+        (1970, "male", "ROE", True),
+    ],
+)
+def test_a_number_in_its_system_is_refused_for_someone_plainly_else(ward, courier, year, sex, family, matches):
+    ward.add_patient(name=[{"family": "Doe"}], gender="female")
+    fields = {"demographics": Demographics(birth_date=date(year, 1, 1), sex=sex), "name_keys": name_keys(family)}
+    with nullcontext() if matches else pytest.raises(PermanentError, match="another birth date"):
+        assert find(courier, **fields).patient.reference == "Patient/p1"

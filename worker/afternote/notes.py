@@ -184,7 +184,7 @@ class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     patient_events: tuple[PatientEvent, ...] = ()
     local_date: date | None = None  # `visit_date`, kept where the ledger's times, which are in UTC, would give another
     unknown_status: str = ""  # why it counts as unsigned, if that is for a code that we do not know
-    name_keys: tuple[str, ...] = ()  # `names.name_keys`, stored if the patient's number has no system
+    name_keys: tuple[str, ...] = ()  # `names.name_keys`, stored if the patient is to be found by number
     partly_read: bool = False  # a part of it, such as a scanned page, gave no text
 
     @property

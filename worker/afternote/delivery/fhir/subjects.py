@@ -29,6 +29,10 @@ _SOMEONE_ELSE = (
     "the Patient that the note refers to has another identifier, birth date or sex than the note gives: "
     "if the note is from another server, send it again under a source's name"
 )
+_ANOTHER_PERSON = (
+    "the Patient who has the note's identifier has another birth date, and another sex or family name: "
+    "check the number, and the source's identifier_systems"
+)
 
 
 def find_subject(server: FhirClient, note: NoteEvent, encounters: bool | Literal["required"]) -> Subject:
@@ -68,6 +72,8 @@ def _matching_patients(server: FhirClient, note: NoteEvent) -> list[Resource]:
         raise PatientNotFound(f"no patient on the FHIR server has the note's identifier{advice}")
     if not named.system:
         _confirm(named, note, matches)
+    elif all(_is_plainly_another(note, patient) for patient in matches):
+        raise PermanentError(_ANOTHER_PERSON)
     return matches
 
 
@@ -116,6 +122,12 @@ def _has_another_name(note: NoteEvent, patient: Resource) -> bool:
     return names_differ(known, note.name_keys)
 
 
+def _is_plainly_another(note: NoteEvent, patient: Resource) -> bool:
+    """One difference may be a typing error or a marriage, but not two."""
+    sent = note.demographics
+    return _has_another_birth(sent, patient) and (_has_another_sex(sent, patient) or _has_another_name(note, patient))
+
+
 def _is_someone_else(named: Identity, sent: Demographics, patient: Resource) -> bool:
     """Whether the rest of the note shows that its `Patient/123` is another server's."""
     identifiers = patient.get("identifier", ()) if named.system else ()
@@ -124,8 +136,15 @@ def _is_someone_else(named: Identity, sent: Demographics, patient: Resource) -> 
 
 
 def _differs(sent: Demographics, patient: Resource) -> bool:
-    other_birth = sent.birth_date and not sent.birth_date.isoformat().startswith(patient.get("birthDate", "")[:10])
-    return bool(other_birth) or {sent.sex, patient.get("gender")} == {"female", "male"}
+    return _has_another_birth(sent, patient) or _has_another_sex(sent, patient)
+
+
+def _has_another_birth(sent: Demographics, patient: Resource) -> bool:
+    return bool(sent.birth_date and not sent.birth_date.isoformat().startswith(patient.get("birthDate", "")[:10]))
+
+
+def _has_another_sex(sent: Demographics, patient: Resource) -> bool:
+    return {sent.sex, patient.get("gender")} == {"female", "male"}
 
 
 def _the_one(patients: Iterable[Resource]) -> Resource:

@@ -22,7 +22,7 @@ _NOT_STORED = {
 def stored_note(event: NoteEvent, *, for_hl7: bool) -> NoteEvent:
     """Without the text, names and coded facts, which the ledger has no need to keep."""
     stored = replace(event, text="", aliases=(), local_date=event.local_date_to_keep, **_NOT_STORED)
-    if event.patient and event.patient_name and not (event.patient.system or event.patient.server_id):
+    if event.patient and event.patient_name and not event.patient.server_id:
         stored = replace(stored, name_keys=name_keys(event.patient_name.family))
     if not for_hl7:
         return stored
