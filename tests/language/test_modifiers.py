@@ -56,7 +56,7 @@ def check(linker):
         "Return if you develop [fever|hypothetical] or [chest pain|hypothetical].",
         "Risks of bleeding, infection, [pancreatitis|hypothetical] and [stroke|hypothetical] were reviewed.",
         "If her [cellulitis|present] spreads we would worry about [sepsis|hypothetical].",
-        "[Seizure|screened] prophylaxis with [levetiracetam|present].",
+        "[Gout|screened] prophylaxis with [colchicine|present].",
         "Chemical [deep venous thrombosis (DVT)|screened] prophylaxis.",
         "If pain persists, consider [prednisone|conditional].",
     ],
