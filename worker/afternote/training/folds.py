@@ -11,11 +11,10 @@ from msgspec import Struct
 
 from afternote.language.templates import Counts
 from afternote.training.corpus import LabelledNote
-from afternote.training.sites import Handout, by_site, line_counts, problem_list, restyled, wrapped
+from afternote.training.sites import Handout, by_site, line_counts, restyled, wrapped
 
 FOLDS = 5
 STOCK_EVERY = 3  # of the wrapped notes with counts, so that a frequent assessment is not taken for a template
-LONGEST_LIST = 7  # problems
 LONGEST_WRAPPED = 2500  # characters
 # For the CRF over lines, which gains little from more: a site's own unlabelled notes, wrapped notes and plain ones.
 TAGGED_OF_A_SITE, TAGGED_WRAPPED, TAGGED_PLAIN = 30, 30, 150
@@ -51,9 +50,6 @@ def make_folds(plain: Sequence[LabelledNote], notes: Sequence[LabelledNote], han
 def _add_site(fold: Fold, site: list[LabelledNote], plain: list[LabelledNote], handouts: Sequence[Handout]) -> None:
     labelled = [note for note in site if note.is_labelled and note.line_kinds]
     frames = [note for note in site if note.line_kinds and not note.is_labelled]
-    lists = [problem_list(plain[at : at + LONGEST_LIST]) for at in range(0, len(plain) - LONGEST_LIST, LONGEST_LIST)]
-    fold.ranked.extend(map(Reading, lists))
-    plain = [*plain, *lists]
     first_day = [restyled(wrapped(note, frames, handouts)) for note in plain[::2] if frames]
     counted = [wrapped(note, frames, ()) for note in plain[1::2] if frames]
     counts = line_counts(site, stock=counted[::STOCK_EVERY])

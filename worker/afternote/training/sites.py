@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from afternote.language.lines import LineKind
 from afternote.salience.lines import LineCounts, LineDigests, frequent_lines
-from afternote.training.corpus import LabelledNote, Need
+from afternote.training.corpus import LabelledNote
 
 # The shares of wrapped notes that get only a block or two, their blocks in another order, and a pasted handout.
 FEW_BLOCKS, SHUFFLED, WITH_HANDOUT = 0.3, 0.4, 0.3
@@ -26,9 +26,6 @@ _KEY = b"training"
 _PRESCRIBES = re.compile(r"(?i)\b(?:start|new|discharge|change)")  # such a list would add needs that have no labels
 _STORIES = ("HPI", "History of Present Illness", "Subjective:", "")
 _ASSESSMENTS = ("Assessment", "Assessment/Plan:", "IMPRESSION AND PLAN", "Medical Decision Making", "Summary:")
-_BULLETS = ("{}. ", "({}) ", "# ", "- ", "")
-_STATES = ("", "", ":", ", worse", ", stable", " - improving", ": not at goal, recheck in a month")
-_ORDERS = ("- start", "Increase", "Plan: begin", "Ordered:", "- add")
 _HANDOUT_HEADINGS = ("", "{}", "Patient Education", "{}: Care Instructions", "Learning about {}", "Information given")
 
 Line = tuple[LineKind, str]
@@ -83,26 +80,6 @@ def wrapped(note: LabelledNote, frames: Sequence[LabelledNote], handouts: Sequen
     if handouts and dice.random() < WITH_HANDOUT:
         blocks.append(_pasted(dice.choice(handouts), dice))
     return replace(_with_lines(note, list(chain(*blocks))), id=f"{note.id} in {frame.id}", site=frame.site)
-
-
-def problem_list(notes: Sequence[LabelledNote]) -> LabelledNote:
-    """One assessment of several notes' main problems and medicines.
-
-    In wrapped notes, a disease far down an assessment is mostly template text that follows it. These show the rest.
-    """
-    dice = Random(notes[0].id)
-    bullet, lines = dice.choice(_BULLETS), [dice.choice(_ASSESSMENTS)]
-    needs: list[Need] = []
-    for number, note in enumerate(notes[: dice.randint(3, len(notes))], 1):
-        central = [need for need in note.needs if need.grade == 2 and need.phrases and need.pages]
-        for problem in [need for need in central if "druginfo" not in need.pages[0]][:1]:
-            name, state = problem.phrases[0], dice.choice(_STATES)
-            medicines = [need for need in central if "druginfo" in need.pages[0]][: dice.randint(0, 1)]
-            lines.append(f"{bullet.format(number)}{name[0].upper()}{name[1:]}{state}")
-            lines += [f"{dice.choice(_ORDERS)} {need.phrases[0]}" for need in medicines]
-            needs += (replace(problem, grade=2 if medicines or number < 3 else 1), *medicines)
-    listed = LabelledNote(f"{notes[0].id} listed", given_needs=tuple(needs))
-    return _with_lines(listed, [(LineKind.ASSESSMENT, " ".join(line.split())) for line in lines])
 
 
 def restyled(note: LabelledNote) -> LabelledNote:
