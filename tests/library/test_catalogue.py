@@ -33,12 +33,13 @@ Child's Well Visit, 4 Years | Preventing Type 2 Diabetes
 Open-Angle Glaucoma | Closed-Angle Glaucoma | Wet Macular Degeneration | Metronidazole Vaginal Gel | Metronidazole Cream
 Dementia - A Guide for Family Caregivers | Constipation (Female Adult) | Constipation in Pregnancy
 Bipolar II Disorder | Low Back Strain | Diclofenac (Pennsaid) | Second-Degree Burns
+Plaque Psoriasis | Plaque in the Arteries
 Using CPAP | Using BiPAP | Mesalamine, Enema | Lungs > Bronchiectasis | Lungs > Cancer | Lungs > Pleurisy
 Nosebleeds, Adult [2022-08] | KidneyStone_v3.pdf | <b>Nausea &amp; Vomiting</b>&nbsp;(Adult) | Hives, Adult: Days 2-3
 When Your Child Has Been Diagnosed With Impetigo | Croup in Babies and Children | What Can I Expect After My Vasectomy?
 Sciatica: Symptoms, Tests and Treatment | Anemia - for Patients, Relatives and Carers | Osteoporosis: Diet and Exercise
 Lupus: Causes, Treatment & Prevention | Malaria: Signs and Prevention | Having a Cystoscopy | CKD Stage 3-4, Adult
-Psoriasis - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
+Scabies - Riverside Wellness Shelf | Rosacea - Riverside Wellness Shelf
 """
 DESCRIBED = [
     {"title": "Your Tired Pump", "synonyms": "heart failure; CAFL"},
@@ -133,6 +134,9 @@ def linker(tmp_path_factory):
         ("30F. Assessment: bipolar I disorder.", None),
         ("30F. Assessment: lumbar strain.", "Low Back Strain"),
         ("50M. Assessment: epistaxis.", "Nosebleeds, Adult [2022-08]"),
+        ("50M. Assessment: inverse psoriasis.", None),
+        ("50M. Assessment: plaque psoriasis.", "Plaque Psoriasis"),
+        ("70M. Assessment: atherosclerosis.", "Plaque in the Arteries"),
         ("50M. Assessment: hives.", "Hives, Adult: Days 2-3"),
         ("50M. Assessment: CKD stage 3.", "CKD Stage 3-4, Adult"),
         ("50M. Assessment: kidney stone.", "KidneyStone_v3.pdf"),

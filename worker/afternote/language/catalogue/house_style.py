@@ -32,9 +32,8 @@ def mark_house_style(titles: Sequence[list[Word]], names: Names) -> None:
     for run, _ in runs:
         count = len(subjects[_phrase(run)])
         is_phrase = len(run) > 1 or run[0].key.endswith("ing") or run[0].is_whole_part
-        if count >= for_banner or (
-            count >= (for_phrase if is_phrase else for_word) and not _may_be_subject(run, names)
-        ):
+        needed = for_phrase if is_phrase else for_word
+        if count >= for_banner or (count >= needed and not _may_be_subject(run, names)):
             for word in run:
                 word.marks = word.marks or (FILLER,)
 
