@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from afternote.errors import PermanentError
-from afternote.hl7.acknowledgements import Verdict, acknowledgement
+from afternote.hl7.acknowledgements import AckKind, acknowledgement
 from afternote.hl7.frames import END, START, Framer
 from afternote.intake.reader import NOT_KEPT, read_message
 from afternote.programs import free_port
@@ -166,11 +166,11 @@ def test_it_refuses_while_redis_is_full(listen, own_redis):
     ],
 )
 def test_msh_15_and_16_choose_the_reply(accept, application, success, failure):
-    acks = [acknowledgement(asking(accept, application), verdict) for verdict in (Verdict.STORED, Verdict.NOT_STORED)]
+    acks = [acknowledgement(asking(accept, application), verdict) for verdict in (AckKind.STORED, AckKind.NOT_STORED)]
     assert [ack and msa(ack)[0] for ack in acks] == [success, failure]
 
 
-@pytest.mark.parametrize("verdict", Verdict)
+@pytest.mark.parametrize("verdict", AckKind)
 @pytest.mark.parametrize("version", ["2.4", "2.5.1"])
 def test_an_acknowledgement_is_valid_and_goes_back_to_the_sender(verdict, version):
     ack = parse_message(acknowledgement(mdm(version=version), verdict).decode())
@@ -180,7 +180,7 @@ def test_an_acknowledgement_is_valid_and_goes_back_to_the_sender(verdict, versio
 
 def test_what_is_echoed_stays_within_its_field():
     sent = mdm(message_id="@code@\\F\\\x1c", sender="A^1.2^ISO|B").translate(bytes.maketrans(b"|^", b"!*"))
-    header, answer = acknowledgement(sent, Verdict.STORED).split(b"\r")[:-1]
+    header, answer = acknowledgement(sent, AckKind.STORED).split(b"\r")[:-1]
     assert header.startswith(b"MSH!*~\\&!AFTERNOTE!GENERAL!A*1.2*ISO!B!")
     assert answer == b"MSA!AA!@code@\\F\\"
 

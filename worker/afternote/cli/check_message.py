@@ -7,7 +7,7 @@ import click
 
 from afternote.cli.terminal import printable
 from afternote.errors import PermanentError
-from afternote.hl7.acknowledgements import Verdict, acknowledgement
+from afternote.hl7.acknowledgements import AckKind, acknowledgement
 from afternote.intake.conformance import faults_of
 from afternote.intake.files import split_file
 from afternote.intake.reader import read_message
@@ -48,7 +48,7 @@ def _report(message: bytes, settings: Settings, source: str | None) -> bool:
         for name, value in _rows(event, settings):
             _print(name, value)
         click.echo()
-    if not acknowledgement(message, Verdict.STORED):
+    if not acknowledgement(message, AckKind.STORED):
         _print("MLLP", _NO_REPLY, "yellow")
     for at, fault in enumerate(faults_of(message, settings, source) or ["no faults found"]):
         _print("" if at else "standard", fault)

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from afternote.cli.link_output import describe, explain_notes
-from afternote.cli.markup import Markup, Role, Row, mark_up
+from afternote.cli.markup import ConceptRow, Markup, Role, mark_up
 from afternote.cli.private_files import replace_private
 from afternote.cli.site_counts import published_counts, site_option
 from afternote.cli.terminal import printable
@@ -81,7 +81,7 @@ def _print(marked: Markup, console: Console, scores: bool) -> None:
     console.print(_text(marked.output.reason or marked.versions, "dim"))
 
 
-def _cells(row: Row) -> list[Text]:
+def _cells(row: ConceptRow) -> list[Text]:
     concept = _text(row.concept, _STYLES[row.role]["fg"]) + _text(f" ({row.type})")
     for each in row.distinct_mentions:
         concept += _text(f"\n“{each.words}” {each.reason}") + _text(f"\n  {each.details}", "dim")

@@ -16,7 +16,7 @@ from afternote.linking.linker import Explanation, Linker
 Role = Literal["plain", "linked", "passed", "excluded", "cue", "template"]
 
 
-class Mention(Struct, frozen=True):
+class ShownMention(Struct, frozen=True):
     id: int  # its place among the note's findings
     words: str
     role: Role
@@ -24,20 +24,20 @@ class Mention(Struct, frozen=True):
     details: str  # its section, kind of line and modifiers
 
 
-class Row(Struct, frozen=True):
+class ConceptRow(Struct, frozen=True):
     """One concept."""
 
     concept: str
     type: str
     role: Role
     verdict: str
-    mentions: tuple[Mention, ...]
+    mentions: tuple[ShownMention, ...]
     page: str
     lookup: str
     scores: tuple[float, ...] | None  # CRF, TF*IDF, relevance, risk, score
 
     @property
-    def distinct_mentions(self) -> list[Mention]:
+    def distinct_mentions(self) -> list[ShownMention]:
         return list({(each.words, each.reason, each.details): each for each in self.mentions}.values())
 
 
@@ -51,7 +51,7 @@ class Markup(Struct, frozen=True):
     output: LinkOutput
     patient: str
     runs: tuple[Run, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[ConceptRow, ...]
     queries: tuple[str, ...]
     versions: str
 
@@ -79,16 +79,16 @@ class _Note:
         self._spans = parsed.token_spans()
         self._ids = {id(finding): number for number, finding in enumerate(parsed.findings)}
 
-    def mention(self, finding: Finding, role: Role) -> Mention:
+    def mention(self, finding: Finding, role: Role) -> ShownMention:
         """`role` is its concept's, which the mention shares if it counts."""
         reason = why_excluded(finding)
         if reason:
             role = "excluded"
         elif finding.template:
             role, reason = "template", "it is template text, which cannot rule a concept in"
-        return Mention(self._ids[id(finding)], self._words(finding), role, reason, self._details(finding))
+        return ShownMention(self._ids[id(finding)], self._words(finding), role, reason, self._details(finding))
 
-    def runs(self, mentions: list[Mention]) -> tuple[Run, ...]:
+    def runs(self, mentions: list[ShownMention]) -> tuple[Run, ...]:
         text, findings = self._parsed.text, self._parsed.findings
         cues = [cue for each in findings if each.excluded and not each.template for cue in each.modifiers.values()]
         # Later layers cover earlier ones.
@@ -120,7 +120,7 @@ class _Note:
         return ", ".join(parts)
 
 
-def _row(candidate: Candidate, linked: bool, note: _Note, linker: Linker) -> Row:
+def _row(candidate: Candidate, linked: bool, note: _Note, linker: Linker) -> ConceptRow:
     listing = linker.lexicon.pages.get(candidate.url)
     lookups = {
         "listed": "listed for this concept",
@@ -129,7 +129,7 @@ def _row(candidate: Candidate, linked: bool, note: _Note, linker: Linker) -> Row
         "broader": f"MeSH's broader concept, as the query “{candidate.query}” found none",
     }
     role: Role = "linked" if linked else "passed" if candidate.score else "excluded"
-    return Row(
+    return ConceptRow(
         candidate.concept.name,
         candidate.concept.type,
         role,

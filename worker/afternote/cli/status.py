@@ -16,7 +16,7 @@ from afternote.operations.health import HealthMonitor, HealthReport
 from afternote.operations.words import ago, count, duration, latency, size
 from afternote.settings import Settings, load_settings
 from afternote.store.connection import Redis
-from afternote.store.status import Status
+from afternote.store.status import SystemStatus
 from afternote.store.workers import live_workers
 
 _WATCH_SECONDS = 2
@@ -86,7 +86,7 @@ def _verdict(level: Level, words: str) -> None:
     click.echo(f"{click.style(level.name, fg=_COLOURS[level], bold=True)}: {printable(words)}")
 
 
-def _sections(now: Status) -> Iterator[str]:
+def _sections(now: SystemStatus) -> Iterator[str]:
     lanes = [
         (name, lane.waiting, lane.in_progress, duration(lane.oldest_seconds) if lane.oldest_seconds else "–")
         for name, lane in now.lanes.items()
@@ -108,7 +108,7 @@ def _sections(now: Status) -> Iterator[str]:
     yield columns(_facts(now))
 
 
-def _facts(now: Status) -> Iterator[tuple[str, object]]:
+def _facts(now: SystemStatus) -> Iterator[tuple[str, object]]:
     yield "Rate", f"{now.rate * 60:,.0f} messages a minute"
     median, most = now.recent.latency(0.5), now.recent.latency(0.95)
     yield "Latency", f"median {latency(median)}, 95% {latency(most)}" if most else "no live note in the last 5 min"

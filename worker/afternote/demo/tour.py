@@ -18,7 +18,7 @@ from afternote.store.status import read_status
 Bundle = dict[str, Any]
 
 
-class Request(Struct, frozen=True):
+class OutboxRequest(Struct, frozen=True):
     """A CommunicationRequest, as the outbox has it."""
 
     status: str
@@ -28,7 +28,7 @@ class Request(Struct, frozen=True):
 class Result(Struct, frozen=True):
     reason: str
     bundles: list[Bundle]
-    requests: list[Request]
+    requests: list[OutboxRequest]
     held: list[Page]
 
 
@@ -59,6 +59,6 @@ def save(content: bytes, file: Path) -> None:
         raise PermanentError(f"cannot write {file}: {error.strerror}") from None
 
 
-def _request(resource: dict[str, Any]) -> Request:
+def _request(resource: dict[str, Any]) -> OutboxRequest:
     attachments = [part["contentAttachment"] for part in resource.get("payload", ()) if "contentAttachment" in part]
-    return Request(resource["status"], [Page(each["url"], each["title"]) for each in attachments])
+    return OutboxRequest(resource["status"], [Page(each["url"], each["title"]) for each in attachments])

@@ -60,7 +60,7 @@ class Rendition(Element, frozen=True):
     attachment: Attachment = Attachment()
 
 
-class Relation(Element, frozen=True):
+class RelatesTo(Element, frozen=True):
     code: str | CodeableConcept = ""  # a concept since R5
     target: Reference = Reference()
 
@@ -91,7 +91,7 @@ class Note(Element, frozen=True):
     type: CodeableConcept = CodeableConcept()
     date: str = ""
     description: str = ""
-    relates_to: tuple[Relation, ...] = ()
+    relates_to: tuple[RelatesTo, ...] = ()
     security_label: tuple[CodeableConcept, ...] = ()
     content: tuple[Rendition, ...] = ()
     context: Context | tuple[Reference, ...] = ()  # references since R5

@@ -17,7 +17,7 @@ PAUSE_AFTER_FAILURE_SECONDS = 1
 _OAUTH_ERRORS = ("invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "invalid_scope")
 
 
-class Login:
+class FhirLogin:
     def __init__(self, header: str = "") -> None:
         self._header = header
 
@@ -29,7 +29,7 @@ class Login:
         return False
 
 
-class TokenLogin(Login):
+class TokenLogin(FhirLogin):
     def __init__(self, settings: DeliverySettings, transport: HttpTransport) -> None:
         super().__init__()
         self._settings = settings
@@ -90,15 +90,15 @@ class TokenLogin(Login):
         return url
 
 
-def open_login(settings: DeliverySettings, transport: HttpTransport) -> Login:
+def open_login(settings: DeliverySettings, transport: HttpTransport) -> FhirLogin:
     if settings.fhir_client_id:
         return TokenLogin(settings, transport)
     if settings.fhir_token:
-        return Login(f"Bearer {settings.fhir_token.get_secret_value()}")
+        return FhirLogin(f"Bearer {settings.fhir_token.get_secret_value()}")
     if settings.fhir_password:
         pair = f"{settings.fhir_username}:{settings.fhir_password.get_secret_value()}"
-        return Login(_basic(pair))
-    return Login()
+        return FhirLogin(_basic(pair))
+    return FhirLogin()
 
 
 def _basic(pair: str) -> str:

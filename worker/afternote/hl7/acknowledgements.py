@@ -17,7 +17,7 @@ _STANDARD_MARKS = "|^~\\&"
 _ANY_HEADER = read_header(b"MSH|^~\\&|||||||||P|2.5.1")
 
 
-class Verdict(Enum):
+class AckKind(Enum):
     """The codes of original and enhanced mode (HL7 v2.5.1, 2.9), the error of table 0357, and our words for it."""
 
     STORED = ("AA", "CA", "", "")
@@ -28,19 +28,19 @@ class Verdict(Enum):
     NOT_FRAMED = ("AE", "CR", "100^Segment sequence error", "Not in an MLLP frame")
 
 
-def _code(header: Segment, verdict: Verdict) -> str | None:
+def _code(header: Segment, verdict: AckKind) -> str | None:
     """None if MSH-15 and MSH-16 ask for no reply. One reply at most: a second would be read as the next message's."""
     original, enhanced, *_ = verdict.value
     accept, application = header.code(15), header.code(16)
     if not accept and not application:
         return str(original)
-    silent = ("", "NE", "ER" if verdict is Verdict.STORED else "SU")
+    silent = ("", "NE", "ER" if verdict is AckKind.STORED else "SU")
     if accept not in silent:
         return str(enhanced)
     return None if application in silent else str(original)
 
 
-def acknowledgement(message: bytes, verdict: Verdict) -> bytes | None:
+def acknowledgement(message: bytes, verdict: AckKind) -> bytes | None:
     """In the sender's own delimiters and bytes, so that what is echoed needs no escaping and is no new field."""
     header = header_of(message) or _salvaged_header(message)
     code = _code(header, verdict)
@@ -61,7 +61,7 @@ def acknowledgement(message: bytes, verdict: Verdict) -> bytes | None:
 
 def awaits_reply(message: bytes) -> bool:
     """Whether its sender waits to hear that it was stored, and so sends it again if the connection closes first."""
-    return _code(header_of(message) or _salvaged_header(message), Verdict.STORED) is not None
+    return _code(header_of(message) or _salvaged_header(message), AckKind.STORED) is not None
 
 
 def _salvaged_header(message: bytes) -> Segment:
@@ -73,11 +73,11 @@ def _salvaged_header(message: bytes) -> Segment:
 
 def prepare() -> None:
     """Load hl7apy's tables now, so that no sender waits for them."""
-    _form(Verdict.STORED, "2.5.1", _STANDARD_MARKS)
+    _form(AckKind.STORED, "2.5.1", _STANDARD_MARKS)
 
 
 @lru_cache(maxsize=64)
-def _form(verdict: Verdict, version: str, marks: str) -> str:
+def _form(verdict: AckKind, version: str, marks: str) -> str:
     _, _, error, words = verdict.value
     ack = Message("ACK", version="2.5.1")
     msh, msa = ack.msh, ack.add_segment("MSA")

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import tantivy
 
 from afternote.errors import TransientError
-from afternote.library.search import FIELDS, Document, Hit, Plan
+from afternote.library.search import FIELDS, Document, Hit, SearchPlan
 
 
 class EmbeddedIndex:
@@ -31,7 +31,7 @@ class EmbeddedIndex:
                 if not self._path.exists():  # otherwise another process made the same index first
                     raise
 
-    def execute(self, plans: Sequence[Plan]) -> list[list[Hit]]:
+    def execute(self, plans: Sequence[SearchPlan]) -> list[list[Hit]]:
         index = self._indexes.get(os.getpid()) or self._open()
         searcher, schema = index.searcher(), index.schema
         # Without a count tantivy skips through the postings, and then scores a few pages unlike OpenSearch.
@@ -62,7 +62,7 @@ def _write(path: Path, documents: list[Document]) -> None:
     writer.wait_merging_threads()
 
 
-def _query(schema: tantivy.Schema, plan: Plan) -> tantivy.Query:
+def _query(schema: tantivy.Schema, plan: SearchPlan) -> tantivy.Query:
     def term(field: str, text: str, weight: float) -> tantivy.Query:
         return tantivy.Query.boost_query(tantivy.Query.term_query(schema, field, text, "freq"), weight)
 

@@ -13,7 +13,7 @@ from opensearchpy import OpenSearch, exceptions
 
 from afternote.errors import TransientError
 from afternote.library.records import SITE, PageRecord
-from afternote.library.search import FIELDS, Document, Hit, Plan, Query, document, search
+from afternote.library.search import FIELDS, Document, Hit, Query, SearchPlan, document, search
 from afternote.settings.library import LibrarySettings
 
 LOAD_SECONDS = 300
@@ -58,7 +58,7 @@ class OpenSearchIndex:
             if not self._client().indices.exists_alias(name=self._alias):
                 self._load(time_left)
 
-    def execute(self, plans: Sequence[Plan]) -> list[list[Hit]]:
+    def execute(self, plans: Sequence[SearchPlan]) -> list[list[Hit]]:
         body = [line for plan in plans for line in ({"index": self._alias}, _request(plan))]
         time_left = _countdown(self._settings.opensearch_timeout)
         with _adapted():
@@ -150,7 +150,7 @@ def _creation(page: Document) -> tuple[dict[str, Any], Document]:
     return {"create": {"_id": sha256(page["url"].encode()).hexdigest()}}, page
 
 
-def _request(plan: Plan) -> dict[str, Any]:
+def _request(plan: SearchPlan) -> dict[str, Any]:
     clauses = [{"term": {clause.field: {"value": clause.term, "boost": clause.weight}}} for clause in plan.clauses]
     return {
         "query": {"bool": {"should": clauses, "filter": [{"terms": {"tags": plan.among}}] if plan.among else []}},

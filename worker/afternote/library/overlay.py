@@ -10,11 +10,11 @@ from afternote.links import SemanticType
 GONE = "library check"  # the place of the rules that block gone pages
 
 
-class Row(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="rule"):
+class OverlayRow(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="rule"):
     place: str  # its file and line, for messages
 
 
-class SiteTerm(Row, frozen=True, tag="term"):
+class SiteTerm(OverlayRow, frozen=True, tag="term"):
     term: str
     concept: str  # any term that the library knows, or NO_CONCEPT, or with a `type` the name of a new concept
     type: SemanticType | None = None
@@ -22,16 +22,16 @@ class SiteTerm(Row, frozen=True, tag="term"):
     context: tuple[str, ...] = ()  # nearby words that show this sense of an abbreviation
 
 
-class Preference(Row, frozen=True, tag="preferred"):
+class Preference(OverlayRow, frozen=True, tag="preferred"):
     concept: str
     url: str
 
 
-class Block(Row, frozen=True, tag="blocked"):
+class BlockedRow(OverlayRow, frozen=True, tag="blocked"):
     """A page or a concept never to send. With both, the page is not sent for that concept."""
 
     url: str = ""
     concept: str = ""
 
 
-Rule = SiteTerm | Preference | Block
+Rule = SiteTerm | Preference | BlockedRow

@@ -48,7 +48,7 @@ class Clause(Struct, frozen=True):
     weight: float
 
 
-class Plan(Struct, frozen=True):
+class SearchPlan(Struct, frozen=True):
     """Asks for the `size` pages with the highest weighted sum of BM25 over the clauses, ties in order of URL."""
 
     clauses: tuple[Clause, ...]
@@ -59,7 +59,7 @@ class Plan(Struct, frozen=True):
 class BackEnd(Protocol):
     def ensure_index(self) -> None: ...
 
-    def execute(self, plans: Sequence[Plan]) -> list[list[Hit]]: ...
+    def execute(self, plans: Sequence[SearchPlan]) -> list[list[Hit]]: ...
 
 
 def search(back_end: BackEnd, queries: Sequence[Query]) -> list[list[Hit]]:
@@ -104,7 +104,7 @@ def _analyser() -> tantivy.TextAnalyzer:
     )
 
 
-def _plan(query: Query) -> Plan:
+def _plan(query: Query) -> SearchPlan:
     body = "names" if query.names_only else "text"
     # Among a few tagged pages the words only break ties, so one field is enough.
     fields = (body,) if query.among else ("title", body)
@@ -114,7 +114,7 @@ def _plan(query: Query) -> Plan:
     if found and not query.among:
         clauses += [Clause(field, _whole(found), 1.0) for field in ("whole_title", "whole_names")]
     clauses += [Clause("tags", tag, weight) for tag, weight in query.tags]
-    return Plan(tuple(clauses), min(query.limit + SPARE_HITS, MAX_HITS), query.among)
+    return SearchPlan(tuple(clauses), min(query.limit + SPARE_HITS, MAX_HITS), query.among)
 
 
 def _ranked(hits: Sequence[Hit]) -> list[Hit]:

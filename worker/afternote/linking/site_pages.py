@@ -17,7 +17,7 @@ from afternote.linking.lookup import concept_holds
 from afternote.linking.ranking import MOST_LINKS, rival_of
 from afternote.linking.reasons import WIDER
 from afternote.linking.site_search import Ask, Option, SiteSearch, band_of
-from afternote.linking.situation import TIMES, Need, Situation
+from afternote.linking.situation import TIMES, PageNeed, Situation
 from afternote.links import Hold, Link, Page, SemanticType
 from afternote.policy.holds import link_holds
 from afternote.settings import Settings
@@ -57,7 +57,7 @@ class SitePages:
         self.search.fetch([ask for some in needs for asks in some.values() for ask, _ in asks])
         return list(map(self._choose, needs))
 
-    def _needs(self, note: ParsedNote, upheld: list[Candidate], links: list[Link]) -> Iterator[tuple[Need, Asks]]:
+    def _needs(self, note: ParsedNote, upheld: list[Candidate], links: list[Link]) -> Iterator[tuple[PageNeed, Asks]]:
         situation, band, others = Situation(note, upheld), band_of(note.patient.age), _passed_over(upheld)
         by_name = {candidate.concept.name: candidate for candidate in upheld}
         for link in links:
@@ -70,12 +70,12 @@ class SitePages:
                     related.append((other.concept, ALIKE))
             time = TIMES.get(link.status, "") if link.semantic_type is SemanticType.PROCEDURE else ""
             asks = [(ask, cost) for concept, cost in related if (ask := self.search.ask(concept, band, time))]
-            yield Need(candidate, link, situation), asks
+            yield PageNeed(candidate, link, situation), asks
 
-    def _choose(self, needs: dict[Need, Asks]) -> list[Link]:
-        links: dict[Need, Link] = {}
+    def _choose(self, needs: dict[PageNeed, Asks]) -> list[Link]:
+        links: dict[PageNeed, Link] = {}
         taken = {need.link.page.url for need in needs if need.link.page.url.startswith(SITE)}
-        operations: list[Need] = []  # those just done, for which the site has a page
+        operations: list[PageNeed] = []  # those just done, for which the site has a page
         first = next(iter(needs), None)
         for need in sorted(needs, key=lambda need: need.link.semantic_type is not SemanticType.PROCEDURE):
             best = self._best(need, needs[need], taken)
@@ -90,7 +90,7 @@ class SitePages:
                 links[need] = need.link
         return [links[need] for need in needs if need in links]
 
-    def _best(self, need: Need, asks: Asks, taken: set[str]) -> Option | None:
+    def _best(self, need: PageNeed, asks: Asks, taken: set[str]) -> Option | None:
         """The fitting page with the lowest cost. Of equals, the query's better hit."""
         best, lowest = None, float("inf")
         for ask, added in asks:
@@ -102,7 +102,7 @@ class SitePages:
                     best, lowest = option, cost + option.distance + added
         return best
 
-    def _replaced(self, need: Need, option: Option) -> Link:
+    def _replaced(self, need: PageNeed, option: Option) -> Link:
         link, candidate, use, listing = need.link, need.candidate, option.use, self._lexicon.pages[option.url]
         candidate.url, candidate.match, candidate.query, candidate.dropped = option.url, "site", use.concept, ""
         # A Spanish reader is better served by MedlinePlus in Spanish than by the site's page in English.

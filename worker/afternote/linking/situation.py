@@ -75,7 +75,7 @@ def marks_in(keys: list[str], facet: str) -> list[str]:
     return found
 
 
-class Need:
+class PageNeed:
     """One link of a note, for which a page is sought."""
 
     def __init__(self, candidate: Candidate, link: Link, situation: Situation) -> None:
@@ -121,7 +121,7 @@ class Need:
                 return False
         return True
 
-    def is_reason_for(self, operation: "Need") -> bool:
+    def is_reason_for(self, operation: "PageNeed") -> bool:
         """Whether this is what an operation has just dealt with, so that a page on living with it no longer fits."""
         sentences = {one.sentence.start for one in operation.candidate.live}
         is_beside = any(one.sentence.start in sentences for one in self.candidate.live)

@@ -12,7 +12,7 @@ from afternote.settings.comparison import differing
 from afternote.settings.intake import DEFAULT_SOURCE
 from afternote.store.connection import NO_DISK
 from afternote.store.reviews.queue import expiring_after
-from afternote.store.status import Status
+from afternote.store.status import SystemStatus
 from afternote.store.transaction import DAY
 from afternote.store.workers import Heartbeat
 
@@ -41,7 +41,7 @@ class Alert(Struct, frozen=True):
     advice: str
 
 
-def alerts(status: Status, settings: Settings, refusal: str = "", *, listening: bool = True) -> list[Alert]:
+def alerts(status: SystemStatus, settings: Settings, refusal: str = "", *, listening: bool = True) -> list[Alert]:
     """Gravest first."""
     found = [
         *_of_intake(refusal, listening),
@@ -70,7 +70,7 @@ def is_stalled(worker: Heartbeat, settings: Settings) -> bool:
     return max(worker.silence.values(), default=0) > patience
 
 
-def feed_silences(status: Status, settings: Settings) -> dict[str, float]:
+def feed_silences(status: SystemStatus, settings: Settings) -> dict[str, float]:
     """Seconds since a message came from any source, and from each that the settings name."""
     named = {name.lower() for name in settings.sources if not settings.source(name).excluded} - {DEFAULT_SOURCE}
     start = status.first_start or status.at
@@ -79,13 +79,13 @@ def feed_silences(status: Status, settings: Settings) -> dict[str, float]:
     return {name: max(0, (status.at - moment).total_seconds()) for name, moment in latest.items()}
 
 
-def refresh_age(status: Status) -> float:
+def refresh_age(status: SystemStatus) -> float:
     """Seconds since the last refresh, or on a new site since the first worker started."""
     since = status.last_refresh.started if status.last_refresh else status.first_start or status.at
     return (status.at - since).total_seconds()
 
 
-def stale_settings(status: Status, settings: Settings) -> Iterator[Alert]:
+def stale_settings(status: SystemStatus, settings: Settings) -> Iterator[Alert]:
     for worker in status.workers:
         if worker.settings is not None and (names := differing(worker.settings, settings)):
             what = f"Worker {worker.name} runs with other settings than are read here: {', '.join(names)}"
@@ -101,7 +101,7 @@ def _of_intake(refusal: str, listening: bool) -> Iterator[Alert]:
         yield Alert("refusing", Level.CRITICAL, "Senders are being refused", sentence(refusal))
 
 
-def _of_progress(status: Status, settings: Settings) -> Iterator[Alert]:
+def _of_progress(status: SystemStatus, settings: Settings) -> Iterator[Alert]:
     if not status.workers:
         yield Alert("no-workers", Level.CRITICAL, "No worker is running", "Start one with `afternote worker`.")
     for worker in status.workers:
@@ -123,7 +123,7 @@ def _of_progress(status: Status, settings: Settings) -> Iterator[Alert]:
         yield Alert("obstacle", Level.WARNING, f"{stage.capitalize()} has had to wait", sentence(cause))
 
 
-def _of_results(status: Status) -> Iterator[Alert]:
+def _of_results(status: SystemStatus) -> Iterator[Alert]:
     for step, by_source in status.results.items():
         for source, latest in by_source.items():
             if latest.bad_in_a_row < BAD_IN_A_ROW:
@@ -142,7 +142,7 @@ def _of_results(status: Status) -> Iterator[Alert]:
             yield Alert("poor-match-rate", Level.WARNING, what, sentence(latest.cause))
 
 
-def _of_manual_tasks(status: Status) -> Iterator[Alert]:
+def _of_manual_tasks(status: SystemStatus) -> Iterator[Alert]:
     if status.remove_by_hand:
         what = f"{count(status.remove_by_hand, 'resource')} must be removed by hand"
         advice = "A patient may still see links of a note that was withdrawn or changed. See `afternote removals list`."
@@ -152,7 +152,7 @@ def _of_manual_tasks(status: Status) -> Iterator[Alert]:
         yield Alert("failures", Level.WARNING, what, "Fix the cause, then replay. See `afternote failed list`.")
 
 
-def _of_unlisted_senders(status: Status, settings: Settings) -> Iterator[Alert]:
+def _of_unlisted_senders(status: SystemStatus, settings: Settings) -> Iterator[Alert]:
     unlisted = sorted(name for name in status.sources if not settings.is_listed(settings.source_name(name)))
     if unlisted and status.failed:
         what = f"Notes from an unlisted sender are not written: {', '.join(unlisted[:3])}"
@@ -160,14 +160,14 @@ def _of_unlisted_senders(status: Status, settings: Settings) -> Iterator[Alert]:
         yield Alert("unlisted-sender", Level.WARNING, what, advice)
 
 
-def _of_review(status: Status, settings: Settings) -> Iterator[Alert]:
+def _of_review(status: SystemStatus, settings: Settings) -> Iterator[Alert]:
     if status.review_oldest_seconds > expiring_after(settings):
         left = duration(max(0, settings.review_days * DAY - status.review_oldest_seconds))
         advice = f"Ask the reviewers to open `/review`. Waiting now: {count(status.review_waiting, 'link')}."
         yield Alert("review-expiring", Level.WARNING, f"A held link expires unsent in {left}", advice)
 
 
-def _of_upkeep(status: Status, settings: Settings) -> Iterator[Alert]:
+def _of_upkeep(status: SystemStatus, settings: Settings) -> Iterator[Alert]:
     silent = {name: s for name, s in feed_silences(status, settings).items() if s > settings.silent_feed_hours * 3600}
     for name in [ALL_FEEDS] if ALL_FEEDS in silent else silent:
         what = f"No message from {'any source' if name == ALL_FEEDS else name} for {duration(silent[name])}"

@@ -8,11 +8,11 @@ from afternote.operations.modes import where_links_go
 from afternote.settings import Settings
 from afternote.store.connection import connect
 from afternote.store.queues.inbox import Inbox
-from afternote.store.status import Status, depths, read_status
+from afternote.store.status import SystemStatus, depths, read_status
 
 
 class HealthReport(Struct, frozen=True):
-    status: Status | None  # None while Redis is away
+    status: SystemStatus | None  # None while Redis is away
     alerts: list[Alert]
     refusal: str  # why a message could not be stored now, if so
     mode: str = ""  # what becomes of links

@@ -14,7 +14,7 @@ from afternote.settings import Settings
 from afternote.store.connection import Redis
 from afternote.store.history import HistoryEntry
 from afternote.store.lookup import FoundNote, find_notes
-from afternote.store.status import Status, read_status
+from afternote.store.status import SystemStatus, read_status
 
 Tone = Literal["ok", "quiet", "warning", "critical"]
 
@@ -39,7 +39,7 @@ def look_up(redis: Redis, settings: Settings, name: str) -> list[Standing]:
     return [Standing(note, *_describe(note, status, drafts=settings.writes_drafts)) for note in notes]
 
 
-def _describe(note: FoundNote, status: Status, *, drafts: bool) -> tuple[Tone, str]:
+def _describe(note: FoundNote, status: SystemStatus, *, drafts: bool) -> tuple[Tone, str]:
     lines = [each.line for each in note.history]
     written = next((line for line in reversed(lines) if line.outcome in ("delivered", "withdrawn", "skipped")), None)
     sent = _sent(written, note.to_review, drafts=drafts) if written and written.outcome == "delivered" else ""
@@ -98,7 +98,7 @@ def _held_now(links: int) -> str:
     return f"{links} {'waits' if links == 1 else 'wait'} for a clinician's review"
 
 
-def _why_waiting(status: Status, stage: Literal["analysis", "delivery"]) -> str:
+def _why_waiting(status: SystemStatus, stage: Literal["analysis", "delivery"]) -> str:
     if status.paused:
         return ", because work is paused"
     if not status.workers:

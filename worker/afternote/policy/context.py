@@ -21,7 +21,7 @@ _OWN_WORDS = (LineKind.ASSESSMENT, LineKind.NARRATIVE)
 _PAST = frozenset(("history", "resolved"))
 
 
-class Subject(Protocol):
+class NoteConcept(Protocol):
     """A concept of a note, with those of its findings that are the patient's own."""
 
     concept: Concept
@@ -64,7 +64,7 @@ class NoteContext:
     def __init__(
         self,
         note: ParsedNote,
-        subjects: Sequence[Subject],
+        subjects: Sequence[NoteConcept],
         site_terms: tuple[str, ...] = (),
         coded: Collection[str] = (),
         codes: Collection[str] = (),
@@ -83,7 +83,7 @@ class NoteContext:
     def rules_out_pages(self) -> bool:
         return any(one.reason for one in self._situations)
 
-    def holds(self, subject: Subject, page: Page) -> tuple[Hold, ...]:
+    def holds(self, subject: NoteConcept, page: Page) -> tuple[Hold, ...]:
         concept = subject.concept
         found = self._belongs_to(concept, page.title)
         if concept.type in _TREATMENTS and self._held and not _rules().neutral.matches(_names(concept)):
@@ -91,7 +91,7 @@ class NoteContext:
         holds = tuple(dict.fromkeys(topic.hold for topic in found))
         return (*holds, MAY_BE_WRONG) if self._may_be_wrong(subject) else holds
 
-    def has_everyday_use(self, subject: Subject) -> bool:
+    def has_everyday_use(self, subject: NoteConcept) -> bool:
         """Whether the note gives an everyday reason for a medicine, and has no subject of the medicine's held topic."""
         concept = subject.concept
         if concept.type is not SemanticType.MEDICINE:
@@ -108,7 +108,7 @@ class NoteContext:
     def _belongs_to(self, concept: Concept, title: str) -> list[Topic]:
         return [one.topic for one in self._situations if one.topic and one.covers(concept, title)]
 
-    def _situations_of(self, problem: Subject) -> Sequence[_Situation]:
+    def _situations_of(self, problem: NoteConcept) -> Sequence[_Situation]:
         situations = _situations_for(problem.concept.name, problem.concept.broader)
         if not situations:
             return situations
@@ -131,13 +131,13 @@ class NoteContext:
                 held[name] = held.get(name) or self._belongs_to(problem.concept, name)
         return {name: found for name, found in held.items() if found}
 
-    def _of_reasons(self, subject: Subject) -> list[Topic]:
+    def _of_reasons(self, subject: NoteConcept) -> list[Topic]:
         """A common treatment is held if all its reasons are. One outside the vocabulary is telling, so any will do."""
         reasons = [self._held.get(one.concept.name, []) for one in reasons_for(subject.live, self._note)]
         is_rare = subject.live[0].origin != Origin.VOCABULARY
         return [topic for found in reasons for topic in found] if is_rare or all(reasons) else []
 
-    def _may_be_wrong(self, subject: Subject) -> bool:
+    def _may_be_wrong(self, subject: NoteConcept) -> bool:
         concept = subject.concept
         if concept.type is not SemanticType.CONDITION or concept.name in self._coded:
             return False

@@ -11,14 +11,14 @@ from prometheus_client.utils import floatToGoString
 from afternote.operations.alerts import feed_silences, is_stalled, refresh_age
 from afternote.settings import Settings
 from afternote.store.reviews.queue import expiring_after
-from afternote.store.status import Activity, Status
+from afternote.store.status import Activity, SystemStatus
 from afternote.store.tally import LATENCY_BOUNDS
 from afternote.store.workers import STAGES
 
 Values = float | tuple[str, Mapping[str, float]]  # one value, or a label's name and a value for each
 
 
-def exposition(status: Status | None, settings: Settings, accepting: bool) -> bytes:
+def exposition(status: SystemStatus | None, settings: Settings, accepting: bool) -> bytes:
     """With no status, only what the server knows by itself: a zero would be taken for a fact."""
     registry = CollectorRegistry()
     registry.register(_Figures(status, settings, accepting))
@@ -26,7 +26,7 @@ def exposition(status: Status | None, settings: Settings, accepting: bool) -> by
 
 
 class _Figures(Collector):
-    def __init__(self, status: Status | None, settings: Settings, accepting: bool) -> None:
+    def __init__(self, status: SystemStatus | None, settings: Settings, accepting: bool) -> None:
         self._status = status
         self._settings = settings
         self._accepting = accepting
@@ -44,7 +44,7 @@ class _Figures(Collector):
             yield from _upkeep(self._status, settings)
 
 
-def _queues(status: Status) -> Iterator[Metric]:
+def _queues(status: SystemStatus) -> Iterator[Metric]:
     for name, field, description in (
         ("waiting", "waiting", "Notes that wait in each lane."),
         ("in_progress", "in_progress", "Notes in a worker's hands."),
@@ -77,7 +77,7 @@ def _work(totals: Activity) -> Iterator[Metric]:
     )
 
 
-def _workers(status: Status, settings: Settings) -> Iterator[Metric]:
+def _workers(status: SystemStatus, settings: Settings) -> Iterator[Metric]:
     stalled = sum(is_stalled(worker, settings) for worker in status.workers)
     yield _gauge("workers", "Workers that have reported lately.", len(status.workers))
     yield _gauge("workers_stalled", "Those of them that take no tasks.", stalled)
@@ -89,7 +89,7 @@ def _workers(status: Status, settings: Settings) -> Iterator[Metric]:
     yield info
 
 
-def _upkeep(status: Status, settings: Settings) -> Iterator[Metric]:
+def _upkeep(status: SystemStatus, settings: Settings) -> Iterator[Metric]:
     silences = ("source", feed_silences(status, settings))
     yield _gauge("feed_silence_seconds", "Time since a named source's last message, or any source's (*).", silences)
     yield _gauge("review_waiting", "Held links that wait for a clinician.", status.review_waiting)

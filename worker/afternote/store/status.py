@@ -52,7 +52,7 @@ class Pause(Struct, frozen=True):
     who: str
 
 
-class Status(Struct, frozen=True, kw_only=True):
+class SystemStatus(Struct, frozen=True, kw_only=True):
     at: datetime
     waiting: int
     in_progress: int
@@ -81,7 +81,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 @redis_errors()
-def read_status(redis: Redis) -> Status:
+def read_status(redis: Redis) -> SystemStatus:
     now = time.time()
     lanes = _lanes(redis, now)
     pipeline = redis.pipeline(transaction=False)
@@ -91,7 +91,7 @@ def read_status(redis: Redis) -> Status:
     failed, paused, outbox, by_hand, totals, sources, first_start, memory, obstacles = pipeline.execute()
     minutes, results = _minutes(redis, int(now) // 60, 5), latest_results(redis)
     held, oldest = pipeline.zcard(keys.REVIEW_WAITING).zrange(keys.REVIEW_WAITING, 0, 0, withscores=True).execute()
-    return Status(
+    return SystemStatus(
         at=_moment(now),
         waiting=sum(lane.waiting for lane in lanes.values()),
         in_progress=sum(lane.in_progress for lane in lanes.values()),

@@ -20,15 +20,15 @@ LONGEST_WRAPPED = 2500  # characters
 TAGGED_OF_A_SITE, TAGGED_WRAPPED, TAGGED_PLAIN = 30, 30, 150
 
 
-class Reading(NamedTuple):
+class ReadNote(NamedTuple):
     note: LabelledNote
     counts: Counts | None = None  # none on the site's first day
     wrapped: bool = False  # so its lists of problems and medicines are another patient's, and have no labels
 
 
 class Fold(Struct, frozen=True):
-    ranked: list[Reading]  # what the ranker learns from
-    tagged: list[Reading]  # what the CRF over lines learns from
+    ranked: list[ReadNote]  # what the ranker learns from
+    tagged: list[ReadNote]  # what the CRF over lines learns from
 
 
 def make_folds(plain: Sequence[LabelledNote], notes: Sequence[LabelledNote], handouts: Sequence[Handout]) -> list[Fold]:
@@ -39,8 +39,8 @@ def make_folds(plain: Sequence[LabelledNote], notes: Sequence[LabelledNote], han
     for number, fold in enumerate(folds):
         own, marked, here = plain[number::FOLDS], unsited[number::FOLDS], sites[number::FOLDS]
         # Twice, since the notes that are wrapped would otherwise outweigh them.
-        fold.ranked.extend(Reading(note) for note in (*own, *own, *marked) if note.is_labelled)
-        fold.tagged.extend(Reading(restyled(note)) for note in (*_spread(own, TAGGED_PLAIN), *marked))
+        fold.ranked.extend(ReadNote(note) for note in (*own, *own, *marked) if note.is_labelled)
+        fold.tagged.extend(ReadNote(restyled(note)) for note in (*_spread(own, TAGGED_PLAIN), *marked))
         for place, site in enumerate(here):
             short = [note for note in own[place :: len(here)] if len(note.text) < LONGEST_WRAPPED]
             _add_site(fold, site, short, handouts[number::FOLDS])
@@ -53,17 +53,17 @@ def _add_site(fold: Fold, site: list[LabelledNote], plain: list[LabelledNote], h
     first_day = [restyled(wrapped(note, frames, handouts)) for note in plain[::2] if frames]
     counted = [wrapped(note, frames, ()) for note in plain[1::2] if frames]
     counts = line_counts(site, stock=counted[::STOCK_EVERY])
-    fold.ranked.extend(Reading(note) for note in (*labelled, *map(restyled, labelled)))
-    fold.ranked.extend(Reading(note, wrapped=True) for note in first_day)
-    fold.ranked.extend(Reading(note, counts, wrapped=True) for note in counted)
-    fold.ranked.extend(Reading(note, counts) for note in (*labelled, *labelled))
+    fold.ranked.extend(ReadNote(note) for note in (*labelled, *map(restyled, labelled)))
+    fold.ranked.extend(ReadNote(note, wrapped=True) for note in first_day)
+    fold.ranked.extend(ReadNote(note, counts, wrapped=True) for note in counted)
+    fold.ranked.extend(ReadNote(note, counts) for note in (*labelled, *labelled))
     generated = frames[: TAGGED_OF_A_SITE * (1 if labelled else 5)]
-    fold.tagged.extend(Reading(restyled(note)) for note in (*labelled, *generated[::2]))
-    fold.tagged.extend(Reading(note) for note in _spread(first_day, 2 * TAGGED_WRAPPED))
+    fold.tagged.extend(ReadNote(restyled(note)) for note in (*labelled, *generated[::2]))
+    fold.tagged.extend(ReadNote(note) for note in _spread(first_day, 2 * TAGGED_WRAPPED))
     fold.tagged.extend(
-        Reading(note, counts) for note in (*labelled[::2], *generated[1::2], *counted[: 2 * TAGGED_WRAPPED])
+        ReadNote(note, counts) for note in (*labelled[::2], *generated[1::2], *counted[: 2 * TAGGED_WRAPPED])
     )
-    fold.tagged.extend(Reading(note, counts) for note in _spread(plain[1:], TAGGED_PLAIN // 3))
+    fold.tagged.extend(ReadNote(note, counts) for note in _spread(plain[1:], TAGGED_PLAIN // 3))
 
 
 def _spread(notes: Sequence[LabelledNote], count: int) -> Sequence[LabelledNote]:

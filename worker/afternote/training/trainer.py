@@ -29,7 +29,7 @@ from afternote.salience.frequencies import ALL_NOTES, Frequencies, Snapshot, cou
 from afternote.training.adaptation import Regime, fit_crf
 from afternote.training.corpus import LabelledNote
 from afternote.training.evidence import TrainingExample, fit_context_words, fit_priors, fit_vectors
-from afternote.training.folds import FOLDS, Fold, Reading, make_folds
+from afternote.training.folds import FOLDS, Fold, ReadNote, make_folds
 from afternote.training.line_model import LineChains, fit_lines, kinds_by_section
 from afternote.training.network import FeaturedExample, fit_ranker
 from afternote.training.parallel import in_parallel
@@ -70,7 +70,7 @@ def train_model(
     return trainer.assemble(parts, featured)
 
 
-class Parts(Struct, frozen=True):
+class FittedParts(Struct, frozen=True):
     """All that is fitted before the ranker."""
 
     evidence: Evidence
@@ -107,7 +107,7 @@ class Trainer:
         articles: Sequence[Article] = (),
         regime: Regime = "baseline",
         source: Sequence[Instance] = (),
-    ) -> tuple[Parts, list[FeaturedExample]]:
+    ) -> tuple[FittedParts, list[FeaturedExample]]:
         """The parts fitted on all the notes, and each example with its features from the parts of the other folds."""
         examples = [self.example(note) for note in notes if note.is_labelled and not note.line_kinds]
         _check(examples)
@@ -119,7 +119,7 @@ class Trainer:
         featured = []
         for fold, fitted, weights in zip(folds, evidence, lines, strict=False):
             featured += self.featured(fold.ranked, fitted, weights or line_weights())
-        return Parts(evidence[-1], lines[-1], sum(note.is_labelled for note in notes)), featured
+        return FittedParts(evidence[-1], lines[-1], sum(note.is_labelled for note in notes)), featured
 
     def fit_evidence(
         self,
@@ -162,7 +162,7 @@ class Trainer:
         self.report("Fitting the CRF over lines")
         return in_parallel(lambda fold: fit_lines(list(chain(*_except(chains, range(fold, fold + 1))))), FOLDS + 1)
 
-    def featured(self, readings: Sequence[Reading], evidence: Evidence, lines: LineWeights) -> list[FeaturedExample]:
+    def featured(self, readings: Sequence[ReadNote], evidence: Evidence, lines: LineWeights) -> list[FeaturedExample]:
         parser, extractor, relative = (
             self._parser(lines),
             FeatureExtractor(evidence),
@@ -182,7 +182,7 @@ class Trainer:
         by_note = np.split(rows, np.cumsum(list(map(len, eligible)))[:-1])
         return [FeaturedExample(*each, relative) for each in zip(examples, judged, by_note, strict=False)]
 
-    def assemble(self, parts: Parts, featured: Sequence[FeaturedExample], without: Sequence[str] = ()) -> Model:
+    def assemble(self, parts: FittedParts, featured: Sequence[FeaturedExample], without: Sequence[str] = ()) -> Model:
         networks, about = fit_ranker(featured, without), f"{parts.labelled} labelled notes"
         return Model(FORMAT, parts.evidence, networks, self._words.lookalikes, about, parts.lines)
 

@@ -27,7 +27,7 @@ _DUPLICATE = "205"
 _BUSY = ("206", "207")  # record locked; internal error
 
 
-class Reply(Struct, frozen=True):
+class Acknowledgement(Struct, frozen=True):
     """An acknowledgement without its free text, which may quote the patient."""
 
     code: str  # MSA-1
@@ -59,7 +59,7 @@ class MllpClient:
         self._slots = BoundedSemaphore(settings.hl7_connections)
         self._idle: list[tuple[socket.socket, float]] = []
 
-    def send(self, message: bytes, control_id: str, start_by: float) -> Reply:
+    def send(self, message: bytes, control_id: str, start_by: float) -> Acknowledgement:
         """Nothing is sent after `start_by`, a monotonic time, when another worker may have taken the note over."""
         if not self._slots.acquire(timeout=max(start_by - time.monotonic(), 0)):
             raise NotYet("the HL7 receiver is busy with other messages", 1)
@@ -86,7 +86,7 @@ class MllpClient:
             cause = f"cannot reach the HL7 receiver: {(error.strerror or 'timed out').lower()}; see hl7_destination"
         raise TransientError(cause)
 
-    def _send_again(self, message: bytes, control_id: str, start_by: float, first: Unanswered) -> Reply:
+    def _send_again(self, message: bytes, control_id: str, start_by: float, first: Unanswered) -> Acknowledgement:
         """The first copy may have arrived, so anything but acceptance leaves the message in doubt."""
         try:
             reply = self._exchange(self.connect(), message, control_id, start_by)
@@ -108,7 +108,7 @@ class MllpClient:
         connection.close()
         return None
 
-    def _exchange(self, connection: socket.socket, message: bytes, control_id: str, start_by: float) -> Reply:
+    def _exchange(self, connection: socket.socket, message: bytes, control_id: str, start_by: float) -> Acknowledgement:
         try:
             if time.monotonic() > start_by:
                 raise NotYet("the message waited too long for a connection", 1)
@@ -119,7 +119,7 @@ class MllpClient:
         self._idle.append((connection, time.monotonic()))
         return reply
 
-    def _reply(self, connection: socket.socket, message: bytes, control_id: str) -> Reply:
+    def _reply(self, connection: socket.socket, message: bytes, control_id: str) -> Acknowledgement:
         deadline, framer, seen = time.monotonic() + self._timeout, Framer(_LONGEST_REPLY), "nothing"
         try:
             connection.settimeout(self._timeout)
@@ -139,7 +139,7 @@ class MllpClient:
         raise _Closed("the HL7 receiver closed the connection with no reply: see its log, and hl7_tls")
 
 
-def _read_reply(body: bytes, control_id: str) -> Reply | None:
+def _read_reply(body: bytes, control_id: str) -> Acknowledgement | None:
     """None unless it acknowledges this message. A receiver that could not read a message leaves MSA-2 empty."""
     try:
         first = {each.name: each for each in reversed(er7.read_segments(body, er7.read_header(body), "latin-1"))}
@@ -150,4 +150,4 @@ def _read_reply(body: bytes, control_id: str) -> Reply | None:
         return None
     # Before v2.5 the code was in MSA-6, or the fourth component of ERR-1.
     codes = (msa.get(6), *((err.get(3), err.components(1, 4)[3][:3]) if err else ()))
-    return Reply(msa.code(1), next((code for code in codes if len(code) == 3 and code.isdecimal()), ""))
+    return Acknowledgement(msa.code(1), next((code for code in codes if len(code) == 3 and code.isdecimal()), ""))

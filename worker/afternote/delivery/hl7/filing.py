@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from afternote.delivery.handout.images import read_logo
 from afternote.delivery.handout.model import Handout, handout_of
 from afternote.delivery.hl7 import messages
-from afternote.delivery.hl7.connection import MllpClient, Reply
+from afternote.delivery.hl7.connection import Acknowledgement, MllpClient
 from afternote.delivery.journal import (
     TURNED_AWAY,
     DeliveryResult,
@@ -129,7 +129,7 @@ class Filing:
             raise
         self._record(_with_pending(record, None), pending, reply, may_have_arrived)
 
-    def _is_early_rejection(self, record: ResourceRecord, pending: Hl7Pending, reply: Reply) -> bool:
+    def _is_early_rejection(self, record: ResourceRecord, pending: Hl7Pending, reply: Acknowledgement) -> bool:
         if reply.code != "AR" or reply.error:
             return False
         if not pending.rejected:
@@ -137,7 +137,9 @@ class Filing:
             self._store(replace(self._records[record.key], hl7=replace(_filing(record), pending=pending)))
         return time.time() - pending.rejected < REJECTION_PATIENCE_SECONDS
 
-    def _record(self, record: ResourceRecord, pending: Hl7Pending, reply: Reply, may_have_arrived: bool) -> None:
+    def _record(
+        self, record: ResourceRecord, pending: Hl7Pending, reply: Acknowledgement, may_have_arrived: bool
+    ) -> None:
         del self._records[record.key]
         self._changed |= reply.is_accepted
         self._may_replace &= reply.is_accepted

@@ -11,7 +11,7 @@ from lxml import etree
 from msgspec import Struct
 
 from afternote.intake.attachments.cda_entries import Entries, attribute
-from afternote.intake.attachments.markup import Blocks
+from afternote.intake.attachments.markup import BlockCollector
 from afternote.intake.attachments.values import Text
 from afternote.intake.attachments.xml_tree import Element, local_name
 from afternote.intake.codes import DISCHARGE_SUMMARIES, SEXES
@@ -59,7 +59,7 @@ def cda_body(document: Element, max_characters: int) -> Text | EncodedBody:
         return EncodedBody(
             text, body.get("mediaType", ""), body.get("representation") == "B64", body.get("compression", "")
         )
-    blocks, entries = Blocks(max_characters), Entries(document)
+    blocks, entries = BlockCollector(max_characters), Entries(document)
     for section in document.iter("{*}section"):
         heading = _heading(section)
         unwritten = entries.read(section, heading)
@@ -118,23 +118,25 @@ def _titles(section: Element, heading: str) -> list[str]:
     return [heading] if heading in _RULING_OUT or title.lower().rstrip(":") == heading.lower() else [heading, title]
 
 
-def _write(tag: str, line: str, blocks: Blocks) -> None:
+def _write(tag: str, line: str, blocks: BlockCollector) -> None:
     if line:
         blocks.start(tag, {})
         blocks.data(line)
         blocks.end(tag)
 
 
-def _write_as_list(narrative: Element, blocks: Blocks, statuses: dict[Element, str], max_characters: int) -> None:
+def _write_as_list(
+    narrative: Element, blocks: BlockCollector, statuses: dict[Element, str], max_characters: int
+) -> None:
     """With no blank line or label such as "Diagnosis:", which would be read as the end of the section."""
-    own = Blocks(max_characters)
+    own = BlockCollector(max_characters)
     _replay(narrative, own, statuses)
     for line in own.close().splitlines():
         is_listed = line.startswith("- ") or " | " in line
         _write("div" if is_listed else "item", _LABEL_END.sub(" |", line), blocks)
 
 
-def _replay(narrative: Element, blocks: Blocks, statuses: dict[Element, str]) -> None:
+def _replay(narrative: Element, blocks: BlockCollector, statuses: dict[Element, str]) -> None:
     if len(narrative) == 0:  # bare text, whose line breaks are its only layout
         narrative.set("style", "white-space: pre")
     for action, element in etree.iterwalk(narrative, events=("start", "end")):

@@ -53,7 +53,7 @@ class _Table(Struct):
     cell_depth: int = 0  # of the open cell, if there is one
 
 
-class Blocks:
+class BlockCollector:
     """An lxml parser target. It builds no tree, so its cost is linear however tags nest."""
 
     def __init__(self, max_characters: int, classes: Mapping[str, str] | None = None) -> None:
@@ -178,7 +178,7 @@ def _breaks_around(tag: str) -> int:
 
 def html_text(html: str, max_characters: int) -> str:
     data = within_node_limit(html.encode())
-    blocks = Blocks(max_characters, _classes(html))
+    blocks = BlockCollector(max_characters, _classes(html))
     parser = etree.HTMLParser(target=blocks, encoding="utf-8", no_network=True, huge_tree=True)
     try:
         text: str = etree.fromstring(data, parser)

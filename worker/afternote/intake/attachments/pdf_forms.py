@@ -17,7 +17,7 @@ _SMALLEST_BOX, _LARGEST_BOX = 6, 17  # points; a bullet is smaller
 _MOST_SHAPES = 1500  # a page with more small ones is a drawing
 
 
-class Span(Struct):
+class PlacedText(Struct):
     """Text and its place on the page, in points from the bottom left."""
 
     left: float
@@ -30,35 +30,35 @@ class Span(Struct):
     def height(self) -> float:
         return max(self.top - self.bottom, 1)
 
-    def is_beside(self, other: "Span") -> bool:
+    def is_beside(self, other: "PlacedText") -> bool:
         return min(self.top, other.top) - max(self.bottom, other.bottom) > min(self.height, other.height) / 2
 
-    def holds_middle_of(self, other: "Span") -> bool:
+    def holds_middle_of(self, other: "PlacedText") -> bool:
         return self.left < (other.left + other.right) / 2 < self.right and (
             self.bottom < (other.bottom + other.top) / 2 < self.top
         )
 
 
 class _Shape(Struct):
-    place: Span
+    place: PlacedText
     is_dark: bool  # filled, and not with white
     is_stroke: bool  # too few points to close a square: a tick or a cross
 
 
-def form_marks(page: pypdfium2.PdfPage, words: list[Span]) -> list[Span]:
+def form_marks(page: pypdfium2.PdfPage, words: list[PlacedText]) -> list[PlacedText]:
     fields = list(_annotations(page))
     # A field, or a typed X, says more than the box that is drawn around it.
     return fields + [each for each in _drawn_boxes(page) if not any(map(each.holds_middle_of, fields + words))]
 
 
-def _annotations(page: pypdfium2.PdfPage) -> Iterator[Span]:
+def _annotations(page: pypdfium2.PdfPage) -> Iterator[PlacedText]:
     edges = pdfium.FS_RECTF()
     for index in range(pdfium.FPDFPage_GetAnnotCount(page)):
         annotation = pdfium.FPDFPage_GetAnnot(page, index)
         hidden = pdfium.FPDFAnnot_GetFlags(annotation) & pdfium.FPDF_ANNOT_FLAG_HIDDEN
         if not hidden and (text := _annotation_text(annotation, page.formenv).strip()):
             pdfium.FPDFAnnot_GetRect(annotation, edges)
-            yield Span(edges.left, edges.bottom, edges.right, edges.top, text)
+            yield PlacedText(edges.left, edges.bottom, edges.right, edges.top, text)
         pdfium.FPDFPage_CloseAnnot(annotation)
 
 
@@ -85,10 +85,10 @@ def _string(getter: Callable[..., int], *arguments: object) -> str:
     return buffer.raw.decode("utf-16-le", "replace").rstrip("\0")
 
 
-def _drawn_boxes(page: pypdfium2.PdfPage) -> Iterator[Span]:
+def _drawn_boxes(page: pypdfium2.PdfPage) -> Iterator[PlacedText]:
     """Each small square outline, which is ticked if a smaller shape lies within it."""
     shapes = list(_small_shapes(page))
-    found: list[Span] = []
+    found: list[PlacedText] = []
     for shape in shapes if len(shapes) <= _MOST_SHAPES else ():
         place = shape.place
         is_square = place.height >= _SMALLEST_BOX and abs(place.right - place.left - place.height) < 1
@@ -113,4 +113,4 @@ def _small_shapes(page: pypdfium2.PdfPage) -> Iterator[_Shape]:
             pdfium.FPDFPath_GetDrawMode(drawn, fill, stroke)
             pdfium.FPDFPageObj_GetFillColor(drawn, *colour)
             is_dark = bool(fill.value) and min(each.value for each in colour[:3]) < 200
-            yield _Shape(Span(left, bottom, right, top), is_dark, pdfium.FPDFPath_CountSegments(drawn) < 5)
+            yield _Shape(PlacedText(left, bottom, right, top), is_dark, pdfium.FPDFPath_CountSegments(drawn) < 5)

@@ -10,11 +10,11 @@ import pypdfium2
 import pypdfium2.raw as pdfium
 from msgspec.structs import replace
 
-from afternote.intake.attachments.pdf_forms import Span, form_marks
+from afternote.intake.attachments.pdf_forms import PlacedText, form_marks
 from afternote.intake.attachments.symbols import signs_of
 from afternote.intake.attachments.tables import Row, are_sections, by_column
 
-Line = list[Span]
+Line = list[PlacedText]
 
 _CELL_GAP, _WORD_GAP = 1.2, 0.1  # in line heights
 _SAMPLE_LINES = 10
@@ -51,7 +51,7 @@ def _lines(layer: pypdfium2.PdfTextPage) -> list[Line]:
     return lines
 
 
-def _words(layer: pypdfium2.PdfTextPage) -> Iterator[tuple[Span, bool]]:
+def _words(layer: pypdfium2.PdfTextPage) -> Iterator[tuple[PlacedText, bool]]:
     text, handle, edges = layer.get_text_range(), layer.raw, pdfium.FS_RECTF()
     if len(text) != (count := layer.count_chars()):  # the places of characters are found by their index
         text = "".join(chr(min(pdfium.FPDFText_GetUnicode(handle, at), 0x10FFFF) or 32) for at in range(count))
@@ -64,7 +64,10 @@ def _words(layer: pypdfium2.PdfTextPage) -> Iterator[tuple[Span, bool]]:
         letters = word[0][:-1] + "-" if word[0][-1] in _LINE_END_HYPHENS else word[0]
         if len(letters) == 1 or not letters[0].isascii():
             letters = letters[0].translate(signs_of(_font(handle, start)) or {}) + letters[1:]
-        yield Span(left, edges.bottom, edges.right, edges.top, letters), start == after or "\n" in text[after:start]
+        yield (
+            PlacedText(left, edges.bottom, edges.right, edges.top, letters),
+            start == after or "\n" in text[after:start],
+        )
         after = end
 
 
@@ -74,7 +77,7 @@ def _font(handle: Any, index: int) -> str:
     return name.value.decode("latin-1")
 
 
-def _place(mark: Span, lines: list[Line]) -> None:
+def _place(mark: PlacedText, lines: list[Line]) -> None:
     """Put a field or box on the nearest line that it stands beside, or else under the line above it."""
     if beside := [line for line in lines if mark.is_beside(line[0])]:
         line = min(beside, key=lambda line: abs(line[0].top - mark.top) * 10 + abs(line[0].left - mark.left))

@@ -11,7 +11,7 @@ from io import BytesIO
 from lxml import etree
 
 from afternote.errors import PermanentError
-from afternote.intake.attachments.markup import Blocks
+from afternote.intake.attachments.markup import BlockCollector
 from afternote.intake.attachments.symbols import box, signs_of
 from afternote.intake.attachments.values import TOO_LARGE, Content, NoText, Text, joined
 from afternote.intake.attachments.xml_tree import Element, local_name, parse_xml
@@ -37,7 +37,7 @@ def word_text(data: bytes, settings: IntakeSettings, read_embedded: Callable[[Co
 
 
 def word_xml_text(body: Element, max_characters: int) -> str:
-    blocks = Blocks(max_characters)
+    blocks = BlockCollector(max_characters)
     blocks.start("pre", {})
     walk = etree.iterwalk(body, events=("start", "end"))
     for action, element in walk:

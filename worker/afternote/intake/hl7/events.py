@@ -51,7 +51,7 @@ class Hl7Message(Struct, frozen=True):
         return self.time((self.first.get("EVN"), 2), (self.segments[0], 7))
 
 
-class Parts(Struct, frozen=True):
+class DocumentSegments(Struct, frozen=True):
     """The segments that give one document its patient and its text."""
 
     pid: Segment | None
@@ -105,7 +105,7 @@ def signer_of(segment: Segment, positions: tuple[int, ...]) -> Signer | None:
     return None
 
 
-def completed(event: NoteEvent, parts: Parts, note_type: NoteType, message: Hl7Message) -> NoteEvent:
+def completed(event: NoteEvent, parts: DocumentSegments, note_type: NoteType, message: Hl7Message) -> NoteEvent:
     """Add the patient and the text. A retraction stands without either."""
     source = message.source
     event = replace(

@@ -8,8 +8,8 @@ from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment
 from afternote.intake.hl7.coded import CODED_SEGMENTS, coded_facts
 from afternote.intake.hl7.events import (
+    DocumentSegments,
     Hl7Message,
-    Parts,
     cancelled,
     completed,
     entity_id,
@@ -72,7 +72,7 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
     elif trigger in _TEXT_UNCHANGED and not any(map(carries_content, observations)):
         event = replace(event, status_only=True)
     coded = coded_facts([segment for segment in message.segments if segment.name in CODED_SEGMENTS])
-    parts = Parts(
+    parts = DocumentSegments(
         message.first.get("PID"),
         message.first.get("PV1"),
         with_comments(message.segments) if "NTE" in message.first else observations,

@@ -10,8 +10,8 @@ from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment, hides_header
 from afternote.intake.hl7.coded import CODED_SEGMENTS, coded_facts
 from afternote.intake.hl7.events import (
+    DocumentSegments,
     Hl7Message,
-    Parts,
     cancelled,
     completed,
     entity_id,
@@ -32,7 +32,7 @@ _STATUSES = frozenset({"", *"ACFIMNOPRSXYZ"})  # HL7 table 0123
 
 class _Order(Struct, frozen=True):
     obr: Segment
-    parts: Parts
+    parts: DocumentSegments
 
     @property
     def is_cancelled(self) -> bool:
@@ -92,7 +92,7 @@ def _orders_of_patient(segments: list[Segment]) -> list[_Order]:
             pv1 = segment
         elif segment.name == "OBR":
             results = []
-            orders.append(_Order(segment, Parts(pid, pv1, results, coded)))
+            orders.append(_Order(segment, DocumentSegments(pid, pv1, results, coded)))
     return orders
 
 

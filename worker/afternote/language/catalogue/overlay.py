@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from afternote.language.builder import LexiconBuilder
 from afternote.language.catalogue.blocks import Places
 from afternote.language.lexicon import Concept, Listing
-from afternote.library.overlay import GONE, Block, Preference, Row, Rule, SiteTerm
+from afternote.library.overlay import GONE, BlockedRow, OverlayRow, Preference, Rule, SiteTerm
 from afternote.library.vocabulary import NO_CONCEPT
 from afternote.links import SemanticType
 
@@ -70,12 +70,12 @@ class Overlay:
                 places[self._builder.concepts[number].name, rule.url] = rule.place
         return places
 
-    def _respelt_blocks(self, pages: dict[str, Listing]) -> Iterator[Block]:
+    def _respelt_blocks(self, pages: dict[str, Listing]) -> Iterator[BlockedRow]:
         """Each with its page's address as the library spells it. A page that has left the library is no fault."""
         spellings = defaultdict(list)
         for url in (*pages, *(listing.spanish.url for listing in pages.values() if listing.spanish)):
             spellings[_loosely(url)].append(url)
-        for rule in (rule for rule in self._rules if isinstance(rule, Block)):
+        for rule in (rule for rule in self._rules if isinstance(rule, BlockedRow)):
             known = spellings[_loosely(rule.url)]
             if not rule.url or rule.place == GONE or rule.url in known:
                 yield rule
@@ -101,7 +101,7 @@ class Overlay:
                 broader = (*kind.broader[: kind.broader.index(name) + 1], *chain)
                 concepts[index] = replace(kind, broader=broader, fallback=kind.fallback or wider)
 
-    def _find(self, term: str, row: Row) -> int | None:
+    def _find(self, term: str, row: OverlayRow) -> int | None:
         if (number := self._builder.find(term, short=True)) is None:
             names = [concept.name for concept in self._builder.concepts[: self._builder.vocabulary_size]]
             near = "".join(f"; did you mean “{name}”?" for name in get_close_matches(term.lower(), names, 1, 0.8))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from afternote.errors import PermanentError
-from afternote.library.overlay import Block, Preference, Rule, SiteTerm
+from afternote.library.overlay import BlockedRow, Preference, Rule, SiteTerm
 from afternote.library.records import canonical
 from afternote.library.sources.lists import check_address, column_name, split_cell
 from afternote.library.sources.markup import tidy
@@ -65,7 +65,7 @@ def _block(cells: Cells, place: str) -> Rule:
         check_address("url", cells["url"])
     elif not cells["concept"]:
         raise ValueError("the row needs a `url` or a `concept`")
-    return Block(place=place, url=canonical(cells["url"]), concept=cells["concept"])
+    return BlockedRow(place=place, url=canonical(cells["url"]), concept=cells["concept"])
 
 
 _TERMS = (("term", "concept"), ("type", "broader", "context"), _term)

@@ -30,7 +30,7 @@ class Company(NamedTuple):
     decisive_before: Column  # the earlier sentences of decisive sections that have a finding
 
 
-class Plan(NamedTuple):
+class PlanAfter(NamedTuple):
     """What follows a mention in a decisive section, up to the next problem."""
 
     tokens: Column
@@ -66,7 +66,7 @@ class Mentions:
         company = zip(map(_company, notes), self.by_note, strict=True)
         self.company = Company(*columns([of[f.sentence.start] for of, some in company for f in some], 3))
         plans = zip(map(_plans, notes), self.by_note, strict=True)
-        self.plan = Plan(*columns([of.get(f.start, (0, 0, 0)) for of, some in plans for f in some], 3))
+        self.plan = PlanAfter(*columns([of.get(f.start, (0, 0, 0)) for of, some in plans for f in some], 3))
 
     def total(self, values: Column) -> Column:
         """For each candidate, over its mentions. So are the methods below."""

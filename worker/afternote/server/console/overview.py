@@ -10,13 +10,13 @@ from afternote.store.actions import Action, latest_actions
 from afternote.store.connection import Redis
 from afternote.store.failures import Cause, by_cause
 from afternote.store.removals import Removal, list_removals
-from afternote.store.status import Status
+from afternote.store.status import SystemStatus
 
 _CAUSES_SECONDS = 60
 
 
 class Overview(Struct, frozen=True):
-    status: Status
+    status: SystemStatus
     charts: list[Chart]
     causes: list[Cause]
     removals: list[Removal]
@@ -31,7 +31,7 @@ class Overviews:
         self._causes = lru_cache(1)(lambda *_stamp: by_cause(redis, examples=5))
         self._charts = lru_cache(4)(lambda span, *_stamp: read_charts(redis, span))
 
-    def read(self, status: Status, span: Span) -> Overview:
+    def read(self, status: SystemStatus, span: Span) -> Overview:
         now = time.time()
         return Overview(
             status,

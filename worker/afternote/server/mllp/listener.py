@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from afternote.errors import PermanentError, TransientError
-from afternote.hl7.acknowledgements import Verdict, acknowledgement, awaits_reply, prepare
+from afternote.hl7.acknowledgements import AckKind, acknowledgement, awaits_reply, prepare
 from afternote.hl7.er7 import header_of, trimmed
 from afternote.hl7.frames import END, START, Frame, Framer
 from afternote.intake.reader import stand_in_for
@@ -109,7 +109,7 @@ class _Listener:
         data = await reader.read(_READ_BYTES)
         if _OTHER_PROTOCOL.match(data):
             log.warning("MLLP connection refused", cause="the sender does not speak MLLP, or expects TLS")
-            writer.write(_framed([acknowledgement(data, Verdict.NOT_FRAMED)]))
+            writer.write(_framed([acknowledgement(data, AckKind.NOT_FRAMED)]))
             return
         while data:
             await self._answer_all(framer.feed(data), writer)
@@ -138,7 +138,7 @@ class _Listener:
             return b""
         if frame.too_large:
             log.warning("MLLP message refused", cause=TOO_LARGE)
-            return _framed([await self._keep(stand_in_for(body), body, Verdict.TOO_LARGE)])
+            return _framed([await self._keep(stand_in_for(body), body, AckKind.TOO_LARGE)])
         if body.rfind(b"MSH") <= 0:
             return _framed([await self._take(body)])
         messages = hl7_messages([body])
@@ -155,17 +155,17 @@ class _Listener:
             log.warning("MLLP message refused", cause="no readable MSH segment")
             if not is_json(message):  # FHIR would be believed, and MLLP has no login
                 await self._store(message)  # for its recorded outcome
-            return acknowledgement(message, Verdict.NOT_HL7)
+            return acknowledgement(message, AckKind.NOT_HL7)
         if header.code(9) == "ACK":
             return None
-        return await self._keep(message, message, Verdict.STORED)
+        return await self._keep(message, message, AckKind.STORED)
 
-    async def _keep(self, stored: bytes, message: bytes, verdict: Verdict) -> bytes | None:
+    async def _keep(self, stored: bytes, message: bytes, verdict: AckKind) -> bytes | None:
         arrived = datetime.now(UTC)
         try:
             while not await self._store(stored):
                 if self._settings.mllp_outage_reply == "reject":
-                    if refusal := acknowledgement(message, Verdict.NOT_STORED):
+                    if refusal := acknowledgement(message, AckKind.NOT_STORED):
                         return refusal
                 elif awaits_reply(message) and (datetime.now(UTC) - arrived).total_seconds() > _OUTAGE_SECONDS:
                     raise _Unanswered(self._refusal)

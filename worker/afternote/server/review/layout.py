@@ -30,7 +30,7 @@ class Patient(Struct):
     visits: dict[str, list[WaitingLink]] = {}
 
 
-class Row(Struct, frozen=True):
+class LinkRow(Struct, frozen=True):
     """A link on a patient's page."""
 
     id: str
@@ -55,26 +55,26 @@ def sections(links: Iterable[WaitingLink], signer_ids: Collection[str]) -> dict[
     return {title: list(patients.values()) for title, patients in found.items() if patients}
 
 
-def rows(found: NoteLinks) -> list[Row]:
+def rows(found: NoteLinks) -> list[LinkRow]:
     """Each link of a note that was sent, waits or was decided. One that another note gave is shown there."""
     links = {link.page.url: link for link in (*found.links, *found.analysis.links)}
     return [row for link in links.values() if (row := _row(found, link))]
 
 
-def _row(found: NoteLinks, link: Link) -> Row | None:
+def _row(found: NoteLinks, link: Link) -> LinkRow | None:
     url, reviews = link.page.url, found.reviews
     link_id, decision = reviews.id_of(url), reviews.decisions.get(url)
     if url in reviews.questions and found.key in reviews.questions[url].requests:
         answer = reviews.questions[url].answer
-        return Row(
+        return LinkRow(
             link_id, link.page, DONE[answer.verdict] if answer else "Waiting for review", is_decided=bool(answer)
         )
     if link in found.sent:
         if decision and decision.verdict not in (Verdict.RELEASED, Verdict.EXPIRED):
-            return Row(link_id, link.page, "Being withdrawn", is_decided=True)
-        return Row(link_id, link.page, "Sent", is_sent=True)
+            return LinkRow(link_id, link.page, "Being withdrawn", is_decided=True)
+        return LinkRow(link_id, link.page, "Sent", is_sent=True)
     if decision and found.key in decision.notes:
-        return Row(link_id, link.page, DONE[decision.verdict], is_decided=True)
+        return LinkRow(link_id, link.page, DONE[decision.verdict], is_decided=True)
     return None
 
 

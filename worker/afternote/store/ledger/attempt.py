@@ -24,7 +24,7 @@ from afternote.store.ledger.repeats import ActivePages, pages_key
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.outbox import add_bundle
 from afternote.store.removals import ask_removal
-from afternote.store.reviews.evidence import Evidence, take_evidence
+from afternote.store.reviews.evidence import ReviewEvidence, take_evidence
 from afternote.store.reviews.following import NoteReviews, newly_sent
 from afternote.store.reviews.patients import note_days
 from afternote.store.transaction import DAY
@@ -90,7 +90,7 @@ class DeliveryAttempt:
             lists[0].reserve(self.key, day, active, [link for link in analysis.links if link.page.url in elsewhere])
         self._reserved = bool(lists)
         later = may_stand_in(ledger, self.key, text.note)  # its sentences are left for a reviewer to read then
-        evidence = Evidence() if later else take_evidence(ledger.transaction, ledger.settings, self.key, text)
+        evidence = ReviewEvidence() if later else take_evidence(ledger.transaction, ledger.settings, self.key, text)
         reviewing = reviews.follow(text, plan, evidence, visit.share.released_from)
         self._keep_reviews_under(ledger, whose if reviewing else "", mistaken=True)
         reason = ELSEWHERE if visit.share.carrier and not analysis.links else plan.reason

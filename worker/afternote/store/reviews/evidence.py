@@ -25,7 +25,7 @@ from afternote.store.transaction import Transaction
 _MOST_TEXTS = 4
 
 
-class Evidence(Struct, frozen=True, array_like=True):
+class ReviewEvidence(Struct, frozen=True, array_like=True):
     """Of one text of a note. An unsigned edit may wait beside the signed text."""
 
     version: int = 0
@@ -33,7 +33,7 @@ class Evidence(Struct, frozen=True, array_like=True):
     excerpts: dict[str, Excerpt] = {}
 
 
-_decoder = msgspec.msgpack.Decoder(dict[str, Evidence])
+_decoder = msgspec.msgpack.Decoder(dict[str, ReviewEvidence])
 
 
 def keep_evidence(
@@ -57,30 +57,30 @@ def keep_evidence(
     if not (held := [each.link for each in plan.with_status(LinkStatus.HELD)]):
         return
     texts = _read(transaction, key)
-    known = texts.pop(text.fingerprint, Evidence())
+    known = texts.pop(text.fingerprint, ReviewEvidence())
     excerpts = known.excerpts | {link.page.url: link.excerpt for link in held if link.excerpt}
-    texts[text.fingerprint] = Evidence(text.version, event.patient_name or known.name, excerpts)
+    texts[text.fingerprint] = ReviewEvidence(text.version, event.patient_name or known.name, excerpts)
     _write(transaction, settings, key, dict(list(texts.items())[-_MOST_TEXTS:]))
 
 
-def take_evidence(transaction: Transaction, settings: Settings, key: str, text: Event) -> Evidence:
+def take_evidence(transaction: Transaction, settings: Settings, key: str, text: Event) -> ReviewEvidence:
     """This text's. Only that of a later, unsigned text stays."""
     texts = _read(transaction, key)
     later = {name: each for name, each in texts.items() if each.version >= text.version and name != text.fingerprint}
     if later != texts:
         _write(transaction, settings, key, later)
-    return texts.get(text.fingerprint, Evidence())
+    return texts.get(text.fingerprint, ReviewEvidence())
 
 
 def drop_evidence(transaction: Transaction, key: str) -> None:
     transaction.write(keys.REVIEW_EVIDENCE + key, b"", None)
 
 
-def _read(transaction: Transaction, key: str) -> dict[str, Evidence]:
+def _read(transaction: Transaction, key: str) -> dict[str, ReviewEvidence]:
     packed = transaction.read(keys.REVIEW_EVIDENCE + key)
     return _decoder.decode(packed) if packed else {}
 
 
-def _write(transaction: Transaction, settings: Settings, key: str, texts: dict[str, Evidence]) -> None:
+def _write(transaction: Transaction, settings: Settings, key: str, texts: dict[str, ReviewEvidence]) -> None:
     packed = msgspec.msgpack.encode(texts) if texts else b""
     transaction.write(keys.REVIEW_EVIDENCE + key, packed, math.ceil(settings.review_days))

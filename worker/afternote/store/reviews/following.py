@@ -17,7 +17,7 @@ from afternote.policy.review import DECLINES, Reviewed, Verdict, is_embargoed, i
 from afternote.store.clock import redis_now
 from afternote.store.ledger.documents import Ledger
 from afternote.store.reviews.doubted import doubted_pages
-from afternote.store.reviews.evidence import Evidence
+from afternote.store.reviews.evidence import ReviewEvidence
 from afternote.store.reviews.patients import PatientReviews, Question, Request
 
 
@@ -41,7 +41,9 @@ class NoteReviews:
                     decisions[url] = theirs
         return Reviewed(self._key, decisions, doubted, sampled, {link.page.url for link in drafted})
 
-    def follow(self, text: Event, plan: DeliveryPlan, evidence: Evidence, released_from: Mapping[str, str]) -> bool:
+    def follow(
+        self, text: Event, plan: DeliveryPlan, evidence: ReviewEvidence, released_from: Mapping[str, str]
+    ) -> bool:
         """Ask for the plan's held links and no others. Says whether the note has a part in any question or decision."""
         assert text.analysis
         ledger, note, questions = self._ledger, text.note, self._patient.questions
