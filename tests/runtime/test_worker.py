@@ -18,6 +18,7 @@ from afternote.store.queues.inbox import Lane
 from afternote.store.queues.outbox import trim_outbox
 from afternote.store.removals import list_removals
 from afternote.store.status import by_minute, pause, resume
+from afternote.store.transaction import writing
 from tests.messages import mdm
 from tests.runtime.saboteur import CRASH, HANG, RAISE
 from tests.runtime.site import ASTHMA, GOUT, Site, descendants, is_alive, topics, until
@@ -98,6 +99,14 @@ def test_an_idle_worker_waits_on_redis(site):
     until(lambda: any(client["cmd"] == "xread" and "b" in client["flags"] for client in site.redis.client_list()))
     site.send(note("woken"))
     assert written(site, "woken") == ["woken"]
+
+
+def test_a_retry_that_falls_due_at_a_quiet_site_is_delivered(site):
+    until(lambda: not site.redis.keys(keys.LEASE + "*"))
+    with writing(site.redis) as transaction:
+        transaction.schedule_retry("long-waiting", 4)  # longer than an idle task lasts
+    until(lambda: not site.redis.exists(keys.DELIVERY_RETRIES), 30)
+    site.settle()
 
 
 def test_a_full_redis_still_drains(site):

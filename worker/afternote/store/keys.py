@@ -18,6 +18,7 @@ FIRST_START = "afternote:first-start"
 DELIVERY = "afternote:delivery"
 DELIVERY_BACKFILL = "afternote:delivery:backfill"
 DELIVERY_RETRIES = "afternote:delivery:retries"
+DELIVERY_QUEUES = (DELIVERY, DELIVERY_RETRIES, DELIVERY_BACKFILL)
 DELIVERY_SINCE = "afternote:delivery:since"
 DELIVERY_SIGNAL = "afternote:delivery:signal"
 DELIVERING = "afternote:delivery:locks"

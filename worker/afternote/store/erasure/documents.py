@@ -64,7 +64,7 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
     else:
         them.reviews.add(record.reviews)
     transaction.set_counted(bucket_of(key), key, b"")
-    for queue in (keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.SHADOW):
+    for queue in (*keys.DELIVERY_QUEUES, keys.SHADOW):
         transaction.run("ZREM", queue, key)
     transaction.unlock_document(key)
     failures.forget(transaction, key)

@@ -20,7 +20,7 @@ def pending_work(redis: Redis) -> tuple[dict[Stage, bool], dict[Stage, int]]:
     """Which stages have work, and how many tasks wait in each one's Celery queue."""
     pipeline = redis.pipeline(transaction=False)
     pipeline.exists(keys.PAUSED).xlen(keys.INBOX).xlen(keys.BACKFILL)
-    pipeline.exists(keys.DELIVERY, keys.DELIVERY_BACKFILL, keys.DELIVERING).xlen(keys.DELIVERY_SIGNAL)
+    pipeline.exists(*keys.DELIVERY_QUEUES, keys.DELIVERING).xlen(keys.DELIVERY_SIGNAL)
     for stage in STAGES:
         pipeline.llen(queue_of(stage))
     paused, live, backfill, deliveries, signalled, *queued = pipeline.execute()
