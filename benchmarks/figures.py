@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from afternote.parallel import cores
+
 MOST_NOTE_BYTES = 2000
 NOISE_SECONDS = 0.15
 MOST_GROWTH = 15  # for ten times the input; the margin is for caches and a busy machine
@@ -89,10 +91,6 @@ def hardware() -> str:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     machine = f"{cores()} cores of {model[1] if model else platform.machine()}, {memory:.0f} GB"
     return f"{machine}, {platform.system()}, Python {platform.python_version()}"
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def keep_to_two_cores() -> None:

@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from itertools import cycle
 from pathlib import Path
 
 import jsonschema
@@ -92,3 +95,13 @@ def test_explain_says_why_there_is_nothing_to_explain(tmp_path):
     result = run(tmp_path, "explain", a_hl7=mdm(NOTE, status="IP"))
     assert result.exit_code == 1
     assert "there is no note to explain" in result.stderr
+
+
+def test_many_files_give_the_same_lines_in_the_same_order_as_few_at_a_time(tmp_path):
+    files = [tmp_path / f"{number}.txt" for number in range(150)]
+    for file, problem in zip(files, cycle(["Asthma", "Gout", "Migraine", "\0"]), strict=False):
+        file.write_text(f"50-year-old man.\nAssessment: {problem}.")
+    command = [sys.executable, "-m", "afternote", "link", "--json"]
+    together, *apart = (subprocess.check_output([*command, *some]) for some in (files, files[:75], files[75:]))
+    assert (together.count(b"\n"), together.count(b"gout.html")) == (150, 38)
+    assert together == b"".join(apart)

@@ -1,5 +1,8 @@
 """`afternote link`."""
 
+import gc
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -9,8 +12,11 @@ from afternote.cli.link_output import LinkOutput, describe, explain_notes
 from afternote.cli.site_counts import published_counts, site_option
 from afternote.cli.terminal import printable
 from afternote.intake.files import read_file
-from afternote.linking.linker import Linker
+from afternote.linking.linker import BATCH, Linker
+from afternote.parallel import in_parallel
 from afternote.settings import load_settings
+
+_SMALL_BYTES = 2**20
 
 
 @click.command()
@@ -22,13 +28,37 @@ from afternote.settings import load_settings
 def link(files: tuple[Path, ...], as_json: bool, with_text: bool, source: str | None, site: bool) -> None:
     """Print the links for text, HL7, FHIR JSON and NDJSON files, with no server.
 
-    A text file is taken as a signed note. A bad file gets its line, and the rest go on.
+    A text file is taken as a signed note. A bad file gets its line, and the rest go on. Many files use several cores.
     """
     linker = Linker.open(load_settings())
-    notes = ((click.format_filename(file), note) for file in files for note in read_file(file, linker.settings, source))
-    for name, note, explanation in explain_notes(linker, notes, published_counts(linker.settings) if site else None):
-        output = describe(name, note, linker, explanation, with_text)
-        click.echo(msgspec.json.encode(output) if as_json else _readable(output))
+    snapshot = published_counts(linker.settings) if site else None
+
+    def lines(some: Sequence[Path]) -> Iterator[bytes | str]:
+        notes = (
+            (click.format_filename(file), note) for file in some for note in read_file(file, linker.settings, source)
+        )
+        for name, note, explanation in explain_notes(linker, notes, snapshot):
+            output = describe(name, note, linker, explanation, with_text)
+            yield msgspec.json.encode(output) if as_json else _readable(output)
+
+    shares = [files[start : start + BATCH] for start in range(0, len(files), BATCH)]
+    if len(shares) > 2 and all(map(_is_small, files)):
+        gc.freeze()  # so that the forked processes go on sharing the library
+        printed: Iterator[bytes | str] = chain.from_iterable(
+            in_parallel(lambda at: list(lines(shares[at])), len(shares))
+        )
+    else:
+        printed = lines(files)
+    for line in printed:
+        click.echo(line)
+
+
+def _is_small(file: Path) -> bool:
+    """A share's output is held in memory, so an export or a pipe is never part of one."""
+    try:
+        return file.is_file() and file.stat().st_size < _SMALL_BYTES
+    except OSError:
+        return False
 
 
 def _readable(output: LinkOutput) -> str:

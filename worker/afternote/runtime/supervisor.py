@@ -18,6 +18,7 @@ from afternote.delivery.destinations import open_destination
 from afternote.errors import TransientError
 from afternote.linking.linker import Linker
 from afternote.logs import log
+from afternote.parallel import cores
 from afternote.policy.topics import topics
 from afternote.runtime.children import ChildProcess
 from afternote.runtime.linkers import LatestLinker
@@ -51,7 +52,7 @@ class Supervisor:
         topics(settings.held_terms)  # now, or else each delivery thread would compile them for its first note
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._started = datetime.now(UTC)
-        self._processes = settings.analysis_processes or min(_cores(), _MOST_PROCESSES)
+        self._processes = settings.analysis_processes or min(cores(), _MOST_PROCESSES)
         self._liveness = {stage: Liveness() for stage in STAGES}
         self._app = make_app(settings, self._linker, self._liveness)
         self._children = {stage: ChildProcess(stage, partial(self._run_celery, stage)) for stage in STAGES}
@@ -199,7 +200,3 @@ def _kill_if_stalled(child: ChildProcess, silence: float, patience: float) -> No
     if child.pid and min(silence, time.monotonic() - child.started) > max(patience, 2.5 * TICK_SECONDS):
         log.warning("a process has stalled", process=child.name)
         child.kill()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -12,8 +12,8 @@ from afternote.linking.features.extractor import FEATURES, Matrix
 from afternote.linking.features.relative import RELATIVE_FEATURES, RelativeFeatures
 from afternote.linking.model import Network
 from afternote.linking.network import Predictor
+from afternote.parallel import in_parallel
 from afternote.training.evidence import TrainingExample
-from afternote.training.parallel import in_parallel
 
 MEMBERS, UNITS, PENALTY, DROPOUT, STEPS = 8, 32, 0.2, 0.15, 6000
 BATCH = 256
@@ -51,7 +51,7 @@ def fit_network(
     mean, scale = features.mean(axis=0), used / np.maximum(features.std(axis=0), 0.3)
     standard = ((features - mean) * scale).astype(np.float32)
     targets = np.column_stack([grades > 0, grades > 1, grades < 0])
-    members = in_parallel(partial(_fit_member, standard, targets), size)
+    members = list(in_parallel(partial(_fit_member, standard, targets), size))
     hidden = np.hstack([member.coefs_[0] for member in members]) * scale[:, None]
     hidden_bias = np.hstack([member.intercepts_[0] for member in members]) - mean @ hidden
     output = np.vstack([member.coefs_[1] for member in members]) / size

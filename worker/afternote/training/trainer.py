@@ -24,6 +24,7 @@ from afternote.linking.features.relative import RelativeFeatures
 from afternote.linking.model import FORMAT, Evidence, Model, line_weights
 from afternote.linking.pages import PageFinder
 from afternote.links import SemanticType
+from afternote.parallel import in_parallel
 from afternote.salience.attributes import term_frequencies
 from afternote.salience.frequencies import ALL_NOTES, Frequencies, Snapshot, count
 from afternote.training.adaptation import Regime, fit_crf
@@ -32,7 +33,6 @@ from afternote.training.evidence import TrainingExample, fit_context_words, fit_
 from afternote.training.folds import FOLDS, Fold, ReadNote, make_folds
 from afternote.training.line_model import LineChains, fit_lines, kinds_by_section
 from afternote.training.network import FeaturedExample, fit_ranker
-from afternote.training.parallel import in_parallel
 from afternote.training.public_words import PublicWords, public_words
 from afternote.training.sites import Handout
 from afternote.training.tagging import Instance, article_instances, note_instances, paper_articles, title_phrases
@@ -153,14 +153,16 @@ class Trainer:
             )
 
         self.report("Fitting the key-concept CRF and the other evidence")
-        return in_parallel(without, FOLDS + 1)
+        return list(in_parallel(without, FOLDS + 1))
 
     def fit_lines(self, folds: Sequence[Fold]) -> Sequence[LineWeights | None]:
         """Without each fold in turn, and last from all."""
         encoder = LineChains(self.lexicon, self._words.keys)
         chains = [[encoder.of(reading.note, reading.counts) for reading in fold.tagged] for fold in folds]
         self.report("Fitting the CRF over lines")
-        return in_parallel(lambda fold: fit_lines(list(chain(*_except(chains, range(fold, fold + 1))))), FOLDS + 1)
+        return list(
+            in_parallel(lambda fold: fit_lines(list(chain(*_except(chains, range(fold, fold + 1))))), FOLDS + 1)
+        )
 
     def featured(self, readings: Sequence[ReadNote], evidence: Evidence, lines: LineWeights) -> list[FeaturedExample]:
         parser, extractor, relative = (
