@@ -56,7 +56,7 @@ def age_and_sex(
 def _ages(
     tokens: list[Token], keys: list[str], sentences: list[Sentence], lines: Lines
 ) -> Iterator[tuple[float, int, bool]]:
-    """Each age that may be the patient's present one: where it stands, and whether it plainly is."""
+    """Each age that may be the patient's present one, its token index, and whether it surely is."""
     worded = compress(count(), map(_AGE_WORDS.__contains__, keys))
     numbers = (index for index, key in enumerate(keys[:OPENING]) if "0" < key < ":")
     short = [index for index in numbers if keys[index][-1] > "9" or keys[index + 1] in _AFTER_NUMBER]

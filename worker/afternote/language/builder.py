@@ -96,7 +96,7 @@ class LexiconBuilder:
                 self._add_related(term, owner, concept)
 
     def drop_untyped(self) -> None:
-        """Forgets the titles that name no illness or treatment, such as "Anterior" or "Health Facilities"."""
+        """Removes the titles that name no illness or treatment, such as "Anterior" or "Health Facilities"."""
         for node in self._found_terms:
             if self.concepts[unpack(node[VALUE])[0]].type is SemanticType.OTHER:
                 del node[VALUE]
@@ -214,7 +214,7 @@ class LexiconBuilder:
             self._add(keys, meaning)
 
     def _is_usable(self, term: str) -> bool:
-        """NLM's abbreviations are mostly of rare diseases, and in a note they mean something else."""
+        """False for fragments, everyday words and NLM's abbreviations, which in a note mean something else."""
         short = len(term) < 4 or is_abbreviation(re.sub(r"[\W\d]", "", term)) or term.lower() in words.ORDINARY
         fragment = term.split(" ", 1)[0].lower() in words.OPEN
         return not short and not fragment and term.count(" ") < LONGEST_TERM and not re.search(r"[,;\[(]", term)
@@ -271,7 +271,7 @@ def _prune(node: Trie) -> bool:
 
 
 def _is_true_synonym(synonym: str, record: PageRecord) -> bool:
-    """NLM's synonyms include mere signposts: "Joint" for marijuana, "Vein" for varicose veins."""
+    """NLM's synonyms include mere cross-references: "Joint" for marijuana, "Vein" for varicose veins."""
     if titles.type_of_page(record.url, "") is SemanticType.MEDICINE:
         return True
     return (

@@ -17,7 +17,7 @@ from afternote.language.tokens import REMEMBERED, Token
 from afternote.language.words import without_repeats
 
 KEY, OTHER = "key", "other"
-MEMORY = 12  # tokens; those further off no longer change a probability
+MEMORY = 12  # tokens; those further off barely change a probability
 _START, _END = attrgetter("start"), attrgetter("end")
 
 
@@ -91,7 +91,7 @@ class Tagger:
         self._terms: dict[tuple[str, str], tuple[float, float]] = {}
 
     def probability(self, note: ParsedNote, at: int, start: int, end: int, findings: Sequence[Finding]) -> float:
-        """That the token `at` is part of a key concept, in the chain from `start` to `end`."""
+        """The probability that the token `at` is part of a key concept, in the chain from `start` to `end`."""
         keys, tokens = note.keys, note.tokens
         words, before, after = self._words, self._before.get, self._after.get
         odds = []
@@ -114,7 +114,7 @@ class Tagger:
         return ratio / (1.0 + ratio)
 
     def score(self, note: ParsedNote, finding: Finding) -> float:
-        """That a finding is a key concept, from the chain of its tokens and one more on each side."""
+        """The probability that a finding is a key concept, from its tokens and one more on each side."""
         start, end, sentence = finding.start, finding.end, finding.sentence
         return self.probability(note, end - 1, start - (start > sentence.start), end + (end < sentence.end), (finding,))
 

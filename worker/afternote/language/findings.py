@@ -1,4 +1,7 @@
-"""A finding: one mention of a concept, with its modifiers."""
+"""What `Parser` returns, for linking and policy to read: a parsed note, its findings and its statements.
+
+A finding is one mention of a concept, with its modifiers. Its start and end count tokens, not characters.
+"""
 
 from msgspec import Struct
 
@@ -35,7 +38,7 @@ class Finding(Struct, frozen=True, gc=False):
     abbreviated: bool
     line: int = 0  # of the text as sent
     line_kind: LineKind = LineKind.NARRATIVE
-    template: bool = False  # it may rule its concept out, but never in
+    template: bool = False  # template text can rule a concept out, but cannot cause a link
 
     @property
     def excluded(self) -> bool:

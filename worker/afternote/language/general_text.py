@@ -1,6 +1,6 @@
-"""Marks the conditions that are only named in general, in a pasted handout or the key to a score.
+"""Marks as hypothetical the problems that are named in a pasted handout or in the key to a score.
 
-`Parser` calls it. The line model finds most such text; this reads the two forms that announce themselves by a heading.
+`Parser` calls it. The line model finds most such text; this finds these two forms by their headings.
 """
 
 import re
@@ -34,7 +34,7 @@ def _after(statement: Statement, note: ParsedNote, end: int) -> list[Finding]:
 
 
 def _in_handout(heading: Statement, note: ParsedNote) -> list[Finding]:
-    """Those up to the next heading, blank line or line with a colon."""
+    """The findings up to the next heading, blank line or line with a colon."""
     keys = note.keys
     end = line_end(keys, heading.end)
     for _ in range(HANDOUT_LINES):

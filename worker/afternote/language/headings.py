@@ -55,7 +55,7 @@ def section_named(heading: str) -> Section | None:
 
 
 def section_by_words(keys: list[str]) -> Section | None:
-    """For a heading that is not listed."""
+    """The section of a heading that is not listed, guessed from its words."""
     known = [_BY_WORD[key] for key in keys if key in _BY_WORD]
     return SECTIONS[min(known)] if known else None
 
@@ -75,7 +75,7 @@ def collapsed_headings(tokens: list[Token], keys: list[str]) -> dict[int, tuple[
 
 
 def _stands_out(tokens: list[Token], start: int, end: int, has_colons: bool) -> bool:
-    """`has_colons`: the note may mark its headings in that way, so capitals alone count for less."""
+    """Whether capitals show these tokens to be a heading. They count for less in a note that has colons."""
     words = [token.text for token in tokens[start:end] if len(token.text) > 3 or token.key in _SURE_HEADINGS]
     before, after = tokens[start - 1].text, tokens[end].text
     sure = len(words) > 1 or tokens[start].key in _SURE_HEADINGS

@@ -1,4 +1,7 @@
-"""A library's concepts and their terms, in the form that is quick to load and to match."""
+"""A library's concepts, terms and pages, in a form that is quick to load and to match.
+
+`compiler` makes and stores it, and the parser and the linker read it.
+"""
 
 from enum import IntEnum
 
@@ -87,5 +90,5 @@ class Lexicon(Struct, frozen=True):
     catalogue: dict[str, Served] = {}  # by concept
     blocked: dict[str, list[tuple[Page, str]]] = {}  # by concept: each page that it has lost, and the row that says so
     faults: list[str] = []  # the rows of the site's files that could not be applied
-    warnings: list[str] = []  # those that do nothing
+    warnings: list[str] = []  # the rows that have no effect
     blocks: frozenset[tuple[str, str]] = frozenset()  # a concept and a URL, either of which may be empty, for any

@@ -44,12 +44,12 @@ _CASES = str.maketrans(ascii_letters, "x" * 26 + "X" * 26)
 
 
 def fold(lines: Sequence[str]) -> list[bytes]:
-    """The lines with every digit made 1, under which a line is remembered."""
+    """The lines with every digit made 1, so that lines that differ only in their digits share a cache entry."""
     return "\n".join(lines).encode(errors="replace").translate(_FOLD_DIGITS).split(b"\n")
 
 
 def has_words(line: str) -> bool:
-    """Other lines are left out of the chain, and count as a gap."""
+    """A line with no letters is left out of the CRF's chain, and counts as a gap."""
     return _LETTER.search(line) is not None
 
 
@@ -146,7 +146,7 @@ def _shape(chunk: str) -> str:
 
 
 def head_features(head: str) -> list[str]:
-    """Of the words before a colon, or of a short line. The rest of the line is shown as an ellipsis."""
+    """The features of the words before a colon, or of a short line. An ellipsis stands for the rest of the line."""
     name, colon, rest = head.partition(":")
     keys = [words.key(word) for word in _WORD.findall(name)]
     titled = name[:1].isupper() and not name.endswith(".") and len(keys) < 9

@@ -1,7 +1,7 @@
 """The CRF over lines that gives each the probability of each `LineKind`, run in NumPy for `Parser`.
 
 Each kind has two labels, for the line that begins a block and for the rest, so that a block tends to end where a
-heading or gap is. A line's own scores are remembered, so a site's templates are scored once.
+heading or gap is. A line's own scores are cached, so a site's templates are scored once.
 """
 
 from array import array

@@ -8,7 +8,7 @@ from afternote.language.trie import VALUE, Trie, longest
 from afternote.language.words import BODY, INSIDE, ORDINARY
 
 NEARBY = 12  # words on each side that show an abbreviation's sense
-NUMBER, BRACKETS = "#", "("  # among a sense's words: it is meant before a number, or alone in brackets
+NUMBER, BRACKETS = "#", "("  # in a sense's context words: before a number, and alone in brackets
 _BEFORE_VALUE = frozenset((":", "=", "<", ">", "~", "|", "of", "in", "the", "to", "was", "is"))
 _PASSABLE = INSIDE | {","}
 _SIDES = frozenset(("left", "right", "bilateral", "l", "r"))

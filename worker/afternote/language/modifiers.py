@@ -114,7 +114,7 @@ class SentenceReader(Struct, gc=False):
         self.seen += 1
         for scope in self.scopes:
             cue = scope.cue
-            if finding.start - scope.last <= cue.ahead and not self._escapes(finding, scope):
+            if finding.start - scope.last <= cue.ahead and not self._is_out_of_scope(finding, scope):
                 if finding.concept.type in cue.types:
                     finding.modifiers[cue.sets] = scope.modifier
                     if finding.end <= scope.modifier.end:
@@ -124,7 +124,7 @@ class SentenceReader(Struct, gc=False):
                     scope.last = finding.end
         return finding.end
 
-    def _escapes(self, finding: Finding, scope: Scope) -> bool:
+    def _is_out_of_scope(self, finding: Finding, scope: Scope) -> bool:
         """Whether a finding within a cue's reach shows by its own form that the cue is not about it."""
         cue, keys = scope.cue, self.keys
         if cue.sets == "denied" and scope.items and finding.concept.type not in PROBLEMS:
@@ -241,7 +241,7 @@ class SentenceReader(Struct, gc=False):
         return "_subject" in names and not scope.kind and self.keys[scope.modifier.end] == "that"
 
     def _resumes(self, scope: Scope, names: frozenset[str]) -> bool:
-        """A relative may present with something, but a family history cannot."""
+        """Whether "presents with" or the like follows "family history", and so is about the patient again."""
         return "_arrives" in names and self.keys[scope.modifier.end - 1] == "history"
 
     def _list_closes(self, index: int) -> bool:

@@ -49,7 +49,7 @@ class Parser:
         return self.parse_all([text])[0]
 
     def parse_all(self, texts: Sequence[str], counts: Counts | None = None) -> list[ParsedNote]:
-        """`counts` are the site's, of lines."""
+        """`counts` gives the frequency of each line at the site."""
         tagged = self._templates.tag(texts, counts) if texts else []
         notes = self._read(tagged)
         for place, (note, lines) in enumerate(zip(notes, tagged, strict=True)):
@@ -123,7 +123,7 @@ class Parser:
 
 
 def _block_starts(note: TaggedNote, lines: Lines) -> dict[int, Block]:
-    """By the first token that is read of each block, or after it."""
+    """Each block, by the first token that is read at or after its first line."""
     places = ((bisect_left(lines.read, number), block) for number, block in note.blocks)
     return {lines.starts[place]: block for place, block in places if place < len(lines.starts)}
 

@@ -27,7 +27,7 @@ def mark_other_people(note: ParsedNote) -> None:
 
 
 def _subject(finding: Finding, pronoun: str, keys: list[str]) -> int | None:
-    """Where the pronoun stands in "Her husband is ill. He has COVID", if it has the finding."""
+    """The index of the pronoun in "Her husband is ill. He has COVID", if the finding is that person's."""
     start = max(finding.sentence.start, finding.start - REACH)
     clause = keys[start : finding.start]
     if pronoun not in clause:

@@ -77,7 +77,7 @@ def _with_an_end_date(lines: list[str]) -> Iterator[int]:
 
 
 def _cells(line: str) -> list[str]:
-    """None, if no cell is one that gives a modifier."""
+    """The row's cells, or an empty list if none of them gives a modifier."""
     line = line.lower().replace("|", "  ").replace("\t", "  ")
     cells = [_AROUND_WORD.sub("", cell.strip(" *.")) for cell in line.split("  ") if cell]
     return cells if not _MODIFYING.isdisjoint(cells) or not RELATIVES.isdisjoint(line.split()) else []

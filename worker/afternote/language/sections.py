@@ -65,7 +65,7 @@ class _Reader:
         self.start = self.position = 0
         self.opens_line, self.item = True, False
         self.first = self.inline = False
-        self.numbered = False  # the last heading was
+        self.numbered = False  # whether the last heading had a number
 
     def read(self, in_term: set[int]) -> list[Sentence]:
         keys = self.keys

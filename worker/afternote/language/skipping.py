@@ -1,6 +1,6 @@
-"""Chooses the lines that `Parser` reads, leaving out the counted template lines that can change nothing.
+"""Chooses the lines that `Parser` reads, skipping the site's frequent template lines that cannot affect the result.
 
-Most of a hospital's note is such lines. Each is parsed once by itself, and its effect is remembered.
+Most of a hospital's note is such lines. Each is parsed once by itself, and its effect is cached.
 """
 
 from collections.abc import Callable
@@ -34,14 +34,14 @@ class _Effect(IntFlag):
 
 
 class Skipper(dict[bytes, int]):
-    """By a line with its digits folded, its effect. `parse` reads lines as template text."""
+    """A cache of the `_Effect` of each line with its digits folded. `parse` reads lines as template text."""
 
     def __init__(self, parse: Callable[[list[str]], ParsedNote]) -> None:
         self._parse = parse
         self._denials: dict[bytes, frozenset[str]] = {}
 
     def wanted(self, folded: list[bytes], skippable: Mask, kinds: NDArray[np.intp], worded: Mask, opens: Mask) -> Mask:
-        """For the lines of several notes end to end, of which `opens` marks each note's first."""
+        """Which lines to read, of several notes end to end. `opens` marks each note's first line."""
         if len(self) >= REMEMBERED:
             self.clear()
             self._denials.clear()

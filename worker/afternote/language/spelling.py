@@ -1,4 +1,4 @@
-"""Corrects one slip of the keyboard in a long word of the vocabulary, for the tokenizer. A real word is left alone."""
+"""Corrects a single typo in a long word of the vocabulary, for the tokenizer. A real word is left alone."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,7 @@ SHORTEST = 8
 
 
 def ends(word: str) -> str:
-    """The letters that a slip is taken never to change."""
+    """The letters that a typo is assumed not to change."""
     return word[:2] + word[-1]
 
 
@@ -22,10 +22,10 @@ def near_words(word: str, lexicon: Lexicon) -> list[str]:
     if not choices:
         return []
     found = process.extract(word, choices, scorer=OSA.distance, score_cutoff=1, limit=2)
-    return [near for near, _, _ in found if len(near) >= SHORTEST and _is_a_slip(word, near)]
+    return [near for near, _, _ in found if len(near) >= SHORTEST and _is_typo(word, near)]
 
 
-def _is_a_slip(word: str, near: str) -> bool:
+def _is_typo(word: str, near: str) -> bool:
     """A changed consonant more often makes another word: rhinotomy and rhizotomy, colotomy and colostomy."""
     if word.endswith("otomy") != near.endswith("otomy"):
         return False

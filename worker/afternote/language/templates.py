@@ -99,7 +99,7 @@ class TemplateFinder:
 
 
 def _beginnings(blocks: NDArray[np.intp], opens: NDArray[np.bool_], edges: list[int]) -> list[list[tuple[int, Block]]]:
-    """For each note. A line whose block is 0, for unsure, stays in the block above."""
+    """For each note, the lines at which a block begins. A line whose block is 0, for unsure, stays in the one above."""
     above = np.roll(blocks[latest((blocks > 0) | opens)], 1) * ~opens
     rows = np.flatnonzero((blocks > 0) & (blocks != above))
     found = list(zip(rows.tolist(), map(Block, blocks[rows].tolist()), strict=True))

@@ -1,4 +1,7 @@
-"""What a page's title and a MeSH tree number tell, by the rules in `data/titles.toml`."""
+"""Reads a semantic type, patient group, time or route from a page's title, and a type from MeSH tree numbers.
+
+The lexicon's builder and the linker call it. The rules are in `data/titles.toml`.
+"""
 
 import re
 import tomllib

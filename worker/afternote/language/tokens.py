@@ -1,4 +1,7 @@
-"""Text to tokens. The work is done once for each distinct run of characters between spaces."""
+"""Splits text into tokens, for `Parser` and for every table of phrases, so that both get the same word keys.
+
+The tokens of each run of characters between spaces are cached.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -47,7 +50,7 @@ _SPECIAL = words.SHORTENED.union(_JOINED_NOT)
 
 
 class Token(Struct, frozen=True, eq=False, gc=False):
-    """A word or mark. One object stands for all its occurrences, so it knows nothing of its place."""
+    """A word or mark. One object is shared by all its occurrences, so it has no position."""
 
     text: str
     key: str

@@ -1,6 +1,7 @@
-"""Asks the web for each page of a library, for `library check`: which have gone, and which have moved.
+"""Requests each page of a library, for `library check`, to find which have gone and which have moved.
 
-It sends one request at a time, heeds robots.txt, and calls a page gone only on its server's plain word.
+It sends one request at a time and obeys robots.txt. A page is gone only on a 404 or 410, or a redirect to an error page
+or the home page.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Built libraries on disk.
+"""Keeps built libraries ("editions") on disk. `build` writes and switches them, and `Library` reads them.
 
     library/current                 names the edition in use; replaced in one step
     library/EDITION/manifest.json   the format; whoever uses the edition holds a shared lock on this file

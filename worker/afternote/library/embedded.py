@@ -1,4 +1,7 @@
-"""The search back end that needs no server: a tantivy index in the library's folder."""
+"""The search back end that needs no server: a tantivy index in the library's folder, which `Library` opens.
+
+An index is written elsewhere and then renamed into place, so no search sees part of one.
+"""
 
 import os
 from collections.abc import Callable, Sequence

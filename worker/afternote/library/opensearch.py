@@ -1,4 +1,7 @@
-"""The search back end on OpenSearch. Each library version has an index, made by whoever first needs it."""
+"""The search back end on OpenSearch, which `Library` opens if `opensearch_url` is set.
+
+Each library version has an index, made by the first process that needs it. Every failure is a TransientError.
+"""
 
 import logging
 import os
@@ -54,14 +57,14 @@ class OpenSearchIndex:
 
     def ensure_index(self) -> None:
         time_left = _countdown(LOAD_SECONDS)
-        with _adapted():
+        with _as_transient():
             if not self._client().indices.exists_alias(name=self._alias):
                 self._load(time_left)
 
     def execute(self, plans: Sequence[SearchPlan]) -> list[list[Hit]]:
         body = [line for plan in plans for line in ({"index": self._alias}, _request(plan))]
         time_left = _countdown(self._settings.opensearch_timeout)
-        with _adapted():
+        with _as_transient():
             replies = self._client().msearch(body=body, request_timeout=time_left())["responses"]
             if any(reply.get("status") == 404 for reply in replies):
                 self._load(time_left)
@@ -100,7 +103,7 @@ def check_connection(settings: LibrarySettings) -> str:
 
     It also fills, searches and deletes an index of one page, which takes every right that a library needs.
     """
-    with _adapted(), _connect(settings) as client:
+    with _as_transient(), _connect(settings) as client:
         version, health = client.info()["version"]["number"], client.cluster.health()["status"]
     trial = f"check-{uuid4().hex}"
     index = OpenSearchIndex(settings, trial, lambda: [document(PageRecord(SITE, "MedlinePlus"))])
@@ -113,7 +116,7 @@ def check_connection(settings: LibrarySettings) -> str:
 
 
 def drop_index(settings: LibrarySettings, version: str) -> None:
-    with _adapted(), _connect(settings) as client:
+    with _as_transient(), _connect(settings) as client:
         # By name, since a cluster may refuse to delete by pattern.
         for name in client.indices.get_settings(index=f"{_index_name(settings, version)}*"):
             client.indices.delete(index=name, ignore_unavailable=True)
@@ -178,8 +181,8 @@ def _failure(status: object, kind: object) -> TransientError:
 
 
 @contextmanager
-def _adapted() -> Iterator[None]:
-    """Every failure is transient, a wrong password too: it is no fault of a note's, so notes wait for the fix."""
+def _as_transient() -> Iterator[None]:
+    """Turns every failure into a TransientError, even a wrong password, so that notes wait until it is fixed."""
     try:
         yield
     except exceptions.SSLError:

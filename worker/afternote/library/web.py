@@ -1,6 +1,6 @@
-"""Polite downloads of public files, for `library sync`, `library check` and `wikipedia`.
+"""Downloads public files at a limited rate, for `library sync`, `library check` and `wikipedia`.
 
-They follow redirects and use `HTTPS_PROXY`.
+It follows redirects, retries transient failures and uses `HTTPS_PROXY`.
 """
 
 import time
@@ -25,7 +25,7 @@ class NotFoundError(PermanentError):
 
 
 class Downloader:
-    """One request at a time, `pause` seconds apart, each tried again after a failure that may pass."""
+    """One request at a time, `pause` seconds apart, each retried after a transient failure."""
 
     def __init__(self, pause: float, contact: str = "") -> None:
         self._pause = pause
@@ -41,7 +41,7 @@ class Downloader:
         return self._fetch(url, read)[0]
 
     def addresses(self, url: str) -> tuple[str, str]:
-        """Where a page is after its permanent redirects, and after all. More servers answer GET truly than HEAD."""
+        """A page's address after its permanent redirects, and after all. By GET, since servers mishandle HEAD."""
         return self._fetch(url, lambda _: None)[1:]
 
     def _fetch(self, url: str, read: Callable[[Response], T]) -> tuple[T, str, str]:

@@ -61,7 +61,7 @@ def gather(note: ParsedNote) -> list[Candidate]:
 
 
 def ruled_out(candidates: list[Candidate]) -> tuple[str, ...]:
-    """The concepts that the note denies or stops, and nowhere upholds."""
+    """The concepts that were dropped as denied, stopped, corrected or an allergy."""
     return tuple([candidate.concept.name for candidate in candidates if candidate.dropped in _WITHDRAWING])
 
 

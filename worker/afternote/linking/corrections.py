@@ -1,4 +1,4 @@
-"""Lets a note's last word overrule what came before it: an addendum, a reply, an overread or the final diagnosis.
+"""Lets a later part of a note overrule an earlier one: an addendum, a reply, an overread or the final diagnosis.
 
 The linker calls it. It only drops candidates, each with its reason.
 """
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from afternote.language.findings import PROBLEMS, Finding, ParsedNote, Statement
-from afternote.linking import final_diagnosis
+from afternote.linking import final_diagnosis, rules
 from afternote.linking.candidates import CORRECTED, Candidate
 from afternote.linking.final_diagnosis import FINAL, MACHINE_LINES, is_akin
 from afternote.links import SemanticType
@@ -35,7 +35,7 @@ def _withdrawn_later(standing: list[Candidate], note: ParsedNote) -> Iterator[Ca
     withdrawals = {one.concept.name: one for one in doubted if "conditional" not in one.modifiers and not one.template}
     for candidate in standing if withdrawals else ():
         last, concept = candidate.live[-1], candidate.concept
-        for name in (concept.name, *concept.broader):
+        for name in rules.lineage(concept):
             later = withdrawals.get(name)
             if later is None or later.start < last.start or "family" in later.modifiers:
                 continue
@@ -46,7 +46,7 @@ def _withdrawn_later(standing: list[Candidate], note: ParsedNote) -> Iterator[Ca
 
 
 def _is_qualified(denial: Finding, keys: list[str]) -> bool:
-    """A denial of more, or of another, leaves the first one standing."""
+    """Whether it is a denial such as "no further seizures", which does not withdraw the earlier mention."""
     return keys[denial.start - 1] in ("further", "new", "other", "additional", "recurrent", "more", "worsening")
 
 
@@ -125,7 +125,7 @@ def _is_the_reading(finding: Finding, turn: Statement, keys: list[str]) -> bool:
     )
 
 
-def _only_the_patients_idea(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+def _only_in_patient_message(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     """A disease or medicine that the patient's message names, and the reply does not take up."""
     message, reply = _first(note, "patient_message"), _first(note, "reply")
     if message is None or reply is None or not any(one.live[-1].start > reply.start for one in standing):
@@ -135,12 +135,12 @@ def _only_the_patients_idea(standing: list[Candidate], note: ParsedNote) -> Iter
     if any(message.start < one.start < end and one.section.name in FINAL | {"plan", "exam"} for one in note.sentences):
         return
     for candidate in standing:
-        if all(message.start < one.start < end for one in candidate.live) and _is_an_idea(candidate, note.keys):
+        if all(message.start < one.start < end for one in candidate.live) and _needs_confirming(candidate, note.keys):
             yield candidate
 
 
-def _is_an_idea(candidate: Candidate, keys: list[str]) -> bool:
-    """What the patient calls "my asthma" is a fact that the reply may take for granted."""
+def _needs_confirming(candidate: Candidate, keys: list[str]) -> bool:
+    """False for a symptom, and for "my asthma", which is a fact that the reply need not repeat."""
     owned = any("my" in keys[max(one.start - 2, 0) : one.start] for one in candidate.live)
     return candidate.concept.type is not SemanticType.SYMPTOM and not owned
 
@@ -159,18 +159,18 @@ def _refused(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]
 
 
 def _overdosed(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
-    poisons = {one.concept.name.removesuffix(" overdose") for one in standing if "overdose" in one.concept.broader}
-    return (one for one in standing if poisons and one.concept.name in poisons)
+    overdosed = {one.concept.name.removesuffix(" overdose") for one in standing if "overdose" in one.concept.broader}
+    return (one for one in standing if overdosed and one.concept.name in overdosed)
 
 
 _RULES = (
     (_withdrawn_later, CORRECTED),
     (_revised, CORRECTED),
     (_misread, CORRECTED),
-    (final_diagnosis.only_a_machines, "only a machine's reading names it"),
+    (final_diagnosis.machine_read_only, "only a machine's reading names it"),
     (final_diagnosis.superseded, "the final diagnosis leaves it out"),
     (final_diagnosis.not_found, "the study for it was normal"),
-    (_only_the_patients_idea, "only the patient's message names it"),
+    (_only_in_patient_message, "only the patient's message names it"),
     (final_diagnosis.incidental, "it is only in a report, and not among the diagnoses"),
     (final_diagnosis.outranked, "the final diagnosis leaves it out"),
     (_refused, "it was turned down"),

@@ -63,7 +63,7 @@ def choose_set(candidates: Sequence[Candidate], note: ParsedNote) -> list[Candid
 
 
 def _in_order(chosen: list[Candidate], main: list[Candidate], new: list[Candidate]) -> list[Candidate]:
-    """The main diagnosis, then by score, except that the new medicines share out their places by risk."""
+    """The main diagnosis, then by score. The new medicines are reordered among themselves by risk."""
     ordered = sorted(chosen, key=lambda one: (one not in main, -one.score))
     scores, by_risk = sorted(map(_SCORE, chosen), reverse=True), iter(one for one in new if one in chosen)
     ordered = [next(by_risk) if one in new else one for one in ordered]
@@ -81,7 +81,7 @@ def _is_listed_diagnosis(candidate: Candidate) -> bool:
 
 
 def _is_resolved(candidate: Candidate, note: ParsedNote) -> bool:
-    """In "Septic shock due to pneumonia, resolved", the last word is of the diagnosis that heads the line."""
+    """In "Septic shock due to pneumonia, resolved", it is the diagnosis that heads the line that has resolved."""
     return any(
         "resolved" in one.modifiers
         or (one.start == one.sentence.start and note.keys[one.sentence.end - 2 : one.sentence.end] == [",", "resolved"])
@@ -126,7 +126,7 @@ def _new_medicines(medicines: list[Candidate], note: ParsedNote) -> tuple[list[C
 
 
 def _may_be_new(candidate: Candidate, *, listed: bool, marked: bool, has_list: bool) -> bool:
-    """A list that marks its new medicines is complete. Otherwise the ranker judges, and a risky one needs no more."""
+    """A list that marks its new medicines is complete. On any other, a high-risk medicine counts as possibly new."""
     if listed:
         return candidate.relevance > LEAST_RELEVANCE or (not marked and _risk_rank(candidate) < len(_HIGH_RISK))
     return candidate.relevance > (SURE if has_list else LIKELY) and candidate.risk <= MOST_RISK[-1]

@@ -1,6 +1,6 @@
-"""Finds the conditions that the clinician's final diagnosis outranks: a machine's, a report's, or an earlier guess.
+"""Finds the conditions that the final diagnosis overrules: those of a machine's reading, a report or a differential.
 
-`corrections` calls each rule, and drops what it yields.
+`corrections` calls each rule with the candidates that are not yet dropped, and drops what it yields.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ VERDICT_WORDS = 4  # that open an impression
 SURELY_A_REPORT = 0.9
 _REPORT = KINDS.index(LineKind.REPORT)
 _OWN_IMPRESSIONS = ("clinical", "final", "diagnostic", "overall")
-_LAST_WORDS = ("clinical", "final", "discharge", "assessment", "diagnosis", "primary")
+_FINAL_HEADINGS = ("clinical", "final", "discharge", "assessment", "diagnosis", "primary")
 _OWNED = frozenset(("history", "treated", "presenting", "probable", "new", "course", "cause"))
 _HAVING = frozenset(("with", "has", "developed", "suffered"))
 _REASONING = ("mdm", "medical decision making")
@@ -29,7 +29,7 @@ _START = attrgetter("start")
 FINAL = frozenset(("diagnosis", "assessment"))
 
 
-def only_a_machines(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
+def machine_read_only(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     """It is only in a machine's reading, and the clinician goes on to name another problem."""
     readings = {note.lines.line_of(one.start) for one in note.statements if one.name == "machine_read"}
     if not readings:
@@ -68,10 +68,10 @@ def superseded(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidat
 def not_found(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
     """A serious or suspected disease that is only the reason for a study, which turns out normal."""
     asked = [one for one in standing if all(found.sentence.section.name == "indication" for found in one.live)]
-    verdicts = [one.start for one in note.sentences if one.section.name in FINAL] if asked else []
-    if not verdicts or any(_NORMAL.isdisjoint(note.keys[start : start + VERDICT_WORDS]) for start in verdicts):
+    impressions = [one.start for one in note.sentences if one.section.name in FINAL] if asked else []
+    if not impressions or any(_NORMAL.isdisjoint(note.keys[start : start + VERDICT_WORDS]) for start in impressions):
         return
-    if any(one.concept.type is SemanticType.CONDITION and one.live[-1].start >= verdicts[0] for one in standing):
+    if any(one.concept.type is SemanticType.CONDITION and one.live[-1].start >= impressions[0] for one in standing):
         return
     for candidate in asked:
         modifiers = candidate.live[0].modifiers
@@ -102,27 +102,27 @@ def _is_reported(finding: Finding, last: Finding, note: ParsedNote) -> bool:
     """An impression is a report's if a heading of the clinician's own gives the diagnosis after it."""
     heading, later = finding.sentence.heading, last.sentence.heading
     if heading.endswith("impression") and heading.split()[0] not in _OWN_IMPRESSIONS:
-        is_overruled = finding.start < last.start and heading != later and later.startswith(_LAST_WORDS)
+        is_overruled = finding.start < last.start and heading != later and later.startswith(_FINAL_HEADINGS)
         return is_overruled or finding.sentence.section.name == "results"
     return finding.line_kind is LineKind.REPORT and note.lines.probabilities[finding.line, _REPORT] > SURELY_A_REPORT
 
 
 def outranked(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]:
-    """A serious disease, or one that is being weighed, named only on the way to a final diagnosis that omits it."""
-    final = [one for one in note.findings if one.sentence.first and _opens_last_word(one)]
+    """A serious disease, or one in a differential, that is named only before a final diagnosis that omits it."""
+    final = [one for one in note.findings if one.sentence.first and _is_under_final_heading(one)]
     if not final:
         return
     last = final[-1]
     named = [one.concept for one in standing if one.live[-1].start >= last.sentence.start]
     for candidate in standing:
-        is_weighed = candidate.live[0].sentence.heading in _REASONING
-        if candidate.concept.type is SemanticType.CONDITION and (is_weighed or confirming_codes(candidate.concept)):
+        in_reasoning = candidate.live[0].sentence.heading in _REASONING
+        if candidate.concept.type is SemanticType.CONDITION and (in_reasoning or confirming_codes(candidate.concept)):
             in_passing = all(_is_in_passing(one, last, note.keys) for one in candidate.live)
             if in_passing and not any(is_akin(candidate.concept, other) for other in named):
                 yield candidate
 
 
-def _opens_last_word(finding: Finding) -> bool:
+def _is_under_final_heading(finding: Finding) -> bool:
     is_problem = finding.concept.type in PROBLEMS and not finding.excluded
     return is_problem and finding.sentence.heading.endswith(("impression", "diagnosis")) and _is_final(finding)
 

@@ -1,4 +1,4 @@
-"""Names the need that a concept's page serves, so that a set of links has one page a need."""
+"""Names the need that a concept's page serves, by `data/needs.toml`, so that ranking chooses one page a need."""
 
 from functools import cache
 

@@ -1,4 +1,4 @@
-"""Runs one of the ranker's fitted networks in NumPy, so that linking never imports scikit-learn."""
+"""Runs one of the fitted networks in NumPy, for `Ranker`, so that linking never imports scikit-learn."""
 
 from collections.abc import Sequence
 

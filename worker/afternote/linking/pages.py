@@ -80,7 +80,7 @@ class PageFinder:
             pages = self._lexicon.pages
             tagged = [Choice(url, tag or titles.patient_of(pages[url].title)) for url, tag in map(astuple, timely)]
             fits = patient_tags(note.patient, chosen)
-            # The page in hand suits the patient, so it gives way to a child's or a man's only if that is known to fit.
+            # The current page suits the patient, so one for an age or sex replaces it only if that is known to fit.
             url = choose_page([each for each in tagged if each.tag in ("", *_ROUTES) or fits.get(each.tag)], fits, "")
             if url and all(url != other.url for other in chosen):
                 candidate.url = url

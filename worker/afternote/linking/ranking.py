@@ -22,7 +22,7 @@ MOST_LINKS = 5
 # nearly every note has a main subject, so its best candidate gets the most trust.
 LEAST_WORTH = (0.2, 0.15, 0.25, 0.3, 0.3, 0.3)
 MOST_RISK = (0.5, 0.2, 0.2, 0.2, 0.2, 0.2)
-# In a link's worth, against its relevance and centrality. It is eased last, since risk is overrated far down a list.
+# The weight of risk against relevance and centrality. It falls again, since risk is overrated far down a list.
 RISK_WEIGHT = (2, 6, 8, 4, 4, 4)
 CENTRAL_WEIGHT = 8  # in the order of links, against relevance
 NARROWER = 0.8  # the relevance at which a narrower concept takes the place of a broader one

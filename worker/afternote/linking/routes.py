@@ -85,10 +85,10 @@ def fits_route(candidate: Candidate, route: str, title: str) -> bool:
     if any(choice.tag == route and choice.url == candidate.url for choice in candidate.concept.pages):
         return True
     # Outside the vocabulary, a title with no route does not show that the medicine is a pill.
-    form = _form_of(title) or ("oral" if candidate.live[0].origin == Origin.VOCABULARY else route)
+    form = route_in_title(title) or ("oral" if candidate.live[0].origin == Origin.VOCABULARY else route)
     return form == route or form in _LOOSELY.get(route, ()) or route in _LOOSELY.get(form, ())
 
 
 @cache
-def _form_of(title: str) -> str:
+def route_in_title(title: str) -> str:
     return titles.split_route(title)[1]

@@ -22,7 +22,7 @@ from afternote.links import Hold, Link, Page, SemanticType
 from afternote.policy.holds import link_holds
 from afternote.settings import Settings
 
-# Added to the cost of a page on another concept of the note, which the link's own took the place of.
+# Added to the cost of a page on a related concept of the note, which was passed over for the link's own.
 NARROWER, ALIKE = -1.0, 2.0
 # What a candidate that was not chosen must score, for a site's page on it to be sent.
 LEAST_RELEVANCE, MOST_RISK = 0.3, 0.2

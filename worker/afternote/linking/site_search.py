@@ -1,6 +1,6 @@
 """Queries the index of the site's own pages. `site_pages` and `library show` call it.
 
-A query holds a concept, its lay names, its broader concept and the patient's situation. Its hits are remembered.
+A query holds a concept, its lay names, its broader concept and the patient's situation. Its hits are cached.
 """
 
 from collections.abc import Iterable
@@ -22,6 +22,8 @@ _BANDS = ("age:infant", "age:child", "age:adult")
 
 
 class Ask(NamedTuple):
+    """What one query of the site's pages asks for."""
+
     concept: str
     broader: str  # empty unless the site has pages on it, and they would be no near miss
     band: str = ""
@@ -29,6 +31,8 @@ class Ask(NamedTuple):
 
 
 class Option(NamedTuple):
+    """A page that a query found, with the use for which it was found."""
+
     url: str
     use: Use
     distance: float  # the cost of being about another concept than the one asked for

@@ -7,13 +7,12 @@ import re
 from functools import cache
 from itertools import groupby
 
-from afternote.language import titles
 from afternote.language.catalogue.marks import FORMS, KINDS, USUAL, facet_of, in_notes, stem
 from afternote.language.findings import PROBLEMS, ParsedNote
 from afternote.language.lexicon import Use
 from afternote.library.records import SITE
 from afternote.linking.candidates import Candidate
-from afternote.linking.routes import route_of
+from afternote.linking.routes import route_in_title, route_of
 from afternote.links import Link, SemanticType, Status
 
 # Of the pages that fit, the one with the lowest cost is sent.
@@ -27,7 +26,7 @@ TIMES = {Status.DONE: "time:after", Status.PLANNED: "time:before", Status.ORDERE
 _DENIALS = frozenset(("no", "not", "without", "deny", "negative", "avoid", "if", "non"))
 _YEAR = re.compile(r"(19\d|20[01])\d$")
 _GESTATIONS = frozenset(f"{weeks}w{days}d" for weeks in range(4, 43) for days in range(7))
-# Where the note shows the value, if not SHOWN. A page for pregnancy wins over one for adult women.
+# A facet's cost when the note shows its value, where that is not SHOWN. Pregnancy thus outweighs age and sex.
 _LEAST = {"state": 3 * SHOWN, "aspect": ASIDE, "form": 0.0, "route": -ASSUMED / 2}
 # One concept holds CPAP and BiPAP. Of their pages, that which calls it what the note does is the better.
 _SAME_NAME = -0.2
@@ -46,7 +45,7 @@ class Situation:
         return bool([one for one in self.upheld if name == one.concept.name or name in one.concept.broader])
 
     def marks(self, facet: str) -> list[str]:
-        """Each time that the note shows a value of the facet."""
+        """The facet's marks that the note shows, once for each occurrence."""
         if facet not in self._marks:
             self._marks[facet] = self._state() if facet == "state" else marks_in(self.note.keys, facet)
         return self._marks[facet]
@@ -113,7 +112,7 @@ class PageNeed:
         return cost + _SAME_NAME * bool(use.name and self._says(use.name))
 
     def is_over(self) -> bool:
-        """Whether the note tells of it only as past. A handout gives orders, which are then out of date."""
+        """Whether the note mentions it only as past, so that a handout's instructions would be out of date."""
         keys = self._note.keys
         for one in self.candidate.live:
             after = keys[one.end : min(one.end + 4, one.sentence.end)]
@@ -163,7 +162,7 @@ class PageNeed:
         if given and given != "topical":
             return given
         tags = (choice.tag for choice in self.candidate.concept.pages if choice.url == page.url)
-        usual = _route_in(page.title) or next(tags, "") or "oral"
+        usual = route_in_title(page.title) or next(tags, "") or "oral"
         # "Gel" and "apply" are also said of what goes in the eye or the vagina.
         return given if given and usual in ("oral", "injection") else usual
 
@@ -177,7 +176,7 @@ class PageNeed:
         return marks_in(keys, facet)
 
     def _says(self, stems: tuple[str, ...]) -> bool:
-        """Whether these stand near a mention, and not denied, or are spelt in it, as "open angle" is in POAG."""
+        """Whether the stems are near a mention and not denied, or are initials in it, as "open angle" is in POAG."""
         keys, live = self._note.keys, self.candidate.live
         if self._near is None:
             spans = (range(max(one.start - 2 * NEARBY, 0), min(one.end + NEARBY, len(keys))) for one in live)
@@ -188,7 +187,7 @@ class PageNeed:
 
 
 def least_cost(use: Use) -> float:
-    """No patient's cost is lower, which lets most pages be passed over without reading the note."""
+    """A lower bound on the cost for any patient, by which most pages are skipped without searching the note."""
     shown = sum([_LEAST.get(facet, SHOWN) for facet, _ in _by_facet(use.marks)])
     return _fixed_cost(use) + shown + _SAME_NAME * bool(use.name)
 
@@ -207,11 +206,6 @@ def _by_facet(marks: tuple[str, ...]) -> tuple[tuple[str, frozenset[str]], ...]:
 @cache
 def _signs_of_pregnancy() -> frozenset[str]:
     return _GESTATIONS.union(in_notes("state"))
-
-
-@cache
-def _route_in(title: str) -> str:
-    return titles.split_route(title)[1]
 
 
 def _leading(times: list[str]) -> str:

@@ -4,6 +4,7 @@ import re
 
 from afternote.language.lexicon import Concept
 from afternote.language.lines import LineKind
+from afternote.linking import rules
 from afternote.linking.candidates import Candidate
 from afternote.links import SemanticType
 
@@ -12,15 +13,15 @@ _DISEASE = re.compile(r"(?!C23)(C\d\d|F03)\.\d+\.")  # in MeSH, but neither a ge
 
 
 def unmet_needs(candidates: list[Candidate]) -> tuple[str, ...]:
-    """A candidate with no page is never ranked, so a place in the clinician's assessment stands in for its worth."""
+    """The concepts in the clinician's assessment that have no page. They are not ranked, so no score is used."""
     pageless = [each for each in candidates if each.match and not each.relevance and _is_a_need(each.concept)]
     if not pageless:
         return ()
-    served = {name for each in candidates if not each.dropped for name in (each.concept.name, *each.concept.broader)}
+    served = {name for each in candidates if not each.dropped for name in rules.lineage(each.concept)}
     return tuple(
         each.concept.name
         for each in pageless
-        if served.isdisjoint((each.concept.name, *each.concept.broader))
+        if served.isdisjoint(rules.lineage(each.concept))
         and any(finding.line_kind is LineKind.ASSESSMENT for finding in each.live)
     )
 

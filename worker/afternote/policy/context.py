@@ -1,4 +1,4 @@
-"""Decides what the rest of a note means for a link: a hold, an excuse from one, or that the page must not be sent.
+"""Decides what the rest of a note means for a link: a hold, an exemption from one, or that it must not be sent.
 
 The linker calls it, because the ledger keeps no text to decide from later. The rules are in `data/context.toml`.
 """
@@ -132,7 +132,7 @@ class NoteContext:
         return {name: found for name, found in held.items() if found}
 
     def _of_reasons(self, subject: NoteConcept) -> list[Topic]:
-        """A common treatment is held if all its reasons are. One outside the vocabulary is telling, so any will do."""
+        """The held topics of a treatment's reasons. All must be held, or any one if it is outside the vocabulary."""
         reasons = [self._held.get(one.concept.name, []) for one in reasons_for(subject.live, self._note)]
         is_rare = subject.live[0].origin != Origin.VOCABULARY
         return [topic for found in reasons for topic in found] if is_rare or all(reasons) else []

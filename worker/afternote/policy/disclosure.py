@@ -1,4 +1,4 @@
-"""Which words may stand beside a link on a handout. `delivery.handout.model` asks before it quotes any."""
+"""Checks that words beside a link on a handout disclose no held subject. `delivery.handout.model` calls it."""
 
 from collections.abc import Iterable
 

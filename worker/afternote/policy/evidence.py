@@ -61,7 +61,7 @@ def _is_claimed(finding: Finding, keys: list[str]) -> bool:
 
 
 def long_known(live: list[Finding], note: ParsedNote) -> bool:
-    """True only on a sign of age and no sign of news, since a grave diagnosis is held back otherwise."""
+    """Whether the note shows the diagnosis as old, and nowhere as recent. Otherwise a grave one is held."""
     if not any(_is_old(finding, note) for finding in live) or note.states("not_told"):
         return False
     found = [statement.start for statement in note.statements if statement.name == "just_found"]

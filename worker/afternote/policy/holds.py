@@ -72,7 +72,7 @@ def note_holds(
 def link_holds(link: Link, site_terms: tuple[str, ...] = ()) -> tuple[Hold, ...]:
     """The holds that a link's subject and its context call for. `site_terms` is the `held_terms` setting."""
     found = topics(site_terms).matching(link.page, (link.concept, link.mention, *link.broader), link.trees)
-    # The site's own topic has no name, and nothing excuses it.
+    # The site's own topic has no name, and no exemption applies to it.
     own = (one.hold for one in found if not (one.grave and link.long_known) and not (one.name and link.everyday_use))
     return tuple(dict.fromkeys((*own, *link.holds)))
 
@@ -97,7 +97,7 @@ def _label_codes(note: NoteEvent) -> set[str]:
 
 
 def _ages(note: NoteEvent, analysis: Analysis, patient: Demographics | None) -> list[float]:
-    """The age when the note was written, which the care was confidential at, and now, when the portal is read."""
+    """The patient's age when the note was written, and today, when the portal is read. Empty if it is unknown."""
     today = datetime.now(UTC).date()
     then = min(note.written.date(), today) if note.written else today
     for known in (patient, note.demographics):

@@ -14,7 +14,7 @@ _START = attrgetter("start")
 
 
 def reasons_for(live: list[Finding], note: ParsedNote) -> list[Finding]:
-    """What the note says that it is for, else the problem that its plan stands under, else all the note's diagnoses."""
+    """A treatment's stated reason, else the problem that its plan stands under, else all the note's diagnoses."""
     mentions = [finding for finding in live if is_concluded(finding)][-MOST_MENTIONS:] or live[-MOST_MENTIONS:]
     places = [bisect_left(note.findings, finding.start, key=_START) for finding in mentions]
     for find in (_stated, _heading):

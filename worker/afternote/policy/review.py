@@ -49,7 +49,7 @@ class Reviewed(Struct, frozen=True):
 
     key: str = ""  # the note's
     decisions: Mapping[str, Decision] = {}  # for its patient
-    doubted: Collection[str] = ()  # pages that the nightly refresh has started to hold
+    doubted: Collection[str] = ()  # pages that are held because clinicians often decline them as untrue
     sampled: bool = False
     drafted: Collection[str] = ()  # pages that the chart has in a draft, from when `fhir_drafts` was on
 

@@ -74,10 +74,10 @@ class Matcher:
         self._whole = set(map(_words, whole))
         self._pages = tuple(_listed(table, "pages"))
         self._trees = tuple(f"{tree}." for tree in _listed(table, "mesh"))
-        self._spared_trees = tuple(f"{tree}." for tree in _listed(table, "except_mesh"))
+        self._excepted_trees = tuple(f"{tree}." for tree in _listed(table, "except_mesh"))
 
     def _matches(self, names: Words, trees: Words = ()) -> bool:
-        """`names` are a concept's, nearest first. An exception for the first also spares what it is a kind of."""
+        """`names` are a concept's own, then its broader ones. An exception for the first overrules the others."""
         if self.has_name(_words(names[0])) or (trees and self.has_tree(tuple(f"{tree}." for tree in trees))):
             return True
         inherits = any(self.matches((name,)) for name in names[1:])
@@ -88,7 +88,7 @@ class Matcher:
 
     def has_tree(self, trees: Words) -> bool:
         filed = any(tree.startswith(self._trees) for tree in trees)
-        return filed and not any(tree.startswith(self._spared_trees) for tree in trees)
+        return filed and not any(tree.startswith(self._excepted_trees) for tree in trees)
 
     def has_name(self, words: Words) -> bool:
         found = list(self._terms.spans(words))

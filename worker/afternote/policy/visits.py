@@ -77,7 +77,7 @@ def as_stand_in(note: NoteEvent, analysis: Analysis) -> tuple[NoteEvent, Analysi
 
 
 def as_addendum(note: NoteEvent, parent: NoteEvent) -> NoteEvent:
-    """It belongs to its parent's visit, whatever the patient's class is by the time it is written."""
+    """The note as part of its parent's visit, whatever the patient's class is by the time it is written."""
     if note.encounter and parent.encounter and note.encounter != parent.encounter:
         return note
     return replace(
@@ -97,11 +97,11 @@ def corrected(analysis: Analysis, addenda: Sequence[Analysis]) -> Analysis:
 def share_of(
     own: VisitNote, others: Sequence[VisitNote], settings: Settings, patient: Demographics | None, reviewed: Reviewed
 ) -> Share:
-    """`others` are the visit's other signed notes. Each of them, asked in its turn, names the same carrier."""
+    """`others` are the visit's other signed notes. The carrier is the same whichever note is `own`."""
     notes = sorted((each for each in (own, *others) if _may_join(each, own, settings, patient)), key=_written)
     summaries = [each for each in notes if each.note.discharge_summary]
     links = {each.key: _still_called_for(at, notes, summaries) for at, each in enumerate(notes)}
-    # All that a sampled note carried would be held with it.
+    # A note that is sampled for review is the last choice, since every link that it carried would be held.
     able = (each for each in summaries or notes if each.analysis.links)
     carrier = min(able, key=lambda each: (_is_sampled(each, settings), each.arrival, each.key), default=None)
     if own.key not in links or carrier is None:
@@ -149,15 +149,15 @@ def _is_sampled(each: VisitNote, settings: Settings) -> bool:
 
 
 def _is_released(link: Link, among: VisitNote, reviewed: Reviewed) -> bool:
-    """Itself, or the page that a clinician swapped it for."""
+    """Whether a clinician released the link, or the page that it was swapped for."""
     return reviewed.releases(reviewed.swapped(link).page.url, among.note, reviewed.amend(among.analysis, ()))
 
 
 def _still_called_for(at: int, notes: list[VisitNote], summaries: list[VisitNote]) -> list[Link]:
     each = notes[at]
     links: Iterable[Link] = each.analysis.links
-    if summaries and not each.note.discharge_summary:  # the summary stands for the stay, and only news adds to it
-        links = filter(_is_news, links) if _written(each) > _written(summaries[-1]) else ()
+    if summaries and not each.note.discharge_summary:  # only later diagnoses and medicines add to a summary
+        links = filter(_adds_to_summary, links) if _written(each) > _written(summaries[-1]) else ()
     later = [other.analysis for other in notes[at + 1 :]]
     addenda = [other.analysis for other in notes[at + 1 :] if other.note.appends]
     links = (link for link in links if not any(addendum.withdraws(link) for addendum in addenda))
@@ -191,7 +191,7 @@ def _is_new_medicine(link: Link) -> bool:
     return link.status in (Status.STARTED, Status.CHANGED)
 
 
-def _is_news(link: Link) -> bool:
+def _adds_to_summary(link: Link) -> bool:
     return _is_new_medicine(link) or link.status is Status.DIAGNOSED
 
 

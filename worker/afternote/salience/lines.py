@@ -48,7 +48,7 @@ def _digest(line: bytes, key: bytes) -> bytes:
 
 
 class _ByLine(dict[bytes, bytes]):
-    """Remembers a value for each normalised line. An empty line's is given."""
+    """A cache of each normalised line's digest, or of its value in `of_digest`. An empty line gives `of_empty`."""
 
     def __init__(self, key: bytes, of_empty: bytes, of_digest: dict[bytes, bytes] | None = None) -> None:
         self.key, self._of_empty, self._of_digest = key, of_empty, of_digest
@@ -92,7 +92,7 @@ class LineCounts:
 
 
 def frequent_lines(notes: Iterable[tuple[bytes | str, bytes]], key: bytes) -> FrequentLines | None:
-    """From each note's patient and digests. What is copied forward through one patient's notes counts once."""
+    """`notes` has each note's patient and digests. A line copied forward through one patient's notes counts once."""
     numbers: dict[bytes | str, int] = {}
     found = [(numbers.setdefault(patient, len(numbers)), digests) for patient, digests in notes if digests]
     if len(numbers) < FEWEST_COUNTED:

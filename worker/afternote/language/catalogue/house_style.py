@@ -1,6 +1,6 @@
 """Finds the wording that a catalogue repeats beside many subjects, such as its brand, and marks it as filler.
 
-`Catalogue` calls it before the titles are read. Wording that may be a subject is spared unless it is on very many.
+`Catalogue` calls it before the titles are read. Wording that may be a subject is kept unless very many titles have it.
 """
 
 from collections import defaultdict

@@ -26,7 +26,7 @@ class Overlay:
         self.warnings: list[str] = []
 
     def add_known_terms(self) -> None:
-        """Those whose concept is known before the catalogue is read, so that its titles may use them."""
+        """Adds the terms whose concept is known before the catalogue is read, so that its titles may use them."""
         builder = self._builder
         for rule in self._terms:
             if rule.type and builder.find(rule.concept, short=True) is None:

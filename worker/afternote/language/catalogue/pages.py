@@ -1,6 +1,7 @@
-"""Reads all of a site's pages together, and gives each its uses. The lexicon's compiler calls it.
+"""Reads all of a site's pages together, and gives each its `Use`s: what it is about, and for whom.
 
-Synonyms, codes and summaries back up a title. What a title leaves unsaid is judged by what the others say.
+`with_site` calls it. Synonyms, codes and summaries add to the title. An age or time that a title omits is inferred from
+how the other titles are worded.
 """
 
 import re
@@ -25,7 +26,7 @@ from afternote.library.summaries import first_sentence
 from afternote.library.vocabulary import Choice
 from afternote.links import SemanticType
 
-# Of two values, such as child and adult, unmarked pages have the one that is marked this many times more rarely.
+# If titles say "child" this many times as often as "adult", an unmarked one is for adults. Likewise for times.
 LOPSIDED, FEWEST_MARKED = 3, 5
 PAST_CHILDHOOD: Ages = (13, 200)
 SECOND_HAND = 1.5  # the cost of a subject that comes from a synonym, a code or a summary
@@ -57,7 +58,7 @@ class Catalogue:
         self._add_served_concepts()
 
     def preferred(self, concept: int, title: str, order: int) -> Use:
-        """The site's word overrules the title's subject, but not whom and when the title says that it is for."""
+        """The use of a preferred page. The site's row sets its subject; its title still says for whom and when."""
         rest, ages = split_ages(cleaned(title))
         use = self._reader.marks_for(concept, self._words(rest))
         found = tuple(mark for mark in use.marks if facet_of(mark) not in ("purpose", "reader"))
@@ -138,7 +139,7 @@ class Catalogue:
             builder.define(name, concept)
 
     def _pair(self, pair: str) -> tuple[str, str]:
-        """The two concepts' names. One that a site's term has hidden is empty."""
+        """The names of the two concepts in `a > b` or `a = b`. A name is empty if a site's term hides it."""
         first, second = ("".join(self._builder.names_of([term.strip()])) for term in re.split("[>=]", pair))
         return first, second
 
@@ -186,12 +187,12 @@ class Catalogue:
 
 
 def _is_unmarked_adult(uses: list[Use]) -> bool:
-    """Whether adults' pages are seldom marked, or a child's page more often has an unmarked twin than an adult's."""
+    """Whether a title with no age means adults, judged by how the catalogue marks its other titles."""
     young = [use.concept for use in uses if use.ages and use.ages[0] < 18]
     adult = [use.concept for use in uses if use.ages and use.ages[0] >= 18]
-    unmarked_twins = {use.concept for use in uses if not use.ages}.intersection(young).difference(adult)
+    with_unmarked_page = {use.concept for use in uses if not use.ages}.intersection(young).difference(adult)
     is_seldom_marked = len(young) >= max(FEWEST_MARKED, LOPSIDED * len(adult))
-    return is_seldom_marked or len(unmarked_twins) >= max(FEWEST_MARKED, len(set(young).intersection(adult)))
+    return is_seldom_marked or len(with_unmarked_page) >= max(FEWEST_MARKED, len(set(young).intersection(adult)))
 
 
 def _subject(title: list[Word]) -> str:

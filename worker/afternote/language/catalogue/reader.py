@@ -106,9 +106,9 @@ class TitleReader:
         return len(parts) == 1 or all(facet_of(word.marks[-1]) in ("state", "age") for word in asides)
 
     def _abbreviations(self, title: list[Word]) -> Iterator[Match]:
-        shouted = all(word.text.isupper() for word in title if word.text.isalpha())
+        in_capitals = all(word.text.isupper() for word in title if word.text.isalpha())
         for place, word in enumerate(title):
-            is_word = word.marks or (shouted and word.key in words.ORDINARY)
+            is_word = word.marks or (in_capitals and word.key in words.ORDINARY)
             if sum(map(str.isupper, word.text)) > 1 and not is_word and (name := self.names.abbreviated(word.key)):
                 yield Match(name, (place,))
 

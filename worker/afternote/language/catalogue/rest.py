@@ -1,6 +1,6 @@
 """Judges what a title holds besides a concept and its marks: other concepts, and words that are not understood.
 
-The title reader calls it. What may narrow the subject must then be found in the note, and mere style is let pass.
+The title reader calls it. A word that may narrow the subject must then be found in the note; the others only add cost.
 """
 
 import re
@@ -36,7 +36,7 @@ def stands_alone(match: Match, other: Match, title: list[Word], concepts: Sequen
         return one.type is two.type or match is second
     is_related = not _family(one).isdisjoint(_family(two))
     if one.type is SemanticType.CONDITION and two.type is SemanticType.SYMPTOM:
-        # "Itchy Skin: Eczema" describes eczema, but "Diabetes and Itching" is on one side of diabetes.
+        # "Itchy Skin: Eczema" describes eczema, but "Diabetes and Itching" is on one aspect of diabetes.
         return is_related or last.part != following.part or between.isdisjoint(("and", "with", "in", "from", "during"))
     if between.isdisjoint(JOINS) or one.type is SemanticType.MEDICINE or not between.isdisjoint(("with", "for")):
         return False

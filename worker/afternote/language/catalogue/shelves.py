@@ -1,4 +1,4 @@
-"""Takes the name of a shelf off the titles filed on it: "Lungs > Pneumonia" is about pneumonia.
+"""Removes a category label ("shelf") from a title: "Lungs > Pneumonia" is about pneumonia.
 
 `Catalogue` calls it. A label stays wherever it may be part of the subject, as in "Lungs > Cancer" or "Knee: Bursitis".
 """
@@ -26,7 +26,7 @@ def without_shelves(titles: dict[str, list[Word]], names: Names) -> dict[str, li
 
 
 def _label(title: list[Word]) -> list[Word]:
-    """The shelf's words, if the first part that is more than marks has no others."""
+    """The words of the title's category label, or none. It is the first part that has more than marks."""
     telling = [word for word in title if word.stem in marks.SHELVES or (word.stem and not word.marks)]
     first = [word for word in telling if word.part == telling[0].part]
     return first if _stems(first) <= marks.SHELVES else []

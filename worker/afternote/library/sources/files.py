@@ -40,7 +40,7 @@ class Material:
 
 def read_folder(folder: Path, progress: Progress) -> Material:
     material = Material()
-    with _blamed_on(folder):
+    with _errors_naming(folder):
         # Later names come first, so that of NLM's dated files the newest is the one used.
         paths = sorted(folder.resolve().iterdir(), key=lambda path: path.name, reverse=True)
     for path in paths:
@@ -56,7 +56,7 @@ def read_folder(folder: Path, progress: Progress) -> Material:
         if path.suffix.lower() not in (*_SUFFIXES, *(_SHEETS if is_sheet else ())) or path.is_dir():
             material.skipped.append(f"{path.name}: not a .xml, .zip, .gz, .jsonl or .csv file")
             continue
-        with _blamed_on(path):
+        with _errors_naming(path):
             for name, stream in _unpacked(path, progress):
                 _read(name, stream, path, material)
     return material
@@ -67,7 +67,7 @@ def _is_hidden(path: PurePath) -> bool:
 
 
 def _unpacked(path: Path, progress: Progress) -> Iterator[tuple[PurePath, IO[bytes]]]:
-    with _WatchedFile(path, progress) as file:
+    with _ProgressFile(path, progress) as file:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(file) as archive:
                 for name in sorted(map(PurePath, archive.namelist()), reverse=True):
@@ -86,32 +86,32 @@ def _read(name: PurePath, stream: IO[bytes], path: Path, material: Material) -> 
         material.sources.append(SourceFile("list", str(path), (), tuple(sheets.read_sheet(name.name, stream.read()))))
         return
     if read_list := _LISTS.get(name.suffix.lower()):
-        material.sources.append(SourceFile("list", str(path), _some(tuple(read_list(stream.read())))))
+        material.sources.append(SourceFile("list", str(path), _not_empty(tuple(read_list(stream.read())))))
         return
     root = root_tag(stream)
     stream.seek(0)
     if root == topics.ROOT and all(source.kind != "topics" for source in material.sources):
         found, links = topics.read_topics(stream)
         material.sources += [
-            SourceFile("topics", str(path), _some(tuple(found))),
+            SourceFile("topics", str(path), _not_empty(tuple(found))),
             SourceFile("links", str(path), tuple(links)),
         ]
     elif root == mesh.ROOT and not material.descriptors:
-        material.descriptors += _some(tuple(mesh.read_descriptors(stream)))
+        material.descriptors += _not_empty(tuple(mesh.read_descriptors(stream)))
     elif root in (topics.ROOT, mesh.ROOT):
         material.skipped.append(f"{path.name}: a file of its kind with a later name was used")
     else:
         raise PermanentError(f"its outermost element is <{root}>, not <{topics.ROOT}> or <{mesh.ROOT}>")
 
 
-def _some(records: tuple[Any, ...]) -> tuple[Any, ...]:
+def _not_empty(records: tuple[Any, ...]) -> tuple[Any, ...]:
     if not records:
         raise PermanentError("it holds no English pages and no clinical descriptors")
     return records
 
 
 @contextmanager
-def _blamed_on(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path) -> Iterator[None]:
     # zipfile raises RuntimeError for an encrypted member or an unknown compression.
     damaged = (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, etree.LxmlError)
     try:
@@ -120,7 +120,7 @@ def _blamed_on(path: Path) -> Iterator[None]:
         raise PermanentError(f"cannot read {path.name}: {error}") from None
 
 
-class _WatchedFile(io.BufferedReader):
+class _ProgressFile(io.BufferedReader):
     def __init__(self, path: Path, progress: Progress) -> None:
         super().__init__(io.FileIO(path))
         self._step, self._size, self._progress = f"Reading {path.name}", path.stat().st_size, progress

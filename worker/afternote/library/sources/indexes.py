@@ -1,4 +1,4 @@
-"""MedlinePlus's A-to-Z lists of drug and encyclopedia pages. Only titles and other names are taken."""
+"""Reads MedlinePlus's A-to-Z lists of drug and encyclopedia pages, for `sync`: addresses, titles and other names."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The built-in vocabulary. README.md in this folder gives the format of its files."""
+"""Reads the built-in vocabulary, for `Library`. README.md in this folder gives the format of its files."""
 
 import hashlib
 import itertools

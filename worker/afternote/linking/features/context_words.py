@@ -1,4 +1,4 @@
-"""A linear model of the words around a finding. Its score, a ranker feature, is high where a link would mislead."""
+"""A linear model of the words around a finding, for `FeatureExtractor`. It scores high where a link would mislead."""
 
 from collections.abc import Sequence
 from itertools import repeat

@@ -51,7 +51,7 @@ class FeatureExtractor:
 
 
 class _Batch(Mentions):
-    """Adds the fitted parts' scores for each mention, and the columns that have a row for each candidate."""
+    """Adds the CRF's and the word model's score for each mention, and the columns that have a row a candidate."""
 
     def __init__(
         self,

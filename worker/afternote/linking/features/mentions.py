@@ -69,7 +69,7 @@ class Mentions:
         self.plan = PlanAfter(*columns([of.get(f.start, (0, 0, 0)) for of, some in plans for f in some], 3))
 
     def total(self, values: Column) -> Column:
-        """For each candidate, over its mentions. So are the methods below."""
+        """The sum over each candidate's mentions. The methods below also give one value a candidate."""
         return np.add.reduceat(values, self.first)
 
     def mean(self, values: Column) -> Column:
@@ -88,7 +88,7 @@ class Mentions:
 
 
 def _weighed(live: list[Finding]) -> list[Finding]:
-    """What boilerplate says of a concept counts neither for it nor against it, once other text names it."""
+    """The findings outside boilerplate lines, or all of them if there is none."""
     return live if len(live) == 1 else [one for one in live if one.line_kind not in BOILERPLATE] or live
 
 
@@ -116,7 +116,7 @@ def _company(note: ParsedNote) -> dict[int, list[int]]:
 
 
 def _plans(note: ParsedNote) -> dict[int, tuple[int, int, int]]:
-    """The fields of `Plan`, by a finding's start."""
+    """The fields of `PlanAfter`, by a finding's start."""
     plans = {}
     end, actions, treatments = len(note.keys), 0, 0
     for finding in reversed(note.findings):
