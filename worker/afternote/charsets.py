@@ -6,7 +6,7 @@ from afternote.errors import PermanentError
 
 
 def decode(data: bytes, codec: str | None) -> str:
-    """In the named character set. With none named: as its byte order mark says, else UTF-8, else Windows-1252."""
+    """Decode as `codec`. If that is None: as the byte order mark says, else as UTF-8, else as Windows-1252."""
     if codec is None:
         from bs4.dammit import UnicodeDammit
 

@@ -1,4 +1,4 @@
-"""The one HTTP stack: a transport, the `Retry-After` parser and the retry helper.
+"""HTTP for the FHIR client, the login and the library sync: a transport, `Retry-After` and retries.
 
 A request's time limit covers all of it, from connecting to the last byte. Its errors name the peer and never the URL,
 which may hold a patient's identifier.
@@ -132,7 +132,7 @@ class HttpTransport:
 
     @contextmanager
     def stream(self, url: str, headers: dict[str, str]) -> Iterator[Response]:
-        """A GET of any size and length of time."""
+        """A GET whose body has no limit of size or time, so long as it keeps coming."""
         with self._our_errors(), self._open("GET", url, headers, None) as response:
             _DEADLINE.set(None)
             yield response
@@ -159,7 +159,7 @@ class HttpTransport:
 
     @contextmanager
     def _our_errors(self) -> Iterator[None]:
-        """urllib3's own quote the URL, which may hold a patient's identifier, so none is chained."""
+        """Turn urllib3's errors into ours. They are not chained, since they quote the URL."""
         try:
             yield
         except exceptions.LocationValueError:

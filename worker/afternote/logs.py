@@ -1,6 +1,6 @@
 """Logs: JSON lines in production, readable on a terminal, and never a word of a note.
 
-Other people's exceptions and log messages quote their input, so only where they came from is printed.
+Libraries' exceptions and log messages may quote their input, so only where they came from is printed.
 """
 
 import logging
@@ -50,7 +50,7 @@ def configure(level: str = "info", style: LogFormat = "auto") -> None:
 
 
 def cause_of(error: BaseException) -> str:
-    """What may be said of an exception: our own text, or else only its type."""
+    """The text that is safe to log or store: our own errors' message, or else only the exception's type."""
     return str(error) if isinstance(error, AfternoteError) else f"internal error ({type(error).__name__})"
 
 

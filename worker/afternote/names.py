@@ -15,7 +15,7 @@ _KEY_LENGTH = 5  # fewer letters would confuse Johnson with Jones, or Martin wit
 
 
 def name_keys(family: str) -> tuple[str, ...]:
-    """One for the whole name and one for each part of a double name."""
+    """One key for the whole name, and one for each part of a double name."""
     import jellyfish
 
     plain = unicodedata.normalize("NFKD", family[:200]).encode("ascii", "ignore").decode().lower().replace("'", "")
@@ -32,7 +32,7 @@ def names_differ(ones: Collection[str], others: Collection[str]) -> bool:
 
 
 def _key_in_another_script(word: str) -> str:
-    """Of the word's start, since its ending may change with the bearer's sex."""
+    """A key of the word's first letters, since its ending may change with the person's sex. Empty for Latin."""
     start = unicodedata.normalize("NFKC", word).casefold()[:3]
     script = unicodedata.name(start[0], "LATIN").split()[0]
     return "" if script == "LATIN" else f"{script}:{digest(start, size=1)}"

@@ -1,4 +1,4 @@
-"""Programs from conda-forge, installed into the user's cache folder without root."""
+"""Installs programs from conda-forge into the user's cache folder, without root, for the demo and the tests."""
 
 import asyncio
 import fcntl

@@ -1,4 +1,8 @@
-"""CSV as spreadsheet programs read and save it."""
+"""CSV as spreadsheet programs read and save it.
+
+The library and evaluation read users' sheets here, and reports write theirs. A sheet that cannot be read is an error
+that names the cause.
+"""
 
 import csv
 import io
@@ -13,9 +17,9 @@ _HEADER_ROWS = 30  # how far down a sheet's header may be
 
 
 def write_rows(rows: Iterable[Sequence[object]]) -> bytes:
-    """With the byte-order mark by which Excel knows UTF-8. No cell can act as a formula."""
+    """CSV with the byte order mark by which Excel recognises UTF-8. No cell can act as a formula."""
     out = io.StringIO()
-    csv.writer(out, quoting=csv.QUOTE_ALL).writerows([_inert(str(cell)) for cell in row] for row in rows)
+    csv.writer(out, quoting=csv.QUOTE_ALL).writerows([_escape_formulas(str(cell)) for cell in row] for row in rows)
     return out.getvalue().encode("utf-8-sig", errors="replace")
 
 
@@ -56,7 +60,7 @@ def _header(
     raise PermanentError(f"found no header row with the columns {names}")
 
 
-def _inert(text: str) -> str:
+def _escape_formulas(text: str) -> str:
     # Where the locale's delimiter is a semicolon, Excel starts a new cell at each one, whatever the quotes.
     parts = "".join(each if each.isprintable() else " " for each in text).split(";")
     return ";".join(f"'{part}" if _is_formula(part) else part for part in parts)

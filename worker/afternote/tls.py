@@ -24,7 +24,7 @@ def server_context(
 
 
 def client_context(prefix: str, ca: Path | None, certificate: Path | None, key: Path | None) -> ssl.SSLContext:
-    """It verifies the other side's certificate and name."""
+    """A context that verifies the server's certificate and name."""
     with _loading(prefix, ca=ca, certificate=certificate, key=key):
         context = ssl.create_default_context(cafile=ca)
         if certificate:

@@ -50,12 +50,12 @@ class Event(Struct, frozen=True, array_like=True, omit_defaults=True):
 
     @property
     def date(self) -> int:
-        """UNDATED if not even a wrong time zone explains it."""
+        """The event's own date, or UNDATED if it has none or one further ahead than a wrong time zone explains."""
         return self.version if DAY < self.version <= self.first_arrival[0] * 1000 + DAY else UNDATED
 
     @property
     def is_ordered_by_date(self) -> bool:
-        """If not, it follows whatever arrived before it. A date in the future would shut out every later edit."""
+        """False for an undated or future event, which is ordered by arrival so that it blocks no later edit."""
         return UNDATED < self.date <= self.first_arrival[0] * 1000 + _CLOCK_SKEW
 
     @property
@@ -77,34 +77,34 @@ class TextSummary(Struct, frozen=True, array_like=True, omit_defaults=True):
 
 
 class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
-    """The few bytes that are kept for years."""
+    """The part of a note's state that is kept for years, after its events have expired."""
 
     document: DocumentId | None = None
     revision: int = 0  # rises with each change to the events
     reach: PublishLevel = PublishLevel.COUNTERS
     summary: TextSummary | None = None
     written: DeliveryState = DeliveryState()
-    patients: tuple[str, ...] = ()  # the names under which erasure finds it
-    pages: str = ""  # the patient in whose list of active pages it has a line
+    patients: tuple[str, ...] = ()  # the `patient_key`s under which erasure finds it
+    pages: str = ""  # the key of the patient's list of active pages that includes it
     cancelled: int = 0  # the latest date of a cancellation, or of anything that arrived before one
     replaced: int = 0
     undelivered: str = ""  # the entry whose change the chart does not show yet
     missing_since: int = 0  # when the server first did not know its patient
     failed: bool = False
-    moved: bool = False  # what was written must go, even if nothing can take its place yet
+    moved: bool = False  # withdrawn or given another patient: what was written must go, before any look-up
     alias_of: tuple[str, ...] = ()  # the keys of documents that bear this one's name as an identifier
     retracted_at: int = 0  # the version of the latest event that withdrew this name
     caveat: Event | None = None  # stands in for expired events that restrict or move any older text which may yet come
-    reviews: str = ""  # the patient in whose waiting links or decisions it has a part
+    reviews: str = ""  # the key of the patient's waiting links and decisions that refer to it
     withdrawn_on: Arrival | None = None  # of the latest withdrawal
     withdrawals: tuple[str, ...] = ()  # the fingerprints of the last few
     visit: str = ""  # shared by the notes that make one set, if there are several
     related: tuple[str, ...] = ()  # the keys of the notes whose links a change to this one may alter
     addenda: tuple[str, ...] = ()
     carrier: str = ""  # the note under which its links were written, as part of the visit's set
-    stands_in: bool = False  # for a discharge summary that never came
+    stands_in: bool = False  # it takes the place of a discharge summary that never came
     folded: bool = False  # its counts are in a period's totals, and no longer follow it
-    died: bool = False  # its patient has, since it was recorded
+    died: bool = False  # its patient died after it was recorded
 
     @property
     def withdrawn_until(self) -> int:
@@ -117,7 +117,7 @@ class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
 
 
 class Document(Struct, frozen=True):
-    """`events` are in order. Those before the latest signed text keep only their restrictions."""
+    """A note's record and its ordered events. Those before the latest signed text keep only their restrictions."""
 
     record: Record = Record()
     events: tuple[Event, ...] = ()
@@ -174,5 +174,6 @@ def patient_names(patient: Identity | None) -> tuple[str, ...]:
 
 
 def has_moved(names: tuple[str, ...], later: Sequence[NoteEvent]) -> bool:
+    """Whether the latest of the messages that name a patient names one with none of these `patient_names`."""
     latest = next((note.patient for note in reversed(later) if note.patient), None)
     return latest is not None and set(names).isdisjoint(patient_names(latest))

@@ -44,22 +44,22 @@ def advance(document: Document, event: Event, reach: PublishLevel) -> tuple[Docu
     if expired and event.is_ordered_by_date and event.version < expired.version < event.arrival[0] * 1000:
         return _older_than_expired_text(Document(record, document.events), event, expired)
 
-    twin = next((other for other in document.events if other.fingerprint == event.fingerprint), None)
-    if twin:
-        event = _sent_again(twin, event)
-    after = _rebuilt(record, [*(other for other in document.events if other is not twin), event], expired)
+    earlier_copy = next((other for other in document.events if other.fingerprint == event.fingerprint), None)
+    if earlier_copy:
+        event = _sent_again(earlier_copy, event)
+    after = _rebuilt(record, [*(other for other in document.events if other is not earlier_copy), event], expired)
     kept = next((other for other in after.events if other.fingerprint == event.fingerprint), None)
     text = after.text
     if kept is None or (event.is_signed_text and not text):
         return after, WITHDRAWN if record.withdrawn_until else STALE
     if text and kept is not text and kept not in after.after(text):
-        late = not twin and event.arrival > text.first_arrival
+        late = not earlier_copy and event.arrival > text.first_arrival
         if late and has_moved(patient_names(text.note.patient), [event.note]):
             return after, DISPUTED
         return after, "" if late and after.desired_state != document.desired_state else STALE
     if text and after.desired_state == "cancelled":
         return after, MOVED
-    return after, REPEAT if twin and not widened else ""
+    return after, REPEAT if earlier_copy and not widened else ""
 
 
 def withdraw(
@@ -82,7 +82,7 @@ def withdraw(
 
 
 def with_patient(document: Document, patient: Identity | None, is_them: Callable[[Identity | None], bool]) -> Document:
-    """The document with one identity in the place of the patient's others."""
+    """The document with `patient` in place of each identity for which `is_them` is true."""
     events = [
         replace(each, note=replace(each.note, patient=patient)) if is_them(each.note.patient) else each
         for each in document.events
@@ -91,7 +91,7 @@ def with_patient(document: Document, patient: Identity | None, is_them: Callable
 
 
 def _older_than_expired_text(document: Document, event: Event, expired: TextSummary) -> tuple[Document, str]:
-    """As for a text that is still kept: the event's restrictions apply, and another patient is put to a person."""
+    """As for a text that is still kept: the event's restrictions apply, and naming another patient is DISPUTED."""
     reason = STALE
     if set(restrictions(event.note)) - set(expired.marks):
         others = [each for each in document.events if each.fingerprint != event.fingerprint]
@@ -99,10 +99,10 @@ def _older_than_expired_text(document: Document, event: Event, expired: TextSumm
     return document, DISPUTED if has_moved(expired.patient, [event.note]) else reason
 
 
-def _sent_again(twin: Event, event: Event) -> Event:
+def _sent_again(earlier_copy: Event, event: Event) -> Event:
     """The first analysis stands, so that sending a note again never changes its links."""
-    first, last = min(twin.first_arrival, event.arrival), max(twin.arrival, event.arrival)
-    event = replace(twin if twin.note.document else event, arrival=first, earlier_arrival=None)
+    first, last = min(earlier_copy.first_arrival, event.arrival), max(earlier_copy.arrival, event.arrival)
+    event = replace(earlier_copy if earlier_copy.note.document else event, arrival=first, earlier_arrival=None)
     # Of two texts with one date or none, the one that is sent again has been restored.
     restored = first != last and (event.is_ordered_by_date or event.version == UNDATED)
     return replace(event, arrival=last, earlier_arrival=first) if restored else event
@@ -111,7 +111,7 @@ def _sent_again(twin: Event, event: Event) -> Event:
 def _rebuilt(record: Record, events: Sequence[Event], expired: TextSummary | None) -> Document:
     before = record.summary
     if record.withdrawn_until:
-        record, events = _outlasting_withdrawals(record, events)
+        record, events = _apply_withdrawals(record, events)
     document = _bounded(Document(replace(record, summary=expired), _in_order(events)))
     summary, text = expired, document.text
     if text:
@@ -125,8 +125,8 @@ def _rebuilt(record: Record, events: Sequence[Event], expired: TextSummary | Non
     return Document(record, document.events)
 
 
-def _outlasting_withdrawals(record: Record, events: Sequence[Event]) -> tuple[Record, list[Event]]:
-    """A withdrawal takes on the dates of all that it withdraws, so that no copy of those brings the note back."""
+def _apply_withdrawals(record: Record, events: Sequence[Event]) -> tuple[Record, list[Event]]:
+    """Drop the withdrawn events. The withdrawal's date rises to theirs, so that no copy brings the note back."""
     arrival = record.withdrawn_on or (0, 0)
     until = max([record.withdrawn_until, *(each.date for each in events if each.first_arrival <= arrival)])
     if until > record.withdrawn_until:
@@ -156,7 +156,7 @@ def _superseded(event: Event) -> Event:
 
 
 def _caveat(later: Sequence[Event], summary: TextSummary | None) -> Event | None:
-    """The events as one that signs nothing, unless they only agree with the text in force."""
+    """The later events merged into one unsigned event, or None if they neither move nor restrict the text."""
     notes = [event.note for event in later]
     if not notes or (summary and not has_moved(summary.patient, notes) and not any(map(restrictions, notes))):
         return None

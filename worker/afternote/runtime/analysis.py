@@ -126,7 +126,7 @@ class AnalysisStage:
             waiting.append((entry, retry_delay(error, time.time() - entry.arrival[0] / 1000)))
 
     def _warm_up(self) -> None:
-        """Open the search index with no note in hand, so that the time it takes is not held against one."""
+        """Open the search index between batches, so that it does not count towards a note's time limit."""
         self._linker = self._latest.get()
         if self._warmed is not self._linker:
             self._warmed = self._linker
@@ -159,7 +159,7 @@ class AnalysisStage:
             return [_rejected(entry, NoteEvent(outcome=Outcome.REJECTED), error)]
 
     def _link_together(self, read: list[Read], snapshot: Snapshot | None) -> list[AnalysedEntry]:
-        """All or none. Notes that are long, or among which one fails, are left to be linked one by one."""
+        """Link the notes in one call. Empty if they must be linked one by one: too few, too long, or one fails."""
         notes = [event for _, events in read for event in events if _is_analysed(event)]
         if len(notes) < 2 or sum(len(note.text) for note in notes) > _GROUP_CHARACTERS:
             return []
@@ -208,7 +208,7 @@ class AnalysisStage:
 
 
 def _is_analysed(event: NoteEvent) -> bool:
-    """A draft is too, so that a signature which brings no text finds links, and no text need be kept."""
+    """Drafts are analysed too, so that a signature with no text finds links, and no text need be stored."""
     return bool(event.text) and event.outcome in (Outcome.PROCESSED, Outcome.UNSIGNED)
 
 

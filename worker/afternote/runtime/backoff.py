@@ -1,6 +1,6 @@
-"""What follows a passing fault of a server, for delivery and for fetching alike.
+"""When to retry after a server's transient error, and when to give up, for delivery and for fetching.
 
-Each note backs off alone, and a note's first try never waits for another's trouble. A note that keeps failing while
+Each note backs off alone, and a note's first try never waits for another's retries. A note that keeps failing while
 others succeed is given up. In an outage nothing succeeds, so no note is given up, and retries are paced.
 """
 

@@ -33,7 +33,7 @@ class ChildProcess:
             signal.signal(signal.SIGTTOU, signal.SIG_IGN)
             # Celery prints its own notices there, which are not log lines.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+            threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
             self._run()
         except Exception:
             log.exception("a process failed", process=self.name)
@@ -60,7 +60,7 @@ class ChildProcess:
         self.pid = 0
 
 
-def _die_with(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.25)
     os.killpg(0, signal.SIGKILL)

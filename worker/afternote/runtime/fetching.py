@@ -22,7 +22,7 @@ Fetched = tuple[bytes, str]  # the body and its content type
 _THREADS = {Lane.LIVE: 32, Lane.BACKFILL: 8}
 _THREADS_FOR_RETRIES = 24
 _MOST_AHEAD = 4  # for one message, which is read again after each
-_REST_SECONDS = 30
+_COOLDOWN_SECONDS = 30
 
 
 class Fetching(TransientError):
@@ -37,30 +37,31 @@ class Fetcher:
         # By entry, since a later notification of the same address must see the later version.
         self._asked: dict[tuple[Lane, str], dict[str, Future[Fetched]]] = {}
         self._backoff = Backoff(redis, settings, lambda: self._server.check())
-        self._rest = (0.0, "")  # until when, and why, no fetch may hold up the whole process
+        self._cooldown = (0.0, "")  # until when, and why, `now` refuses to fetch
 
     def room_for_retries(self) -> int:
         return self._backoff.room_for_retries(max(_THREADS_FOR_RETRIES - len(self.unanswered()), 0))
 
     def ahead(self, entry: InboxEntry, url: str) -> Fetched | None:
-        """The answer, or else raise Fetching. None if the caller must wait for it, as a suspect entry goes alone."""
+        """The answer if it has come, else start a fetch and raise Fetching. None if the caller must use `now`."""
         asked = self._asked.setdefault((entry.lane, entry.id), {})
         if url in asked:
             return asked[url].result()
+        # An entry that may have crashed a process must be read alone.
         if entry.tries > 1 or len(asked) >= _MOST_AHEAD:
             return None
         asked[url] = self._pools[entry.lane].submit(self._get, entry, url)
         raise Fetching("its text is being fetched")
 
     def now(self, entry: InboxEntry, url: str) -> Fetched:
-        """Other notes wait meanwhile, so after one fetch with no answer this is not tried again for a while."""
-        until, cause = self._rest
+        """Fetch in this thread. That blocks other notes, so a fetch with no answer starts a cooldown."""
+        until, cause = self._cooldown
         if time.monotonic() < until:
             raise TransientError(cause)
         try:
             return self._get(entry, url)
         except Unanswered as error:
-            self._rest = (time.monotonic() + _REST_SECONDS, str(error))
+            self._cooldown = (time.monotonic() + _COOLDOWN_SECONDS, str(error))
             raise
 
     def unanswered(self) -> dict[tuple[Lane, str], Future[Fetched]]:
@@ -70,7 +71,7 @@ class Fetcher:
         self._asked.pop((entry.lane, entry.id), None)
 
     def close(self) -> None:
-        """Drop what was asked for entries that are no longer in hand. It can still be used."""
+        """Cancel pending fetches and forget all answers. The fetcher can still be used."""
         for future in self.unanswered().values():
             future.cancel()
         self._asked.clear()

@@ -1,4 +1,4 @@
-"""Following the library as it is switched under a running worker."""
+"""Gives the stages and the supervisor the current linker, as the library may be switched while they run."""
 
 import time
 

@@ -36,7 +36,7 @@ class Liveness:
 
 
 class TaskLoop:
-    """One run of a task, which goes on until its lane has been idle for a moment."""
+    """One run of a task, which goes on until shutdown or until it has been idle for two seconds."""
 
     def __init__(self, redis: Redis, stage: Stage, liveness: Liveness) -> None:
         self.liveness = liveness
@@ -53,7 +53,7 @@ class TaskLoop:
         self._worked = time.monotonic()
 
     def report(self, obstacle: TransientError, entry: str = "") -> None:
-        """Say in the log and in `status` why notes are waiting, but not once a note. The log names one that waits."""
+        """Say in the log and in `status` why notes are waiting, with `entry` as an example. Repeats are throttled."""
         cause, when = self._reported
         if cause == str(obstacle) and time.monotonic() - when < OBSTACLE_SECONDS / 3:
             return
@@ -65,7 +65,7 @@ class TaskLoop:
 
     @contextmanager
     def outages(self) -> Iterator[None]:
-        """Sit out an outage, keeping the lease and so the work in hand."""
+        """Report a TransientError and pause, keeping the lease and so the claimed work."""
         try:
             yield
         except TransientError as error:

@@ -132,13 +132,13 @@ class Supervisor:
             wait_for_work(self._redis, _IDLE_SECONDS)
 
     def _watch(self, stage: Stage, queued: int) -> None:
-        """Celery can live on and yet take no tasks, as after a reconnection."""
+        """Kill a stage that has stalled. Celery can stay alive and yet take no tasks, as after a reconnection."""
         if not queued:
             self._untaken_since.pop(stage, None)
         self._untaken_since.setdefault(stage, time.monotonic())
         # Until a note's time is up, a process that is silent may only be busy with it.
-        patience = self._settings.lease_seconds + (self._settings.note_timeout_seconds if stage == "analysis" else 0)
-        _kill_if_stalled(self._children[stage], self._silence(stage), patience)
+        limit = self._settings.lease_seconds + (self._settings.note_timeout_seconds if stage == "analysis" else 0)
+        _kill_if_stalled(self._children[stage], self._silence(stage), limit)
 
     def _silence(self, stage: Stage) -> float:
         """How long tasks have waited with no sign of work from this stage."""
@@ -196,7 +196,7 @@ class Supervisor:
         log.info("worker stopped", worker=self._name)
 
 
-def _kill_if_stalled(child: ChildProcess, silence: float, patience: float) -> None:
-    if child.pid and min(silence, time.monotonic() - child.started) > max(patience, 2.5 * TICK_SECONDS):
+def _kill_if_stalled(child: ChildProcess, silence: float, limit: float) -> None:
+    if child.pid and min(silence, time.monotonic() - child.started) > max(limit, 2.5 * TICK_SECONDS):
         log.warning("a process has stalled", process=child.name)
         child.kill()

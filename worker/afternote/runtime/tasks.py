@@ -55,7 +55,7 @@ def make_app(settings: Settings, linker: LatestLinker, liveness: dict[Stage, Liv
     redis = cache(lambda: connect(settings))
     _register(app, "analysis", lambda: analysis().work())
     _register(app, "delivery", lambda: delivery().work())
-    _register(app, "schedule", lambda: _beating(liveness["schedule"], lambda: keep_schedule(redis(), settings)))
+    _register(app, "schedule", lambda: _with_heartbeat(liveness["schedule"], lambda: keep_schedule(redis(), settings)))
     return app
 
 
@@ -76,8 +76,8 @@ def _register(app: Celery, stage: Stage, work: Callable[[], None]) -> None:
     app.task(run, name=f"afternote.{stage}", shared=False, lazy=False)
 
 
-def _beating(liveness: Liveness, job: Callable[[], None]) -> None:
-    """A refresh or a download may take minutes, which is no stall."""
+def _with_heartbeat(liveness: Liveness, job: Callable[[], None]) -> None:
+    """Report liveness while the job runs, since a refresh or a download may take minutes."""
     done = threading.Event()
 
     def beat() -> None:

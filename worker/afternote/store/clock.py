@@ -1,4 +1,4 @@
-"""The time by Redis's clock. Whatever is stored with a time or expires uses it, since a worker's may be wrong."""
+"""The time by Redis's clock, which the store uses for expiry and due times, since a worker's may be wrong."""
 
 import time
 from functools import partial

@@ -1,4 +1,7 @@
-"""Connections to Redis, and what Redis must promise before we trust it with notes."""
+"""Connections to Redis, for every process, and the checks that it is set up not to lose notes.
+
+`redis_errors` turns the driver's errors into ours, which never quote a command's arguments.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -68,7 +71,7 @@ def primary_name(settings: Settings) -> str:
 
 
 def sentinel_options(settings: Settings) -> dict[str, Any]:
-    """A Sentinel that does not answer is soon passed over for the next."""
+    """The timeout is short, so that a Sentinel which does not answer is soon passed over for the next."""
     password = settings.redis_sentinel_password and settings.redis_sentinel_password.get_secret_value()
     return _tls(settings) | {"password": password, "socket_timeout": 1, "retry": Retry(NoBackoff(), 0)}
 

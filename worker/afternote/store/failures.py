@@ -1,4 +1,7 @@
-"""Failed messages and deliveries. Each is kept with its cause until it is replayed, discarded or expires."""
+"""Failed messages and deliveries. Each is kept with its cause until it is replayed, discarded or expires.
+
+Recording and delivery add them, and operators replay them. A failed message is kept whole, with its patient data.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence

@@ -1,4 +1,4 @@
-"""What all workers have seen of a server lately, by which `runtime.backoff` tells one note's trouble from an outage.
+"""What all workers have seen of a server lately, by which `runtime.backoff` tells one note's fault from an outage.
 
 Times are Redis's. A note is singled out once another note's attempt, begun after its own first fault, has succeeded.
 """
@@ -12,7 +12,7 @@ from afternote.store.connection import Redis
 from afternote.store.scripts import run_script
 from afternote.store.transaction import write, writing
 
-# Only a success of the same action speaks against a note.
+# A note is singled out only by another's success at the same action.
 Action = Literal["fetch-note", "fetch-text", "look-up", "write"]
 
 _MEMORY_SECONDS = 300

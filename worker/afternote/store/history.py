@@ -1,4 +1,7 @@
-"""What became of each message: a stream of short lines, with a small index by entry, message and document id."""
+"""What became of each message: a stream of short lines, with a small index by entry, message and document id.
+
+Recording and delivery append lines with the work that they describe, and `trace` reads them. A line holds no note text.
+"""
 
 import re
 from collections.abc import Iterable
@@ -51,7 +54,7 @@ def append(transaction: Transaction, settings: Settings, line: HistoryEntry, *, 
 
 
 def patient_name_in_history(name: str) -> str:
-    """What erasure finds a patient's lines by. Nobody can type it, so `trace` does not take a patient's number."""
+    """The name by which erasure finds a patient's lines. It cannot be typed, so `trace` finds none by patient."""
     return f"\0{name}"
 
 

@@ -1,4 +1,7 @@
-"""A lease is a key that a living process keeps renewing. What is held in its name is free once it lapses."""
+"""A lease: a key that a process keeps renewing, so that its claims and locks are freed if it dies.
+
+The analysis and delivery stages, the refresh and archiving each hold one while they work.
+"""
 
 import secrets
 import threading

@@ -1,4 +1,7 @@
-"""All that Redis knows of the notes that an id names: their history, and whether they wait, failed or need a person."""
+"""All that Redis knows of the notes that an id names: their history, and whether they wait, failed or need a person.
+
+`operations.standing` calls this, to answer an operator's search. It changes nothing.
+"""
 
 from collections.abc import Iterator
 from itertools import islice

@@ -1,4 +1,4 @@
-"""Bringing data that an earlier release stored up to today's format. A worker calls this as it starts.
+"""Bringing data that an earlier release stored up to the current format. A worker calls this as it starts.
 
 Format 2 reads every key of format 1 as it is, and adds the archive, into which old records move night by night.
 """

@@ -1,4 +1,7 @@
-"""Resources that the server would not let us withdraw, listed until a person says that they have removed them."""
+"""The remove-by-hand list: resources in the chart that Afternote could not withdraw.
+
+Delivery, expired failures and erasure add to it. An item stays until a person clears it.
+"""
 
 from collections.abc import Collection
 from datetime import UTC, datetime

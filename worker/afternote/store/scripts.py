@@ -1,4 +1,4 @@
-"""The Lua scripts, which know the constants of `keys` by the same names."""
+"""Runs the store's scripts in lua/. Each can use the constants of `keys`, by the same names, and `now_ms()`."""
 
 from collections.abc import Sequence
 from functools import cache

@@ -1,6 +1,6 @@
 """Changes that are worked out in Python and take effect in Redis all at once, or not at all.
 
-Every write in the store goes through one, since a script may write to a full Redis where MULTI may not.
+The store commits them with lua/commit.lua, since a script may write to a full Redis where MULTI may not.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -183,5 +183,5 @@ def write(redis: Redis, command: str, *arguments: Word) -> None:
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    """Long work goes to Redis in pieces, since it serves nobody else while it runs one."""
+    """Split long work into pieces, since Redis serves no other client while it runs a command."""
     return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,4 +1,7 @@
-"""Erasing a patient's documents, history, visits and merges."""
+"""Erasing a patient's documents, history, visits and merges.
+
+`erase` calls this. Each document goes in one transaction, and only the dates of its withdrawal are left.
+"""
 
 from functools import partial
 
@@ -20,7 +23,7 @@ ERASED = "(erased)"
 
 
 def erase_documents(redis: Redis, settings: Settings, them: ErasedPatient) -> tuple[int, int]:
-    """How many documents there were, and how many other traces."""
+    """Return how many documents were erased, and how many other traces."""
     documents = traces = 0
     them.look_again()
     for name, issuer in them.each_name():
@@ -72,7 +75,7 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
 
 
 def _names_in_expired(them: ErasedPatient, ledger: Ledger, record: Record) -> set[Name]:
-    """It keeps some of its patient's names only as digests, which another of their notes may still spell out."""
+    """The patient's names in an expired record. Some are only digests, so their other notes are searched."""
     assert record.summary
     own = {each for resource in record.written.records for each in identifiers(resource.patient)}
     names = {each for each in own if patient_key(each[0]) in record.patients}

@@ -1,4 +1,7 @@
-"""Erasing a patient's waiting and failed messages, and their Bundles in the outbox."""
+"""Erasing a patient's waiting and failed messages, and their Bundles in the outbox.
+
+`erase` calls this. An entry that may also carry another patient's note is left, and reported.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +16,7 @@ from afternote.intake.reader import read_message
 from afternote.notes import DocumentId, Identity, NoteEvent
 from afternote.settings import Settings
 from afternote.store import failures, keys
-from afternote.store.connection import Redis
+from afternote.store.connection import Redis, scan_stream
 from afternote.store.erasure.documents import ERASED
 from afternote.store.erasure.patient import ErasedPatient
 from afternote.store.history import lines_named
@@ -22,13 +25,13 @@ from afternote.store.queues.inbox import Lane, Message
 from afternote.store.removals import ask_removal
 from afternote.store.transaction import writing
 
-_TELLING_LENGTH = 6
+_SHORTEST_SAFE_MATCH = 6
 
 
 def erase_messages(redis: Redis, settings: Settings, them: ErasedPatient) -> int:
     erased, mention = 0, _mention(them)
     for lane in Lane:
-        for entry_id, fields in _scan(redis, lane.value):
+        for entry_id, fields in scan_stream(redis, lane.value):
             entry = InboxEntry.parse(lane, entry_id, 0, fields)
             if _is_theirs_alone(settings, them, mention, entry.name, entry.message):
                 with writing(redis) as removal:
@@ -49,7 +52,7 @@ def erase_messages(redis: Redis, settings: Settings, them: ErasedPatient) -> int
 
 def erase_bundles(redis: Redis, them: ErasedPatient) -> int:
     erased = 0
-    for entry_id, fields in _scan(redis, keys.OUTBOX):
+    for entry_id, fields in scan_stream(redis, keys.OUTBOX):
         resources = [
             entry["resource"] for entry in msgspec.json.decode(fields[b"body"])["entry"] if "resource" in entry
         ]
@@ -93,7 +96,7 @@ def _is_theirs_alone(
     events = read_message(message.body, settings, source=message.source, allow_test=True) if readable else []
     theirs = [any(map(them.is_called, names)) for event in events for names in _patients(event)]
     # Where no patient can be read, the identifier's presence is all to go by, and a short one may be chance.
-    alone = all(theirs) if theirs else len(found[0]) >= _TELLING_LENGTH
+    alone = all(theirs) if theirs else len(found[0]) >= _SHORTEST_SAFE_MATCH
     if not alone and (any(theirs) or not theirs):
         them.shared.append(entry)
     return alone
@@ -107,19 +110,12 @@ def _patients(event: NoteEvent) -> Iterator[tuple[Identity | None, ...]]:
 
 
 def _erase_bundle(redis: Redis, entry_id: bytes, resources: list[Resource]) -> None:
-    """Its consumer may not have seen it, so a withdrawal in it is left to a person."""
+    """The outbox's consumer may not have seen it, so a withdrawal in it goes on the remove-by-hand list."""
     with writing(redis) as transaction:
         for resource in filter(withdrawn_by_us, resources):
             name = f"{resource['resourceType']}?identifier={key_of(resource)}"
             ask_removal(transaction, name, DocumentId("outbox", ERASED))
         transaction.run("XDEL", keys.OUTBOX, entry_id)
-
-
-def _scan(redis: Redis, stream: str) -> Iterator[tuple[bytes, dict[bytes, bytes]]]:
-    start = b"-"
-    while rows := redis.xrange(stream, start, "+", 200):
-        yield from rows
-        start = b"(" + rows[-1][0]
 
 
 def _identity(subject: dict[str, Any]) -> Identity:

@@ -32,12 +32,12 @@ class ErasedPatient:
         return any((name, issuer) in self.names or (name, None) in self.names for name, issuer in identifiers(patient))
 
     def look_again(self) -> None:
-        """For documents that have been stored since the patient's names were first looked up."""
+        """Add the documents that have been stored since the patient's names were first looked up."""
         for index, found in self._indexed.items():
             found += set(Ledger(Transaction(self._redis), self._settings).under(index)).difference(found)
 
     def each_name(self) -> Iterator[tuple[str, str | None]]:
-        """Also those that are added meanwhile."""
+        """Each of the patient's names once, including those that are added during the iteration."""
         done = set[tuple[str, str | None]]()
         while fresh := self.names - done:
             done |= fresh
@@ -58,7 +58,7 @@ class ErasedPatient:
         return {issuer for _, issuer in self.indexed(name)}
 
     def _ask_server(self, name: str, issuer: str) -> None:
-        """A note with no links, or a cancelled one, never had its patient looked up."""
+        """Add the server's names for the patient. A cancelled note, or one with no links, never looked them up."""
         if not self._settings.fhir_url:
             return
         try:

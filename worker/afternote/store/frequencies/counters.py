@@ -1,4 +1,7 @@
-"""The running document frequencies, and the snapshot of them that ranking reads."""
+"""The running document frequencies, and the snapshot of them that ranking reads.
+
+Recording changes the counters in the transaction that stores a note, and analysis reads the snapshot.
+"""
 
 from base64 import urlsafe_b64decode
 from collections import Counter
@@ -61,7 +64,7 @@ class AttributeNumbers:
         return msgspec.msgpack.encode(Counted(day, note_type, list(map(sub, numbers, [0, *numbers]))))
 
     def vouch(self, transaction: Transaction) -> None:
-        """Refuse the transaction if Redis has been restored to a time before our copy was made."""
+        """Make the transaction fail if Redis has been restored to a time before our copy was made."""
         if self._newest:
             transaction.require_field(keys.ATTRIBUTES, self._newest[1], self._newest[0])
 

@@ -62,7 +62,7 @@ def _merge_first_parts(key: str, owner: str, transaction: Transaction) -> bool:
 
 
 def count_step(transaction: Transaction, owner: str) -> None:
-    """Let the transaction take effect only once, and only while `owner` keeps refreshes away from the counts."""
+    """Let the transaction take effect only once, and only while `owner` holds the lock on the counts."""
     step = int(transaction.redis.hget(keys.COUNTING, "step") or 0)
     transaction.require_field(keys.COUNTING, "owner", owner)
     transaction.require_field(keys.COUNTING, "step", step)

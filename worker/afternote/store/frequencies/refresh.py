@@ -61,10 +61,10 @@ def refresh(
     progress: Callable[[float], None] = lambda share: None,
     unless_since: datetime | None = None,
 ) -> Refresh:
-    """Until its last step the old counts stay in use, so it is safe to interrupt."""
+    """Recount and publish. The old counts stay in use until the last step, so it is safe to interrupt."""
     with Lease(redis, settings.lease_seconds) as lease:
         recount = _Recount(redis, lease.name, int(expiry_now(redis)) // DAY - settings.frequency_days, progress)
-        # Asked after the state is read: one that swaps later than this makes ours fail to begin.
+        # Checked after `_Recount` has read the state, so a refresh that finishes later makes `_begin` fail.
         if (
             unless_since
             and (last := last_refresh(redis))

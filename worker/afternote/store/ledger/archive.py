@@ -79,7 +79,7 @@ def drop_expired(transaction: Transaction, buckets: Sequence[str], today: int) -
 
 
 def of_patient(redis: Redis, index: str) -> Iterator[tuple[str, str]]:
-    """The keys of the documents that have this name among their `patients`, each with its issuer. It reads all."""
+    """The key and issuer of each document with `index` among its `patients`. It scans the whole archive."""
     cursor = b"0"
     while True:
         cursor, found = run_script(redis, "search_archive", (cursor, raw_digest(index)))

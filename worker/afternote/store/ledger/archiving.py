@@ -35,9 +35,9 @@ _counted = msgspec.msgpack.Decoder(Counted).decode
 
 @redis_errors()
 def archive_old_records(redis: Redis, settings: Settings) -> int:
-    """Say how many were moved. While a refresh runs, none is."""
+    """Archive the records that are due, and return how many. None is moved while a refresh runs."""
     moved = 0
-    with suppress(Lost), _keeping_refreshes_away(redis, settings) as owner:
+    with suppress(Lost), _counts_lock(redis, settings) as owner:
         for names in _scan(redis, keys.RECORD + "*"):
             if due := _due(redis, [name.removeprefix(keys.RECORD) for name in names]):
                 moved += transact(redis, partial(_archive, due, owner))
@@ -50,8 +50,8 @@ def archive_old_records(redis: Redis, settings: Settings) -> int:
 
 
 @contextmanager
-def _keeping_refreshes_away(redis: Redis, settings: Settings) -> Iterator[str]:
-    """As a refresh that has read no bucket yet, since a real one would miss the counts that move meanwhile."""
+def _counts_lock(redis: Redis, settings: Settings) -> Iterator[str]:
+    """Hold the refresh's lock, since a refresh would miss the counts that move meanwhile. Raises Lost if taken."""
     holder = redis.hget(keys.COUNTING, "owner") or b""
     if holder and redis.exists(keys.LEASE + holder.decode()):
         raise Lost
@@ -82,7 +82,7 @@ def _archive(documents: Sequence[str], owner: str, transaction: Transaction) -> 
     redis = transaction.redis
     count_step(transaction, owner)
     transaction.fetch([prefix + key for key in documents for prefix in (keys.RECORD, keys.CONTENTS)])
-    records = {key: record for key in documents if (record := _at_rest(transaction, key))}
+    records = {key: record for key in documents if (record := _archivable(transaction, key))}
     archive.fetch_buckets(transaction, list(records))
     pipeline = redis.pipeline(transaction=False).hget(keys.COUNTING, "cutoff")
     for key, record in records.items():
@@ -105,7 +105,7 @@ def _archive(documents: Sequence[str], owner: str, transaction: Transaction) -> 
     return len(records)
 
 
-def _at_rest(transaction: Transaction, key: str) -> Record | None:
+def _archivable(transaction: Transaction, key: str) -> Record | None:
     """The record, if it is kept for years and no work on it is left."""
     try:
         record = unpack_record(transaction.peek(keys.RECORD + key))
@@ -126,7 +126,7 @@ def _leave_index(transaction: Transaction, key: str, index: str, members: set[by
 
 
 def _lasting_part(record: Record, *, counted: bool) -> Record:
-    """Without what bears only on links that are still kept. A later event brings the note's id again."""
+    """The record without the fields that only unexpired links need. A later event brings the note's id again."""
     return replace(
         record,
         document=record.document if record.written.records or record.carrier else None,

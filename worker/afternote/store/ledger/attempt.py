@@ -79,7 +79,7 @@ class DeliveryAttempt:
         visit = note_in_visit(ledger, self.key, desired_state, subject, reviews)
         visit = replace(visit, analysis=replace(visit.analysis, links=self._recheck(visit.analysis.links)))
         text = replace(desired_state, note=visit.note, analysis=visit.analysis)
-        self._note_patient(ledger, subject, visit.share.carrier)
+        self._record_patient(ledger, subject, visit.share.carrier)
         analysis, reviewed, day, days = visit.analysis, visit.reviewed, _day_of(text), ledger.settings.repeat_days
         names = dict.fromkeys((whose, *visit.page_lists)) if whose and days else ()
         lists, own = [ActivePages(ledger.transaction, name, days) for name in names], (self.key, *visit.share.carries)
@@ -89,7 +89,7 @@ class DeliveryAttempt:
             active = [each.link for each in plan.links if each.status is LinkStatus.ACTIVE]
             lists[0].reserve(self.key, day, active, [link for link in analysis.links if link.page.url in elsewhere])
         self._reserved = bool(lists)
-        later = may_stand_in(ledger, self.key, text.note)  # its sentences are left for a reviewer to read then
+        later = may_stand_in(ledger, self.key, text.note)  # if so, its evidence stays for a later review
         evidence = ReviewEvidence() if later else take_evidence(ledger.transaction, ledger.settings, self.key, text)
         reviewing = reviews.follow(text, plan, evidence, visit.share.released_from)
         self._keep_reviews_under(ledger, whose if reviewing else "", mistaken=True)
@@ -199,7 +199,7 @@ class DeliveryAttempt:
         ledger.transaction.unlock_document(self.key)
         return is_latest
 
-    def _note_patient(self, ledger: Ledger, subject: Subject | None, carrier: str) -> None:
+    def _record_patient(self, ledger: Ledger, subject: Subject | None, carrier: str) -> None:
         """Keep in the record whom the destination found, and under which note the links go."""
         record = changed = self._locked_record(ledger)
         if subject:

@@ -84,7 +84,7 @@ class Changes:
     def store(self, name: DocumentId, before: Document, after: Document, parents: list[str] | None = None) -> Document:
         key, record = document_key(name), after.record
         differs = record.reach > PublishLevel.COUNTERS and (before.record.failed or _chart_differs(before, after))
-        if differs or self._may_have_forgotten(before, after) or self._is_rehearsed(before, after):
+        if differs or self._may_have_forgotten(before, after) or self._needs_shadow_look_up(before, after):
             record = replace(record, undelivered=self._entry.name, failed=False, missing_since=0)
             self._ledger.enqueue(key, record)
             if before.record.failed:
@@ -124,7 +124,7 @@ class Changes:
     def _document(self, name: DocumentId) -> Document:
         return self._ledger.document_to_change(document_key(name))
 
-    def _is_rehearsed(self, before: Document, after: Document) -> bool:
+    def _needs_shadow_look_up(self, before: Document, after: Document) -> bool:
         """A note in shadow has its patient looked up, so that wrong settings show before the source goes live."""
         settings, document = self._ledger.settings, self._event.document
         if not (settings.destination == "fhir" and document and self._entry.lane is Lane.LIVE):

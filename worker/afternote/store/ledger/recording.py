@@ -79,9 +79,8 @@ class Recording:
         for position, (event, analysis) in enumerate(reading.events):
             arrival = milliseconds, sequence * _POSITIONS + min(position, _POSITIONS - 1)
             changes = Changes(self._ledger, self._names, entry, arrival, event)
-            for happened in sorted(
-                event.patient_events, key=lambda each: each.kind == "death"
-            ):  # which outranks an A13
+            # A death goes last, so that a cancelled discharge (A13) in the same message does not take it back.
+            for happened in sorted(event.patient_events, key=lambda each: each.kind == "death"):
                 follow_patient_event(self._ledger, happened)
             document = changes.stored_as(event.document) if event.document else None
             reason = self._apply(entry, changes, document, event, analysis) or event.reason
@@ -179,7 +178,7 @@ class Recording:
     def _keep_evidence(
         self, entry: InboxEntry, key: str, document: Document, event: Event, note: NoteEvent, analysis: Analysis | None
     ) -> None:
-        """Only if a delivery is to take it away: this event's, or that of the signature which a draft waits for."""
+        """Store evidence only if a delivery will take it: this event's, or that of a draft's later signature."""
         assert note.document
         text, mode = document.desired_state, self._settings.source(note.document.source).mode
         if analysis and not event.signs:

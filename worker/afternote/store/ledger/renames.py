@@ -15,7 +15,7 @@ from afternote.store.keys import document_key
 from afternote.store.ledger.documents import Ledger, identifiers, patient_keys
 from afternote.store.transaction import Transaction
 
-_GIVEN, _DERIVED = "given", "derived"  # with the message; from its sender, by the settings
+_GIVEN, _DERIVED = "given", "derived"  # the source came with the message, or from its sender by the settings
 _ANY_SENDER = "*"
 
 
@@ -42,7 +42,7 @@ class SourceNames:
         self._uses = _uses(ledger.transaction)
 
     def stored_as(self, document: DocumentId, event: NoteEvent, *, source_given: bool) -> DocumentId:
-        """`document` is the event's own, or one that it refers to."""
+        """The id under which the ledger has `document`, which is the event's own or one that it refers to."""
         now = _Use(document.source.replace("\n", " "), _GIVEN if source_given else _DERIVED, event.sender.lower())
         if now not in self._uses:
             self._uses.add(now)

@@ -77,7 +77,7 @@ class ActivePages:
         self._set(document, _NONE)
 
     def _set(self, document: str, share: _Share) -> None:
-        """Also queue the notes that went without a page which this one gives up."""
+        """Store the note's share, and queue the notes that went without a page which it gives up."""
         before = self._shares.pop(document, _NONE)
         given_up = before.taken - share.taken
         for other, theirs in self._shares.items() if given_up else ():

@@ -1,4 +1,4 @@
-"""What sources in shadow would have written. The ledger keeps no text, so a reviewer reads the note in the chart."""
+"""What sources in shadow would have written, for `afternote shadow`. The results hold no note text."""
 
 import random
 
@@ -15,7 +15,7 @@ from afternote.store.transaction import Transaction, chunks
 
 
 class ShadowResult(Struct, frozen=True):
-    """It names the patient and their diagnoses."""
+    """One note's links. It is patient data: it names the patient and their diagnoses."""
 
     note: NoteEvent  # without its text
     analysis: Analysis  # links in rank order, without scores or attributes

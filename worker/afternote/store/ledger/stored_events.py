@@ -32,7 +32,7 @@ def stored_note(event: NoteEvent, *, for_hl7: bool) -> NoteEvent:
 
 
 def stored_analysis(event: NoteEvent, analysis: Analysis, *, shadow: bool, corrects: bool) -> Analysis:
-    """Only a shadow result is ever read by a person. `corrects` keeps what the note denies, for other notes' links."""
+    """Without scores or excerpts. `shadow` keeps each link's `why`, and `corrects` keeps what the note denies."""
     links = tuple(replace(link, score=0, why=link.why if shadow else "", excerpt=None) for link in analysis.links)
     return replace(
         analysis,
@@ -45,7 +45,7 @@ def stored_analysis(event: NoteEvent, analysis: Analysis, *, shadow: bool, corre
 
 
 def fingerprint(event: NoteEvent) -> str:
-    """Of the fields that release 0.1.0 had, so that a note which it stored is still known when sent again."""
+    """A digest of only the fields that release 0.1.0 had, so that a note which it stored is known when resent."""
     if event.patient:  # msgspec omits a default by identity, and that release always encoded this one
         language = event.demographics.language or ""  # and it kept only two-letter codes
         event = replace(
@@ -55,7 +55,7 @@ def fingerprint(event: NoteEvent) -> str:
 
 
 def withdrawal_fingerprint(event: NoteEvent) -> str:
-    """None for one with no date, which cannot be told from a second withdrawal of a note that came back."""
+    """Empty for a withdrawal with no date, whose copy cannot be told from a second withdrawal."""
     return digest(event.message_id, version_of(event.version), size=3) if event.version else ""
 
 

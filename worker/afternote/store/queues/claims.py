@@ -1,4 +1,7 @@
-"""Taking entries from the inbox. An entry stays there until the transaction that stores its result removes it."""
+"""Taking entries from the inbox. An entry stays there until the transaction that stores its result removes it.
+
+The analysis stage claims entries under its lease, and those of a process that has died are taken over one by one.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Self
@@ -97,7 +100,7 @@ class Claims:
         transaction.run("XDEL", entry.lane.value, entry.id)
 
     def hand_back(self, transaction: Transaction, lane: Lane, entry_id: str, delay: float = 0) -> None:
-        """Leave an entry to be tried again after `delay` seconds, with nothing held against it."""
+        """Leave an entry to be tried again after `delay` seconds, and reset its count of tries."""
         transaction.require_claim(lane.value, entry_id, self._lease.name)
         # An entry is due once it has been idle for the longest delay, so a shorter one is a head start.
         options = ("IDLE", int(max(LONGEST_RETRY_SECONDS - delay, 0) * 1000), "RETRYCOUNT", 0, "JUSTID")

@@ -1,4 +1,7 @@
-"""The outbox: a stream of transaction Bundles for a site's own consumer to apply."""
+"""The outbox: a stream of transaction Bundles for a site's own consumer to apply.
+
+Delivery adds to it, and the schedule trims only what every consumer group has acknowledged.
+"""
 
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors

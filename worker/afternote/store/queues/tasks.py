@@ -1,4 +1,7 @@
-"""Celery's queues, one for each stage, and whether a stage has work to be woken for."""
+"""Celery's queues, one for each stage, and whether a stage has work to be woken for.
+
+The supervisor reads these, and `runtime.broker` pushes tasks.
+"""
 
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
@@ -17,7 +20,7 @@ def push_task(redis: Redis, queue: str, message: str) -> None:
 
 @redis_errors()
 def pending_work(redis: Redis) -> tuple[dict[Stage, bool], dict[Stage, int]]:
-    """Which stages have work, and how many tasks wait in each one's Celery queue."""
+    """Which stages have work (empty while paused), and how many tasks wait in each one's Celery queue."""
     pipeline = redis.pipeline(transaction=False)
     pipeline.exists(keys.PAUSED).xlen(keys.INBOX).xlen(keys.BACKFILL)
     pipeline.exists(*keys.DELIVERY_QUEUES, keys.DELIVERING).xlen(keys.DELIVERY_SIGNAL)

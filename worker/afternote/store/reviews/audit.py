@@ -5,7 +5,7 @@ which reading turns back into its title and URL.
 """
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 from msgspec import Struct
@@ -14,8 +14,8 @@ from afternote.links import Page
 from afternote.notes import DocumentId, Identity
 from afternote.store import keys
 from afternote.store.connection import Redis
+from afternote.store.history import moment_of
 from afternote.store.ledger.packing import kept_pages
-from afternote.store.queues.claims import arrival_of
 from afternote.store.reviews.audit_storage import delete, scan
 from afternote.store.tally import page_name
 from afternote.store.transaction import Transaction
@@ -78,7 +78,7 @@ def read_audit(redis: Redis, since: float = 0) -> Iterator[AuditEntry]:
     known = {page_name(page.url): page for page in kept_pages(redis)}
     for entry_id, packed in scan(redis, since):
         each = _decoder.decode(packed)
-        at = datetime.fromtimestamp(arrival_of(entry_id)[0] / 1000, UTC)
+        at = moment_of(entry_id)
         pages = tuple(known.get(name, Page("", name)) for name in each.pages)
         document = DocumentId(*each.document) if each.document else None
         yield AuditEntry(at, each.who, each.action, each.key, each.identity, document, pages, each.detail)

@@ -145,7 +145,7 @@ def _decide(ledger: Ledger, reviews: PatientReviews, url: str, given: Answer) ->
 
 
 def store_decision(ledger: Ledger, reviews: PatientReviews, url: str, decision: Decision) -> None:
-    """Remember and count it, and queue every note that may be planned otherwise now."""
+    """Store and count a decision, and queue every note whose plan it may change."""
     for name in decision.counted:
         ledger.tally.daily(name)
     old, asking = reviews.decisions.get(url), reviews.questions.pop(url, None)

@@ -1,4 +1,7 @@
-"""Pages that are held because clinicians keep declining them as untrue. The refresh adds; only a person lifts."""
+"""Pages that are held because clinicians keep declining them as untrue.
+
+The nightly job adds a hold, planning reads them, and only a person lifts one.
+"""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -30,12 +33,12 @@ class Doubt(Struct, frozen=True):
 
 
 def doubted_pages(transaction: Transaction) -> dict[str, Doubt]:
-    """By English URL."""
+    """The holds in force, by the page's English URL."""
     return _in_force(transaction.peek(keys.REVIEW_DOUBTED))
 
 
 def read_doubts(transaction: Transaction) -> dict[str, Doubt]:
-    """With the lifted ones."""
+    """All the holds, lifted ones included."""
     return _decoded(transaction.read(keys.REVIEW_DOUBTED))
 
 

@@ -26,7 +26,7 @@ _MOST_TEXTS = 4
 
 
 class ReviewEvidence(Struct, frozen=True, array_like=True):
-    """Of one text of a note. An unsigned edit may wait beside the signed text."""
+    """The evidence for one text of a note. An unsigned edit may have its own, beside the signed text's."""
 
     version: int = 0
     name: PersonName | None = None
@@ -64,7 +64,7 @@ def keep_evidence(
 
 
 def take_evidence(transaction: Transaction, settings: Settings, key: str, text: Event) -> ReviewEvidence:
-    """This text's. Only that of a later, unsigned text stays."""
+    """Remove and return this text's evidence. Only that of a later, unsigned text stays."""
     texts = _read(transaction, key)
     later = {name: each for name, each in texts.items() if each.version >= text.version and name != text.fingerprint}
     if later != texts:

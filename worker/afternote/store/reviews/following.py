@@ -71,7 +71,7 @@ class NoteReviews:
                 language=plan.language,
             )
             self._ask(url, request)
-        self._note_use(newly_sent(plan, self._written), released_from)
+        self._record_sent(newly_sent(plan, self._written), released_from)
         self._patient.save()
         return bool(plan.waiting) or any(self._key in each.notes for each in self._patient.decisions.values())
 
@@ -104,7 +104,7 @@ class NoteReviews:
             else:
                 del questions[url]
 
-    def _note_use(self, pages: Iterable[Page], released_from: Mapping[str, str]) -> None:
+    def _record_sent(self, pages: Iterable[Page], released_from: Mapping[str, str]) -> None:
         decisions = self._patient.decisions
         for url in (page.url for page in pages):
             caller = released_from.get(url, self._key)

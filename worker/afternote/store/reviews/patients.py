@@ -101,7 +101,7 @@ class PatientReviews:
         self.decisions = {url: each for url, each in self._stored.decisions.items() if self._days_left(each) > 0}
 
     def id_of(self, url: str) -> str:
-        """In hexadecimal, so that a shell never takes it for an option."""
+        """The link's id. It is hexadecimal, so that a shell never takes it for an option."""
         return urlsafe_b64decode(self.patient + digest(url, size=3)).hex()
 
     def url_of(self, link_id: str) -> str | None:

@@ -74,7 +74,7 @@ def follow_change(ledger: Ledger, key: str, before: Document, parents: list[str]
 
 
 def queue_related(ledger: Ledger, key: str) -> None:
-    """Also their own related notes, since an addendum's parent may be part of another note's set."""
+    """Queue the related notes and theirs in turn, since an addendum's parent may be part of another note's set."""
     ledger.fetch(related := ledger.record(key).related)
     further = dict.fromkeys(each for other in related for each in (other, *ledger.record(other).related))
     ledger.fetch(further)
@@ -106,7 +106,7 @@ def follow_patient_event(ledger: Ledger, event: PatientEvent) -> None:
 
 
 def _follow_admission(ledger: Ledger, event: PatientEvent) -> None:
-    """So that a note with no class, or an emergency note that is signed on the ward, waits for the discharge too."""
+    """Record the stay, so that a note with no class, or an emergency note signed on the ward, awaits discharge."""
     if not event.encounter:
         return
     visits = Visits(ledger, person_of(ledger, event.patient).visits_key)
@@ -136,7 +136,7 @@ def _append_to(ledger: Ledger, parent: str, key: str) -> None:
 
 
 def _ask_check_if_expired(ledger: Ledger, key: str) -> None:
-    """Which of the note's links an addendum denies can no longer be told, so a person is asked."""
+    """Once a note's links have expired, only a person can tell which of them an addendum denies."""
     document = ledger.document(key)
     if document.desired_state is None and (name := document.record.document):
         for resource in document.record.written.records:

@@ -80,7 +80,7 @@ class Visits:
         return bool(encounters) and not any(each.summary and each.encounter in encounters for each in self._notes)
 
     def remove(self, key: str) -> None:
-        """A note that is withdrawn, or is now another patient's."""
+        """Take out a note that is withdrawn, or has moved to another patient."""
         self._notes = [each for each in self._notes if each.key != key]
         if (record := self._ledger.record(key)).visit:
             self._ledger.store_record(key, replace(record, visit=""))
@@ -105,7 +105,7 @@ class Visits:
         if listed.group or listed.summary or text.analysis.links:
             self._notes.append(listed)
         if listed.summary:
-            self._drop_sentences(each for each in self._notes if each.encounter == listed.encounter and not each.group)
+            self._drop_evidence(each for each in self._notes if each.encounter == listed.encounter and not each.group)
         self.settle()
 
     def learn_stay(self, encounter: Identity) -> None:
@@ -114,7 +114,7 @@ class Visits:
             self.settle()
 
     def cancel_stay(self, encounter: Identity) -> None:
-        """Notes that were waiting for its summary will get none, so it ends now and the last of them stands in."""
+        """End the stay at once, since no summary will come. The last of its waiting notes stands in for one."""
         name = _name(encounter)
         if name in self._stays and not self._stays[name].discharged:
             self._stays[name] = replace(self._stays[name], discharged=self._now)
@@ -151,13 +151,13 @@ class Visits:
             self._choose_stand_in(name, self._stand_in(name, assessments) if overdue else "")
             spare = [each for each in assessments[_MOST_ASSESSMENTS:] if not each.group]
             self._notes = [each for each in self._notes if each not in spare]
-            self._drop_sentences(spare)
+            self._drop_evidence(spare)
         notes, transaction = self._notes[-_MOST_NOTES:], self._ledger.transaction
         packed = msgspec.msgpack.encode((notes, self._stays)) if notes or self._stays else b""
         if packed != transaction.read(self._key):
             transaction.write(self._key, packed, self._ledger.settings.history_days)
 
-    def _drop_sentences(self, notes: Iterable[_Note]) -> None:
+    def _drop_evidence(self, notes: Iterable[_Note]) -> None:
         for each in notes:
             if not each.summary:
                 drop_evidence(self._ledger.transaction, each.key)
@@ -223,7 +223,7 @@ class Visits:
 
 @redis_errors()
 def settle_discharges(redis: Redis, settings: Settings) -> None:
-    """Look at the stays whose discharge summary has now been awaited long enough."""
+    """Choose a stand-in for each stay whose discharge summary is overdue. The schedule calls this."""
     for key in redis.zrangebyscore(keys.DISCHARGES, "-inf", int(redis_now(redis)), 0, _DUE_AT_ONCE):
         change_ledger(redis, settings, partial(_settle_due, key.decode()))
 
@@ -241,6 +241,6 @@ def _belong_together(listed: _Note, new: _Note, first: _Note) -> bool:
 
 
 def _name(encounter: Identity | None) -> str:
-    """Within one patient's list the number is enough, and senders differ in the authority that they give with it."""
+    """A short digest of the visit's id, without its authority, which senders give in different ways."""
     name = encounter and (encounter.server_id or encounter.reference or encounter.value)
     return digest(name, size=3) if name else ""

@@ -59,7 +59,7 @@ def record_death(ledger: Ledger, patient: Identity) -> None:
 
 
 def take_back_death(ledger: Ledger, patient: Identity) -> None:
-    """Only for later notes, since the discharge may be entered again as it was."""
+    """This affects only later notes, since the discharge may be entered again as it was."""
     if (person := person_of(ledger, patient)).died:
         _store(ledger, replace(person, died=False))
 
@@ -96,7 +96,7 @@ def recent_notes(ledger: Ledger, person: Person) -> list[str]:
 
 
 def _withdraw_recent_links(ledger: Ledger, person: Person) -> None:
-    """Marked in the record, so that delivery needs no look-up, which a server may now refuse."""
+    """The death is marked in each record, so that delivery needs no look-up, which the server may refuse."""
     for key in recent_notes(ledger, person):
         ledger.store_record(key, replace(ledger.record(key), died=True))
         ledger.requeue(key)

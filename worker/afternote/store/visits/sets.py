@@ -1,4 +1,7 @@
-"""A note as delivery plans it: with its patient's death or merge, its addenda, its review and its visit's notes."""
+"""A note as delivery plans it: with its patient's death or merge, its addenda, its review and its visit's notes.
+
+`DeliveryAttempt` calls this, and `policy.visits` decides which note gives which link.
+"""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,7 +41,7 @@ def as_recorded(text: Event, record: Record) -> Event:
     if record.stands_in and text.analysis:
         note, analysis = as_stand_in(text.note, text.analysis)
         text = replace(text, note=note, analysis=analysis)
-    return replace(text, note=_of_the_dead(text.note)) if record.died else text
+    return replace(text, note=_as_deceased(text.note)) if record.died else text
 
 
 def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None, reviews: NoteReviews) -> NoteInVisit:
@@ -48,7 +51,7 @@ def note_in_visit(ledger: Ledger, key: str, text: Event, subject: Subject | None
         return NoteInVisit(note, text.analysis)
     person = person_of(ledger, note.patient, subject.patient)
     if person.died:
-        return NoteInVisit(_of_the_dead(note), text.analysis)
+        return NoteInVisit(_as_deceased(note), text.analysis)
     if subject.demographics and subject.demographics.deceased and ledger.record(key).undelivered:
         for other in recent_notes(ledger, person):  # each learns of the death from the server, as this one has
             if not ledger.record(other).undelivered:
@@ -78,7 +81,7 @@ def may_stand_in(ledger: Ledger, key: str, note: NoteEvent) -> bool:
     return Visits(ledger, person_of(ledger, note.patient).visits_key).awaits_summary(key)
 
 
-def _of_the_dead(note: NoteEvent) -> NoteEvent:
+def _as_deceased(note: NoteEvent) -> NoteEvent:
     return replace(note, demographics=replace(note.demographics, deceased=True))
 
 
