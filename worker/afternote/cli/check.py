@@ -1,4 +1,4 @@
-"""`afternote check`."""
+"""`afternote check`: tests the settings and connections, a sample message, or a write to a test patient."""
 
 from functools import partial
 from pathlib import Path

@@ -25,16 +25,16 @@ Row = tuple[str, str]
 
 def check_messages(files: Sequence[Path], settings: Settings, source: str | None = None) -> bool:
     """Print a report on each message. False if the worker would reject any. Nothing is fetched or stored."""
-    sound = True
+    all_valid = True
     for file in files:
         try:
             for number, message in enumerate(split_file(file, settings), 1):
                 click.secho(printable(f"{file}, message {number}"), bold=True)
-                sound &= _report(message, settings, source)
+                all_valid &= _report(message, settings, source)
         except PermanentError as error:
             click.secho(printable(f"{file}: {error}"), fg="red")
-            sound = False
-    return sound
+            all_valid = False
+    return all_valid
 
 
 def _report(message: bytes, settings: Settings, source: str | None) -> bool:

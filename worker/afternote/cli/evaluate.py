@@ -1,4 +1,4 @@
-"""`afternote evaluate`."""
+"""`afternote evaluate`: runs the studies on labelled notes, or scores a sheet that clinicians have marked."""
 
 from pathlib import Path
 

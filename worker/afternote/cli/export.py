@@ -1,3 +1,5 @@
+"""`afternote export`: downloads old notes by FHIR Bulk Data, for a backfill."""
+
 from datetime import UTC, datetime
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`afternote jwks`."""
+"""`afternote jwks`: prints the public key of the FHIR login."""
 
 import json
 

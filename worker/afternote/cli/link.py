@@ -1,4 +1,4 @@
-"""`afternote link`."""
+"""`afternote link`: prints the links for files, in their order. It needs no Redis without `--site`."""
 
 import gc
 from collections.abc import Iterator, Sequence
@@ -41,11 +41,11 @@ def link(files: tuple[Path, ...], as_json: bool, with_text: bool, source: str | 
             output = describe(name, note, linker, explanation, with_text)
             yield msgspec.json.encode(output) if as_json else _readable(output)
 
-    shares = [files[start : start + BATCH] for start in range(0, len(files), BATCH)]
-    if len(shares) > 2 and all(map(_is_small, files)):
+    batches = [files[start : start + BATCH] for start in range(0, len(files), BATCH)]
+    if len(batches) > 2 and all(map(_is_small, files)):
         gc.freeze()  # so that the forked processes go on sharing the library
         printed: Iterator[bytes | str] = chain.from_iterable(
-            in_parallel(lambda at: list(lines(shares[at])), len(shares))
+            in_parallel(lambda at: list(lines(batches[at])), len(batches))
         )
     else:
         printed = lines(files)
@@ -54,7 +54,7 @@ def link(files: tuple[Path, ...], as_json: bool, with_text: bool, source: str | 
 
 
 def _is_small(file: Path) -> bool:
-    """A share's output is held in memory, so an export or a pipe is never part of one."""
+    """A parallel batch's output is held in memory, so a large file or a pipe is never part of one."""
     try:
         return file.is_file() and file.stat().st_size < _SMALL_BYTES
     except OSError:

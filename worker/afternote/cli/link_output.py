@@ -1,4 +1,4 @@
-"""What `afternote link` reports of one document."""
+"""What `afternote link` and `explain` report of one document. schemas/link-output.schema.json is made from it."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice

@@ -25,7 +25,7 @@ class ShownMention(Struct, frozen=True):
 
 
 class ConceptRow(Struct, frozen=True):
-    """One concept."""
+    """A concept, its mentions, and why it was linked or dropped."""
 
     concept: str
     type: str

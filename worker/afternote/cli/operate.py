@@ -1,4 +1,4 @@
-"""`afternote trace`, `failed`, `removals`, `pause`, `resume` and `erase`."""
+"""The operator's commands: `afternote trace`, `failed`, `removals`, `pause`, `resume` and `erase`."""
 
 import getpass
 import os
@@ -69,7 +69,7 @@ def list_failed(cause: str | None, everything: bool, as_json: bool) -> None:
     """Show failures by cause, commonest first."""
     redis = _operator().redis
     groups = failures.by_cause(redis, examples=2**62 if everything or as_json else 5)
-    groups = [group for group in groups if _says(group.cause, cause)]
+    groups = [group for group in groups if _contains(group.cause, cause)]
     if as_json:
         print_json(msgspec.structs.asdict(failure) for group in groups for failure in group.latest)
         return
@@ -210,7 +210,7 @@ def shell_user() -> str:
 def _choose(operator: Operator, ids: Sequence[str], cause: str | None, everything: bool) -> list[Failure]:
     if everything and (ids or cause):
         raise click.UsageError("--all goes with no ID or --cause")
-    found = [failure for failure in failures.list_failures(operator.redis) if _says(failure.cause, cause)]
+    found = [failure for failure in failures.list_failures(operator.redis) if _contains(failure.cause, cause)]
     _require_known(ids, {name for failure in found for name in (failure.id, failure.entry)}, "no such failure")
     if cause and not found:
         raise click.ClickException("no failure has those words in its cause")
@@ -218,7 +218,7 @@ def _choose(operator: Operator, ids: Sequence[str], cause: str | None, everythin
     return [failure for failure in found if not named or named & {failure.id, failure.entry}]
 
 
-def _says(cause: str, words: str | None) -> bool:
+def _contains(cause: str, words: str | None) -> bool:
     return (words or "").casefold() in cause.casefold()
 
 

@@ -1,4 +1,4 @@
-"""Files that hold patient data."""
+"""Writes the commands' files that hold patient data. A new file is readable by its owner alone."""
 
 import os
 from pathlib import Path

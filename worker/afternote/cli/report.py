@@ -1,4 +1,4 @@
-"""`afternote report`."""
+"""`afternote report`: prints `operations.reports` as tables, CSV or JSON."""
 
 from collections.abc import Iterator
 from typing import BinaryIO

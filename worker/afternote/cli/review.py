@@ -1,4 +1,4 @@
-"""`afternote review`."""
+"""`afternote review`: the review queue, its audit record and its decisions, from the shell."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import chain

@@ -1,4 +1,4 @@
-"""`afternote serve`."""
+"""`afternote serve`: runs `server.app` until it is stopped."""
 
 import asyncio
 

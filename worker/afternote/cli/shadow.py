@@ -1,4 +1,4 @@
-"""`afternote shadow`."""
+"""`afternote shadow`: exports a sample of shadow results as a sheet for clinicians to mark."""
 
 from pathlib import Path
 

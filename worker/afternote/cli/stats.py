@@ -1,4 +1,4 @@
-"""`afternote stats`."""
+"""`afternote stats`: shows the site's document frequencies, or recounts and publishes them."""
 
 import click
 import msgspec

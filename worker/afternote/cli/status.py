@@ -1,4 +1,4 @@
-"""`afternote status`."""
+"""`afternote status`: prints the alerts and the system's figures. Its exit code is the worst alert's level."""
 
 import socket
 import time
@@ -36,23 +36,23 @@ def status(as_json: bool, watch: bool, worker: bool) -> None:
         raise click.UsageError("--worker goes with no other option")
     try:
         settings = load_settings()
-        watcher = HealthMonitor(settings)
+        monitor = HealthMonitor(settings)
     except AfternoteError as error:
         raise SystemExit(_show(HealthReport(None, [unreadable(error)], ""), as_json)) from None
     if worker:
-        raise SystemExit(_judge_worker(watcher.redis, settings))
+        raise SystemExit(_check_worker(monitor.redis, settings))
     if not watch:
-        raise SystemExit(_show(watcher.look(), as_json))
+        raise SystemExit(_show(monitor.look(), as_json))
     with suppress(KeyboardInterrupt):
         while True:
-            look = watcher.look()
+            report = monitor.look()
             if not as_json:
                 click.clear()
-            _show(look, as_json)
+            _show(report, as_json)
             time.sleep(_WATCH_SECONDS)
 
 
-def _judge_worker(redis: Redis, settings: Settings) -> int:
+def _check_worker(redis: Redis, settings: Settings) -> int:
     try:
         here = [worker for worker in live_workers(redis) if worker.name.rpartition(":")[0] == socket.gethostname()]
     except TransientError as error:
@@ -63,8 +63,8 @@ def _judge_worker(redis: Redis, settings: Settings) -> int:
     return int(not working)
 
 
-def _show(look: HealthReport, as_json: bool) -> int:
-    now, found = look.status, look.alerts
+def _show(report: HealthReport, as_json: bool) -> int:
+    now, found = report.status, report.alerts
     level = level_of(found)
     if as_json:
         listed = [msgspec.structs.asdict(alert) | {"level": alert.level.name.lower()} for alert in found]
@@ -72,17 +72,17 @@ def _show(look: HealthReport, as_json: bool) -> int:
         click.echo(msgspec.json.encode({"health": level.name.lower(), "concerns": listed} | figures).decode())
         return level.value
     for alert in found:
-        _verdict(alert.level, f"{alert.what}. {alert.advice}")
+        _print_alert(alert.level, f"{alert.what}. {alert.advice}")
     if not found:
-        _verdict(level, "All is well.")
-    if look.mode:
-        click.echo(printable(look.mode))
+        _print_alert(level, "All is well.")
+    if report.mode:
+        click.echo(printable(report.mode))
     for section in _sections(now) if now else ():
         click.echo(f"\n{section}")
     return level.value
 
 
-def _verdict(level: Level, words: str) -> None:
+def _print_alert(level: Level, words: str) -> None:
     click.echo(f"{click.style(level.name, fg=_COLOURS[level], bold=True)}: {printable(words)}")
 
 

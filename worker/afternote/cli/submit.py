@@ -1,4 +1,4 @@
-"""`afternote submit`."""
+"""`afternote submit`: splits files into messages for the inbox. An unreadable file does not stop the others."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +13,7 @@ from afternote.intake.files import split_file
 from afternote.intake.reader import is_stand_in
 from afternote.intake.splitting import is_hl7, is_json
 from afternote.operations.submit import Submission
+from afternote.operations.words import count
 from afternote.settings import Settings, load_settings
 from afternote.store.connection import check_redis, connect
 from afternote.store.queues.inbox import Lane, Message
@@ -81,4 +82,4 @@ def _progress_bar() -> bars.Progress:
 
 
 def _count(messages: int) -> str:
-    return f"{messages:,} message{'s' * (messages != 1)}"
+    return count(messages, "message")

@@ -1,4 +1,4 @@
-"""Plain columns of text."""
+"""Lays out the commands' tables as plain text, with no control characters."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""Printing to a terminal."""
+"""Makes text from messages and files safe for the commands to print."""
 
 import re
 
@@ -6,5 +6,5 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def printable(text: str) -> str:
-    """The text without the characters that a terminal would obey, line breaks apart."""
+    """The text with a space for each control character but the line feed."""
     return _CONTROL.sub(" ", text)

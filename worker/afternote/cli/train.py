@@ -1,4 +1,4 @@
-"""`afternote train` and `afternote wikipedia`."""
+"""`afternote train`, which fits a site's model, and `afternote wikipedia`, which fetches articles for it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""`afternote worker`."""
+"""`afternote worker`: runs `runtime.supervisor` until it is stopped."""
 
 import click
 

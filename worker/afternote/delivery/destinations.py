@@ -1,4 +1,4 @@
-"""Chooses the destination that the settings name, and keeps from it what was written by another route."""
+"""Opens the destination that the settings name, and writes a plan to it for `runtime.delivery`."""
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ def open_destination(settings: Settings) -> Destination:
 
 
 def write_to(destination: Destination, plan: DeliveryPlan, state: DeliveryState, save: Save) -> DeliveryResult:
-    """After a site changes between FHIR and HL7, what went the old way can be removed only by hand."""
+    """If a site has switched between FHIR and HL7, what the other destination wrote is listed for removal by hand."""
     foreign = tuple(record for record in state.records if bool(record.hl7) != isinstance(destination, Hl7Receiver))
     if not foreign:
         return destination.write(plan, state, save)

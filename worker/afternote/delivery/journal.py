@@ -49,14 +49,14 @@ class Hl7Filing(Struct, frozen=True, array_like=True, omit_defaults=True):
 
 
 class ResourceRecord(Struct, frozen=True, array_like=True, omit_defaults=True):
-    """One resource of ours."""
+    """What the ledger keeps of one FHIR resource or MDM document that we wrote."""
 
     key: str  # its identifier's value
     kind: Kind
     held: bool
     patient: Identity
     named: str  # a digest of the patient as the message had it
-    digest: str  # of all that we meant it to say
+    digest: str  # of its planned content
     marks: tuple[str, ...]  # `marks.mark` of what we may have left there, newest last; any other is a clinician's
     id: str = ""
     labels: tuple[str, ...] = ()  # the security labels that our holds added
@@ -104,7 +104,7 @@ Save = Callable[[DeliveryState], None]
 
 
 def with_strays(state: DeliveryState) -> DeliveryState:
-    """The state in which a destination looks for the strays as it does for any write in doubt."""
+    """The state with its strays among its records, so that the destination treats them as unconfirmed writes."""
     if not state.strays:
         return state
     records = {record.key: record for record in state.records}
@@ -135,7 +135,7 @@ def page_marks(urls: Iterable[str]) -> tuple[int, ...]:
 
 
 class Journal:
-    """Stores each intention before it is acted on, so that a write whose answer is lost can still be found."""
+    """Records each write before it is sent, so that a write whose answer is lost can still be found."""
 
     def __init__(self, written: DeliveryState, save: Save, settle_seconds: float) -> None:
         self.records = {record.key: record for record in written.records}

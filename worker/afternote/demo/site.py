@@ -24,7 +24,7 @@ from afternote.settings import Settings
 from afternote.store.connection import connect
 from afternote.store.queues.inbox import Inbox
 
-_PATIENCE_SECONDS = 180
+_TIMEOUT_SECONDS = 180
 _STOP_SECONDS = 30
 
 
@@ -69,7 +69,7 @@ class Site:
         return login
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not condition():
             self.check_processes()
             if time.monotonic() > deadline:

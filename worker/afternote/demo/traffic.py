@@ -1,4 +1,4 @@
-"""Made-up traffic for the console: the examples again and again, each time for a new patient."""
+"""Made-up traffic for `afternote demo --serve`: the examples again and again, each time for a new patient."""
 
 import math
 import random

@@ -17,9 +17,9 @@ from afternote.settings.delivery import DeliverySettings
 
 _BUSY_THREADS = 16
 _GATHER_SECONDS = 0.02
-_REST_SECONDS = 60
+_SUSPEND_SECONDS = 60
 _MOST_READS = 40
-_MOST_TROUBLED = 1000
+_MOST_FAILED_READS = 1000
 _ENTRIES_A_NOTE = 2  # so that four notes stay within the eight that Medplum allows beside a conditional create
 _SHARED_KINDS = ("Encounter", "CommunicationRequest", "DocumentReference")
 
@@ -30,42 +30,43 @@ class BatchingClient(FhirClient):
         self._most = settings.fhir_batch_size if settings.fhir_writes == "transaction" else 1
         self._reads = Grouper(self._read_together, _MOST_READS, _GATHER_SECONDS)
         self._creates = Grouper(self._create_together, self._most, _GATHER_SECONDS)
-        self._asking: set[int] = set()  # the threads that wait for the server
-        self._troubled: deque[str] = deque(maxlen=_MOST_TROUBLED)  # reads that would hold up a whole batch again
-        self._rests_until = {"batch": 0.0, "transaction": 0.0}
+        self._waiting: set[int] = set()  # the threads that wait for the server
+        self._failed_reads: deque[str] = deque(maxlen=_MOST_FAILED_READS)  # each would hold up a whole batch again
+        self._suspended_until = {"batch": 0.0, "transaction": 0.0}
 
     def get(self, url: str, action: str, *, is_search: bool) -> Resource:
         relative = url.removeprefix(f"{self.base}/")
-        self._asking.add(thread := threading.get_ident())
+        self._waiting.add(thread := threading.get_ident())
         try:
-            shares = relative.startswith(_SHARED_KINDS) and self._shares("batch") and relative not in self._troubled
-            found = self._reads.join(relative) if shares else None
+            eligible = relative.startswith(_SHARED_KINDS) and relative not in self._failed_reads
+            found = self._reads.join(relative) if eligible and self._may_batch("batch") else None
             return found or super().get(url, action, is_search=is_search)
         except TransientError:
-            self._troubled.append(relative)
+            self._failed_reads.append(relative)
             raise
         finally:
-            self._asking.discard(thread)
+            self._waiting.discard(thread)
 
     def transact(self, entries: list[Resource], *, is_first: bool = False) -> list[Resource]:
-        self._asking.add(thread := threading.get_ident())
+        self._waiting.add(thread := threading.get_ident())
         try:
-            shares = is_first and len(entries) <= _ENTRIES_A_NOTE and self._shares("transaction")
-            answers = self._creates.join(entries) if shares else None
+            batched = is_first and len(entries) <= _ENTRIES_A_NOTE and self._may_batch("transaction")
+            answers = self._creates.join(entries) if batched else None
             if isinstance(answers, TransientError):
                 raise type(answers)(str(answers), answers.retry_after)
             return checked_entries(entries, answers) if answers else super().transact(entries)
         finally:
-            self._asking.discard(thread)
+            self._waiting.discard(thread)
 
-    def _shares(self, kind: str) -> bool:
-        return self._most > 1 and len(self._asking) >= _BUSY_THREADS and time.monotonic() > self._rests_until[kind]
+    def _may_batch(self, kind: str) -> bool:
+        is_busy = len(self._waiting) >= _BUSY_THREADS
+        return self._most > 1 and is_busy and time.monotonic() > self._suspended_until[kind]
 
     def _read_together(self, urls: list[str]) -> list[Resource | None]:
         try:
             answers = self.exchange("batch", [{"request": {"method": "GET", "url": url}} for url in urls])
         except AfternoteError:
-            self._rest("batch")
+            self._suspend("batch")
             return []
         return [_resource_in(answer, url) for answer, url in zip(answers, urls, strict=True)]
 
@@ -73,15 +74,15 @@ class BatchingClient(FhirClient):
         try:
             answers = self.exchange("transaction", [entry for entries in notes for entry in entries])
         except AfternoteError as error:
-            self._rest("transaction")
+            self._suspend("transaction")
             # A write that may yet land must not be raced by a second, and a server that asks for a pause gets one.
             if isinstance(error, Unanswered) or (isinstance(error, TransientError) and error.retry_after):
                 return [error] * len(notes)
             return []
         return [answers[start:end] for start, end in pairwise(accumulate(map(len, notes), initial=0))]
 
-    def _rest(self, kind: str) -> None:
-        self._rests_until[kind] = time.monotonic() + _REST_SECONDS
+    def _suspend(self, kind: str) -> None:
+        self._suspended_until[kind] = time.monotonic() + _SUSPEND_SECONDS
 
 
 def _resource_in(answer: Resource, url: str) -> Resource | None:

@@ -63,7 +63,7 @@ class FhirClient:
         url = self._own(url)
         reply = _checked(self._get(url, FHIR_JSON, limit), "a read")
         if "/Binary/" in url and (found := reply.json()).get("resourceType") == "Binary" and "data" not in found:
-            return _checked(self._get(url, "*/*", limit), "a read")  # Medplum gives stored bytes only in the raw
+            return _checked(self._get(url, "*/*", limit), "a read")  # Medplum gives stored bytes only as raw content
         return reply
 
     def read(self, reference: str) -> Resource:

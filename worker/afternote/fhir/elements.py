@@ -1,4 +1,7 @@
-"""Typed views of the FHIR elements that are read, in STU3, R4 and R5. All others are passed over, valid or not."""
+"""Typed views of the FHIR elements that intake and delivery read, in STU3, R4 and R5.
+
+All other elements are ignored, valid or not. Bad JSON, or a wrong type in one that is read, is a PermanentError.
+"""
 
 import re
 from contextlib import suppress
@@ -186,16 +189,16 @@ def lenient(resource: Json, kind: type[T]) -> T:
     """As `typed`, but an element of the wrong type reads as absent. For details that must never cost a note."""
     with suppress(PermanentError):
         return typed(resource, kind)
-    sound: Json = {}
+    kept: Json = {}
     for name in (each.encode_name for each in msgspec.structs.fields(kind) if each.encode_name in resource):
-        for value in (resource[name], _sound_items(name, resource[name], kind)):
+        for value in (resource[name], _valid_items(name, resource[name], kind)):
             if _fits({name: value}, kind):
-                sound[name] = value
+                kept[name] = value
                 break
-    return typed(sound, kind)
+    return typed(kept, kind)
 
 
-def _sound_items(name: str, value: Any, kind: type[Struct]) -> list[Any]:
+def _valid_items(name: str, value: Any, kind: type[Struct]) -> list[Any]:
     """Of a list, the items that fit. A lone item, where a list belongs, counts as one."""
     return [item for item in (value if isinstance(value, list) else [value]) if _fits({name: [item]}, kind)]
 

@@ -21,7 +21,7 @@ _MOST_ELEMENTS = 5
 
 
 class NotYet(TransientError):
-    """One note must wait. The server is well, so the other notes go on."""
+    """One note must wait. The server is healthy, so the other notes go on."""
 
 
 class PatientNotFound(NotYet):

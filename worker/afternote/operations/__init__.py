@@ -1,1 +1,1 @@
-"""What the command line and the console share: actions, checks, alerts and submitting files."""
+"""What the command line and the web pages share: operators' and reviewers' actions, checks, alerts and reports."""

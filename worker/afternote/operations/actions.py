@@ -12,7 +12,7 @@ from afternote.store.connection import Redis
 
 
 class Operator:
-    """Each method says in words what it did."""
+    """Each action but `erase` returns a phrase that says what was done."""
 
     def __init__(self, redis: Redis, settings: Settings, who: str) -> None:
         self.redis = redis

@@ -1,4 +1,4 @@
-"""What an operator should know now. `status`, the console and the health checks all judge by this."""
+"""Turns the system's status into alerts. `status`, the console and the health checks all use these rules."""
 
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
@@ -42,7 +42,7 @@ class Alert(Struct, frozen=True):
 
 
 def alerts(status: SystemStatus, settings: Settings, refusal: str = "", *, listening: bool = True) -> list[Alert]:
-    """Gravest first."""
+    """Most severe first."""
     found = [
         *_of_intake(refusal, listening),
         *_of_progress(status, settings),
@@ -65,9 +65,9 @@ def unreadable(error: AfternoteError) -> Alert:
 
 
 def is_stalled(worker: Heartbeat, settings: Settings) -> bool:
-    """A worker restarts its own silent processes, so this is silence that a restart has not ended."""
-    patience = settings.note_timeout_seconds + settings.lease_seconds + STALL_SECONDS
-    return max(worker.silence.values(), default=0) > patience
+    """Whether a process has been silent for longer than the worker takes to restart it."""
+    limit = settings.note_timeout_seconds + settings.lease_seconds + STALL_SECONDS
+    return max(worker.silence.values(), default=0) > limit
 
 
 def feed_silences(status: SystemStatus, settings: Settings) -> dict[str, float]:
@@ -94,7 +94,7 @@ def stale_settings(status: SystemStatus, settings: Settings) -> Iterator[Alert]:
 
 
 def _of_intake(refusal: str, listening: bool) -> Iterator[Alert]:
-    # `submit` and XADD do without a disk, so only a listener would refuse.
+    # `submit` and XADD work without Redis's append-only file, so only a listener would refuse.
     if refusal == NO_DISK and not listening:
         yield Alert("volatile", Level.WARNING, "`afternote serve` would refuse senders", sentence(refusal))
     elif refusal:

@@ -1,4 +1,4 @@
-"""Testing each setting and connection, for `afternote check`."""
+"""Tests each setting and connection for `afternote check`. It stores no note and writes to no chart."""
 
 import errno
 import ipaddress
@@ -98,7 +98,7 @@ def _redis(settings: Settings) -> Results:
     yield from (("warn", warning) for warning in warnings)
     if not status.redis_limit_bytes:
         yield "warn", "no `maxmemory` is set: set it, so that senders are refused before the machine runs out"
-    yield from _in_the_clear("redis_url", settings.redis_url.get_secret_value())
+    yield from _warn_without_tls("redis_url", settings.redis_url.get_secret_value())
 
 
 def _workers(settings: Settings) -> Results:
@@ -126,7 +126,7 @@ def _search(settings: Settings) -> Results:
     from afternote.library.opensearch import check_connection
 
     yield "ok", check_connection(settings)
-    yield from _in_the_clear("opensearch_url", settings.opensearch_url)
+    yield from _warn_without_tls("opensearch_url", settings.opensearch_url)
 
 
 def _fhir(settings: Settings) -> Results:
@@ -140,7 +140,7 @@ def _fhir(settings: Settings) -> Results:
     yield "ok", found
     if settings.fhir_writes == "create-only":
         yield "warn", "a changed or cancelled note's handout must be removed by hand; hl7_destination can withdraw it"
-    yield from _in_the_clear("fhir_url", settings.fhir_url)
+    yield from _warn_without_tls("fhir_url", settings.fhir_url)
 
 
 def _fhir_to_read(settings: Settings) -> Results:
@@ -149,7 +149,7 @@ def _fhir_to_read(settings: Settings) -> Results:
         return
     FhirServer(settings).check_search("Patient")
     yield "ok", f"{settings.fhir_url} takes our login; it is only read from, as hl7_destination is set"
-    yield from _in_the_clear("fhir_url", settings.fhir_url)
+    yield from _warn_without_tls("fhir_url", settings.fhir_url)
 
 
 def _hl7(settings: Settings) -> Results:
@@ -219,7 +219,7 @@ def _port(prefix: str, host: str, port: int) -> Result:
     return "ok", f"can listen on {host}:{port}"
 
 
-def _in_the_clear(setting: str, url: str) -> Results:
+def _warn_without_tls(setting: str, url: str) -> Results:
     parts = urlsplit(url)
     if parts.scheme in ("http", "redis") and not _is_loopback(parts.hostname or "localhost"):
         yield "warn", f"{setting} has no TLS: use {parts.scheme}s://, unless the network is private"

@@ -1,4 +1,4 @@
-"""One look at the whole system."""
+"""Reads the system's status and alerts for `afternote status`, the console, the health checks and metrics."""
 
 from msgspec import Struct
 
@@ -12,7 +12,7 @@ from afternote.store.status import SystemStatus, depths, read_status
 
 
 class HealthReport(Struct, frozen=True):
-    status: SystemStatus | None  # None while Redis is away
+    status: SystemStatus | None  # None while Redis is down
     alerts: list[Alert]
     refusal: str  # why a message could not be stored now, if so
     mode: str = ""  # what becomes of links
@@ -25,6 +25,7 @@ class HealthMonitor:
         self._inbox = Inbox(settings)
 
     def look(self) -> HealthReport:
+        """If Redis is down, the report has an alert that says so."""
         try:
             status = read_status(self.redis)
             minute = int(status.at.timestamp()) // 60
@@ -40,6 +41,7 @@ class HealthMonitor:
         )
 
     def refusal(self) -> str:
+        """Why the inbox would refuse a message, or empty if it would store one."""
         try:
             self._inbox.put_many([])
         except TransientError as error:

@@ -1,4 +1,4 @@
-"""Replaying failures, and waiting a moment to say how that went."""
+"""Replays failures for `Operator`, and waits a few seconds so as to report how many failed again."""
 
 import time
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from afternote.store import failures
 from afternote.store.connection import Redis
 from afternote.store.status import read_status
 
-_PATIENCE_SECONDS = 8
+_TIMEOUT_SECONDS = 8
 
 
 def replay(redis: Redis, settings: Settings, ids: Collection[str] | None, cause: str | None) -> str:
@@ -33,7 +33,7 @@ def replay(redis: Redis, settings: Settings, ids: Collection[str] | None, cause:
 
 def _wait_for_workers(redis: Redis) -> bool:
     """Whether they have, in time, read and then delivered all that was waiting."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     for lanes in (("live", "backfill"), ("delivery",)):
         since = time.monotonic()
         while True:

@@ -66,7 +66,7 @@ class Reviewer:
         return self._change(answer)
 
     def undo(self, link_id: str) -> bool:
-        """Says whether the decision had already taken effect."""
+        """Returns whether the decision had already taken effect."""
         return self._change(lambda ledger: deciding.undo(ledger, link_id, self.who))
 
     def withdraw(self, note: str, url: str, verdict: Verdict) -> Link:
@@ -77,7 +77,7 @@ class Reviewer:
 
     def find(self, number: str) -> list[str]:
         """The indexes to give to `patient`. A FHIR note names its patient by reference, so the server is asked."""
-        names = list(dict.fromkeys((number, number.upper())))  # a phone types small letters
+        names = list(dict.fromkeys((number, number.upper())))  # a phone's keyboard types lower case
         if self.settings.destination == "fhir" and number and not number.startswith("Patient/"):
             with suppress(AfternoteError):
                 names += sorted(
@@ -86,10 +86,10 @@ class Reviewer:
         return list(map(patient_key, names))
 
     def patient(self, *indexes: str) -> list[sent.NoteLinks]:
-        return self._change(lambda ledger: self._seeing(ledger, sent.patient_notes(ledger, indexes)))
+        return self._change(lambda ledger: self._record_seen(ledger, sent.patient_notes(ledger, indexes)))
 
     def note(self, key: str) -> sent.NoteLinks:
-        found = self._change(lambda ledger: self._seeing(ledger, filter(None, [sent.note_links(ledger, key)])))
+        found = self._change(lambda ledger: self._record_seen(ledger, filter(None, [sent.note_links(ledger, key)])))
         if not found:
             raise PermanentError(sent.GONE)
         return found[0]
@@ -123,7 +123,7 @@ class Reviewer:
     def exported(self, what: str) -> None:
         self._change(lambda ledger: audit.record(ledger.transaction, self.who, "exported", detail=what))
 
-    def _seeing(self, ledger: Ledger, notes: Iterable[sent.NoteLinks]) -> list[sent.NoteLinks]:
+    def _record_seen(self, ledger: Ledger, notes: Iterable[sent.NoteLinks]) -> list[sent.NoteLinks]:
         found = list(notes)
         for key, each in {each.reviews.patient: each for each in found}.items():
             urls = {link.page.url: None for one in found if one.reviews.patient == key for link in one.links}

@@ -1,4 +1,4 @@
-"""Puts many messages in the inbox for `submit` and `export`, and waits whenever Redis or the workers are behind."""
+"""Puts many messages in the inbox for `afternote submit`, and waits whenever Redis or the workers are behind."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,7 @@ _OUTAGE_SECONDS = 60
 
 
 class Submission:
-    """`on_wait` is told why nothing is moving. The files stay on disk, so any Redis will do."""
+    """`on_wait` is told why nothing is moving. The files stay on disk, so Redis need not be durable."""
 
     def __init__(self, settings: Settings, lane: Lane, on_wait: Callable[[str], None]) -> None:
         self.stored = 0
@@ -33,7 +33,7 @@ class Submission:
             yield group
 
     def _put(self, group: list[Message]) -> None:
-        patience = time.monotonic() + _OUTAGE_SECONDS
+        deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
                 if not self._is_far_ahead():
@@ -42,7 +42,7 @@ class Submission:
                 self._on_wait("the workers to catch up")
             except TransientError as error:
                 draining = str(error) == FULL and self._is_draining()
-                if not draining and (not self.stored or time.monotonic() > patience):
+                if not draining and (not self.stored or time.monotonic() > deadline):
                     raise
                 self._on_wait(f"Redis ({error})")
             time.sleep(0.5)

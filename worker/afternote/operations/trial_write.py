@@ -24,7 +24,7 @@ from afternote.settings import Settings
 
 _PAGE = Page(f"{SITE.rstrip('/')}/healthtopics.html", "A test by your hospital: please ignore it")
 _LINK = Link(page=_PAGE, concept="test", mention="", semantic_type=SemanticType.SELF_CARE, why="", score=0)
-_PATIENCE_SECONDS = 5  # beyond the time for which an unanswered write may still land
+_EXTRA_WAIT_SECONDS = 5  # beyond the time for which an unanswered write may still land
 
 
 def write_and_withdraw(settings: Settings, patient: str, visit: str | None) -> Results:
@@ -49,7 +49,7 @@ class _Trial:
     def __init__(self, destination: Destination, settings: Settings) -> None:
         self.destination = destination
         self.state = DeliveryState()
-        self._patience = settings.fhir_settle_seconds + _PATIENCE_SECONDS
+        self._timeout = settings.fhir_settle_seconds + _EXTRA_WAIT_SECONDS
 
     def write(self, plan: DeliveryPlan) -> DeliveryResult:
         result = self.destination.write(plan, self.state, self._save)
@@ -59,7 +59,7 @@ class _Trial:
         return result
 
     def withdraw(self, document: DocumentId) -> Results:
-        references, deadline = [record.reference for record in self.state.records], time.monotonic() + self._patience
+        references, deadline = [record.reference for record in self.state.records], time.monotonic() + self._timeout
         while True:
             try:
                 result = self.write(withdrawal(document, "cancelled"))
@@ -86,7 +86,7 @@ def _note(settings: Settings, patient: str, visit: str | None) -> NoteEvent:
     encounter = _identity(visit, "Encounter", systems.visit_systems) if visit else None
     if settings.destination == "fhir":
         client = FhirClient(settings)
-        named = named if named.server_id else _only_bearer(client, named)
+        named = named if named.server_id else _only_match(client, named)
         encounter = encounter or (_latest_visit(client, named) if settings.fhir_encounters == "required" else None)
     return NoteEvent(
         outcome=Outcome.PROCESSED,
@@ -109,7 +109,7 @@ def _identity(given: str, kind: str, systems: dict[str, str]) -> Identity:
     return Identity(value=value, system=systems.get(authority.upper()), authority=authority or None)
 
 
-def _only_bearer(client: FhirClient, named: Identity) -> Identity:
+def _only_match(client: FhirClient, named: Identity) -> Identity:
     """There is no birth date to confirm a bare number by, but the operator has chosen it."""
     found = bearing(client, "Patient", named)
     if len(found) != 1:

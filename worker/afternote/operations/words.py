@@ -1,4 +1,4 @@
-"""Figures in words, the same in the terminal and the console."""
+"""Formats durations, counts and sizes, so that the terminal and the console show them alike."""
 
 import math
 from datetime import UTC, datetime

@@ -1,1 +1,1 @@
-"""The MLLP listener, the subscription hook, the operator's console and metrics."""
+"""What `afternote serve` runs: the MLLP listener, the subscription hook, the console, the review page and metrics."""

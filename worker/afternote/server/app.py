@@ -55,21 +55,21 @@ async def serve(settings: Settings) -> None:
 
 @asynccontextmanager
 async def serving(settings: Settings) -> AsyncIterator[Addresses]:
-    """It starts even while Redis is away, so that senders are refused in words and the console can say why."""
+    """It starts even while Redis is down, so that senders are refused with a cause and the console can show it."""
     async with AsyncExitStack() as stack:
-        watch, inbox = stack.enter_context(closing(HealthMonitor(settings))), AsyncInbox(settings)
+        monitor, inbox = stack.enter_context(closing(HealthMonitor(settings))), AsyncInbox(settings)
         stack.push_async_callback(inbox.close)
         app = web.Application(client_max_size=_LARGEST_FORM)
         app.on_response_prepare.append(_add_headers)
         mount_hook(app, settings, inbox)
-        mount_monitoring(app, settings, watch)
+        mount_monitoring(app, settings, monitor)
         _mount_jwk_set(app, settings)
         login = Login(settings)
-        mount_console(app, settings, watch, login)
+        mount_console(app, settings, monitor, login)
         if settings.has_logins:
             login.mount(app)
-            mount_report(app, watch.redis, login)
-            mount_review(app, settings, watch.redis, login)
+            mount_report(app, monitor.redis, login)
+            mount_review(app, settings, monitor.redis, login)
         url = await stack.enter_async_context(_web_server(app, settings))
         yield Addresses(url, await stack.enter_async_context(mllp_listener(settings, inbox)))
 

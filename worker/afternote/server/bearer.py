@@ -1,4 +1,4 @@
-"""Bearer tokens."""
+"""Checks a request's bearer token in constant time, for the hook and /metrics."""
 
 import hmac
 

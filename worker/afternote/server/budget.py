@@ -1,4 +1,4 @@
-"""The memory that a listener's connections share for messages that are still arriving or being stored."""
+"""Limits the memory for messages that are arriving or being stored. The MLLP listener and the hook each have one."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""How many live notes were waiting in each minute. The server looks, since it matters most when no worker runs."""
+"""Records the most live notes that waited in each minute. The server does it, so it works with no worker running."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ class DepthSampler:
 
     @property
     def silence(self) -> float:
-        """Seconds since a sample last ended, well or badly. It grows only if the server's threads are stuck."""
+        """Seconds since a sample last succeeded or failed. It grows only if the server's threads are stuck."""
         return time.monotonic() - self._tried
 
     async def run(self) -> None:

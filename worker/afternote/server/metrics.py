@@ -19,7 +19,7 @@ Values = float | tuple[str, Mapping[str, float]]  # one value, or a label's name
 
 
 def exposition(status: SystemStatus | None, settings: Settings, accepting: bool) -> bytes:
-    """With no status, only what the server knows by itself: a zero would be taken for a fact."""
+    """With no status, the figures from Redis are left out, since zeros would be taken for real values."""
     registry = CollectorRegistry()
     registry.register(_Figures(status, settings, accepting))
     return generate_latest(registry)

@@ -14,8 +14,8 @@ from afternote.server.metrics import exposition
 from afternote.settings import Settings
 
 
-def mount_monitoring(app: web.Application, settings: Settings, watch: HealthMonitor) -> None:
-    monitoring = _Monitoring(settings, watch)
+def mount_monitoring(app: web.Application, settings: Settings, monitor: HealthMonitor) -> None:
+    monitoring = _Monitoring(settings, monitor)
     app.router.add_get("/metrics", monitoring.metrics)
     app.router.add_get("/health", monitoring.health)
     app.router.add_get("/health/ready", monitoring.ready)
@@ -24,10 +24,10 @@ def mount_monitoring(app: web.Application, settings: Settings, watch: HealthMoni
 
 
 class _Monitoring:
-    def __init__(self, settings: Settings, watch: HealthMonitor) -> None:
+    def __init__(self, settings: Settings, monitor: HealthMonitor) -> None:
         self._settings = settings
-        self._watch = watch
-        self._sampler = DepthSampler(watch.redis)
+        self._monitor = monitor
+        self._sampler = DepthSampler(monitor.redis)
 
     async def running(self, _app: web.Application) -> AsyncIterator[None]:
         sampling = asyncio.create_task(self._sampler.run())
@@ -40,23 +40,23 @@ class _Monitoring:
             raise web.HTTPUnauthorized(
                 text="send metrics_token as a bearer token", headers={"WWW-Authenticate": "Bearer"}
             )
-        look = await asyncio.to_thread(self._watch.look)
-        body = exposition(look.status, self._settings, accepting=not look.refusal)
+        report = await asyncio.to_thread(self._monitor.look)
+        body = exposition(report.status, self._settings, accepting=not report.refusal)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def health(self, _request: web.Request) -> web.Response:
         """Whether notes are reaching the chart."""
-        found = (await asyncio.to_thread(self._watch.look)).alerts
+        found = (await asyncio.to_thread(self._monitor.look)).alerts
         level = level_of(found)
         body = {"health": level.name.lower(), "concerns": list(dict.fromkeys(alert.name for alert in found))}
         return web.json_response(body, status=503 if level is Level.CRITICAL else 200)
 
     async def ready(self, _request: web.Request) -> web.Response:
         """Whether this server could store a message."""
-        refusal = await asyncio.to_thread(self._watch.refusal)
+        refusal = await asyncio.to_thread(self._monitor.refusal)
         return web.Response(text=refusal or "ready", status=503 if refusal else 200)
 
     async def live(self, _request: web.Request) -> web.Response:
-        """Whether this server is getting on. An outage of Redis is no reason to restart it."""
+        """Whether this server's threads are running. An outage of Redis is no reason to restart it."""
         stuck = self._sampler.silence > STALL_SECONDS
         return web.Response(text="stuck" if stuck else "live", status=503 if stuck else 200)

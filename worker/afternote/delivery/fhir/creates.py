@@ -29,7 +29,7 @@ class CreateWriter(Writer):
     def write(self, planned: list[PlannedResource]) -> None:
         records = self._journal.records
         for record in [record for record in records.values() if record.sent and not record.id]:
-            self._settle(record)
+            self._resolve_unanswered(record)
         if self._settings.quirks.search_finds_ours:
             self._recover(planned)
         made = [next((record for record in records.values() if record.says(one.record)), None) for one in planned]
@@ -40,7 +40,7 @@ class CreateWriter(Writer):
                 self._add_provenance(one, self._create(one))
             elif existing and existing.sent:
                 self._add_provenance(one, existing, look_first=True)
-        # Only now, so that an attempt that is cut short lists them again.
+        # Dropped last, so that an attempt that is cut short lists them again.
         for record in stale:
             if record not in theirs:
                 records.pop(record.key, None)
@@ -54,10 +54,10 @@ class CreateWriter(Writer):
             for new in (one.record for one in planned)
         )
 
-    def _settle(self, record: ResourceRecord) -> None:
+    def _resolve_unanswered(self, record: ResourceRecord) -> None:
         """Learn whether a create that was not answered took effect, before it is sent again or given up."""
         known = {other.id for other in self._journal.records.values()}
-        searched, suspects = True, []
+        searched, possible = True, []
         try:
             for resource in self._chart(record.patient, record.kind, every_type=True):
                 short_key = marks.short_key_of(resource)
@@ -66,27 +66,27 @@ class CreateWriter(Writer):
                     self._journal.record([replace(record, id=resource["id"])], sent=record.sent)
                     return
                 if unnamed and self._may_be(resource, record):
-                    suspects.append(resource)
+                    possible.append(resource)
         except (Refused, Forbidden):
-            self._prove_login(record)
+            self._check_login(record)
             searched = False
         if searched:
             self._journal.wait_out(record)
-        if record.sent == TURNED_AWAY or (searched and not suspects and self._settings.quirks.search_finds_ours):
+        if record.sent == TURNED_AWAY or (searched and not possible and self._settings.quirks.search_finds_ours):
             del self._journal.records[record.key]
         else:
             self.by_hand.append(f"{record.reference} (not confirmed: check that it was filed)")
             self._journal.record([record])
 
     def _may_be(self, resource: Resource, record: ResourceRecord) -> bool:
-        """Whether a document with none of our names could be the handout, as the server filed it."""
+        """Whether a document that has no key of ours could be this handout, as the server filed it."""
         codes = {coding.get("code") for coding in resource.get("type", {}).get("coding", ())}
         filed = fhir_time(resource.get("meta", {}).get("lastUpdated", ""), None)
         recent = not filed or filed.timestamp() > record.sent - _CLOCK_SLACK_SECONDS
         return recent and not revisions.has_ended(resource) and document_type(self._settings)["code"] in codes
 
     def _recover(self, planned: list[PlannedResource]) -> None:
-        """Take back what we created after the backup that this ledger may have been restored from."""
+        """Record the resources that we created after the backup from which this ledger may have been restored."""
         charts = {(record.patient, record.kind): record.named for record in self._journal.records.values()}
         if self._plan.subject:
             charts[self._plan.subject.patient, self._settings.fhir_resource] = digest(self._plan.named)
@@ -104,7 +104,7 @@ class CreateWriter(Writer):
                         self._journal.created = max(self._journal.created, number + 1)
                         record = ResourceRecord(key, kind, held, patient, named, "", (), resource["id"])
                         recovered.append((record, resource))
-        # What the backup knew in their place was withdrawn, or listed, before they were created.
+        # The older resources that they replaced were already withdrawn, or listed for removal.
         replaced = {record.held for record, _ in recovered}
         self._journal.record(
             [replace(old, digest="") for old in self._journal.records.values() if old.held in replaced]
@@ -144,7 +144,7 @@ class CreateWriter(Writer):
                     self.changed = True
                 return True
             except (Refused, Forbidden):
-                self._prove_login(record)
+                self._check_login(record)
         self.by_hand.append(record.reference)
         return True
 
@@ -170,11 +170,11 @@ class CreateWriter(Writer):
             if needed and not (look_first and self._has_provenance(record)):
                 self._client.create(provenance(self._plan, one, record.reference))
         except (Refused, Forbidden):  # most such servers take none, and the links are in the chart
-            self._prove_login(record)
+            self._check_login(record)
         self._journal.record([record])
 
-    def _prove_login(self, record: ResourceRecord) -> None:
-        """Raise if it is our login that is refused, and not one action."""
+    def _check_login(self, record: ResourceRecord) -> None:
+        """Raise if the server refuses our login as a whole, and not only one action."""
         with suppress(Refused):
             self._client.read(record.patient.reference or "metadata")
 

@@ -1,7 +1,7 @@
-"""How we know a resource for ours, and tell our own version of it from a clinician's.
+"""Recognises our FHIR resources, and tells our version of one from a clinician's, for the writers and the outbox.
 
-Keys name a resource, and a mark is a digest of what it shows. The ledger keeps both, and the resource bears both, so
-it is recognised even by a ledger restored from an older backup. Released data depends on every digest here.
+A key names a resource, and a mark is a digest of what it shows. Both are in the ledger and on the resource, so it is
+recognised even by a ledger restored from an older backup. Stored data depends on every digest here: change none.
 """
 
 import re

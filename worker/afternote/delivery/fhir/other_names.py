@@ -1,4 +1,4 @@
-"""What else the FHIR server calls a patient. Erasure asks, since HL7 notes give a number and FHIR notes a reference."""
+"""Asks the FHIR server for a patient's other identifiers and references, for erasure and the review page."""
 
 from afternote.delivery.fhir.subjects import bearing, may_be_record_number
 from afternote.fhir.client import FhirClient, Resource, id_in
@@ -8,7 +8,7 @@ from afternote.notes import Identity
 
 
 def other_names(server: FhirClient, name: str, system: str) -> set[tuple[str, str]]:
-    """Each with its system, which a reference lacks. A name that fits several patients leads nowhere."""
+    """Pairs of value and system; a reference has an empty system. Empty if `name` fits several unmerged patients."""
     number = Identity(value=name, system=system or None)
     found = _read(server, name) if name.startswith("Patient/") else bearing(server, "Patient", number)
     records = {each["id"]: each for each in found if "id" in each}

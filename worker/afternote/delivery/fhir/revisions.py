@@ -26,19 +26,19 @@ _OUR_FIELDS = ("status", "statusReason", "docStatus", "payload", "content", "enc
 
 
 def ending(plan: DeliveryPlan, kind: str, key: str, record: ResourceRecord | None) -> Ending:
-    """Why a resource that is no longer wanted goes. One in another patient's chart was never right."""
+    """Why a resource that the plan lacks is withdrawn. One in another patient's chart counts as cancelled."""
     if plan.retraction:
         return plan.retraction
     if not plan.subject:
         moved = record is not None and record.named != digest(plan.named)
     elif record:
-        moved = _chart(plan, kind) != _chart(plan, kind, record)
+        moved = _patient_keys(plan, kind) != _patient_keys(plan, kind, record)
     else:
-        moved = key not in _chart(plan, kind)
+        moved = key not in _patient_keys(plan, kind)
     return "cancelled" if moved else "unneeded"
 
 
-def _chart(plan: DeliveryPlan, kind: str, record: ResourceRecord | None = None) -> list[str]:
+def _patient_keys(plan: DeliveryPlan, kind: str, record: ResourceRecord | None = None) -> list[str]:
     assert plan.subject
     patient = record.patient if record else plan.subject.patient
     return [links_key(plan.document, patient, kind, held) for held in (False, True)]
@@ -90,7 +90,7 @@ def withdrawn(resource: Resource, why: Ending, settings: DeliverySettings) -> Re
     """Without its pages or its topics' labels, which would go on disclosing a diagnosis, perhaps in the wrong chart."""
     kept = marks.without_mark({name: value for name, value in resource.items() if name not in _DISCLOSING})
     kept = _labelled(kept, [label for label in _labels(resource) if label.get("system") == CONFIDENTIALITY])
-    # What a clinician had ended is not signed as ours, or it would come back with its note.
+    # One that a clinician had ended is not marked as withdrawn by us, or a later edit of the note would restore it.
     is_ours = not has_ended(resource) or withdrawn_by_us(resource)
     if resource["resourceType"] == "CommunicationRequest":
         status = "entered-in-error" if why == "cancelled" else "revoked"

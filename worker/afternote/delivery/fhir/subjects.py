@@ -78,7 +78,7 @@ def _matching_patients(server: FhirClient, note: NoteEvent) -> list[Resource]:
 
 
 def bearing(server: FhirClient, kind: str, named: Identity) -> list[Resource]:
-    """The resources with exactly this identifier, since a server may ignore case or the whole parameter."""
+    """The resources with exactly this identifier. Matches are checked, as a server may ignore case or the filter."""
     wanted = token(named.system or "", named.value or "").removeprefix("|")
     found = list(islice(server.search(kind, {"identifier": wanted}), MAX_MATCHES + 1))
     if len(found) > MAX_MATCHES:

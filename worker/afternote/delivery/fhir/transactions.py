@@ -16,7 +16,7 @@ from afternote.fhir.errors import Conflict, Forbidden, Refused
 
 class TransactionWriter(Writer):
     def write(self, planned: list[PlannedResource]) -> None:
-        found = self._observe()
+        found = self._find_existing()
         kept = {one.record.key: found[one.record.key].pop(0) for one in planned if one.record.key in found}
         # Withdrawals go first and apart, so that no fault in a new resource leaves links in the wrong chart.
         withdrawn = {key for key, some in found.items() for one in some if self._withdraw(key, one, key in kept)}
@@ -25,7 +25,7 @@ class TransactionWriter(Writer):
             if all(record.key != one.record.key for one in planned):
                 self._close(record, found.get(record.key, []), record.key in withdrawn)
 
-    def _observe(self) -> dict[str, list[Resource]]:
+    def _find_existing(self) -> dict[str, list[Resource]]:
         """Our resources for the document, by key. Where a race made two, the one that a clinician changed is first."""
         records = self._journal.records
         found: dict[str, list[Resource]] = {}
@@ -58,7 +58,7 @@ class TransactionWriter(Writer):
             with self._journal.writing(doubtful):
                 self._client.transact([self._put(gone)])
         except (Refused, Forbidden):
-            self._observe()  # raises if it is our login that is refused
+            self._find_existing()  # raises if it is our login that is refused
             self.by_hand.append(f"{kind}/{resource['id']}")
             return False
         self.changed = True
@@ -70,7 +70,7 @@ class TransactionWriter(Writer):
         plans = [(one, record, sent) for one, record, sent in plans if sent]
         if not plans:
             return
-        is_first = not (self._journal.records or kept)  # so a note that has met a fault never shares a request again
+        is_first = not (self._journal.records or kept)  # only a first attempt may be batched with other notes
         with self._journal.writing([record for _, record, _ in plans]):
             answers = self._client.transact([entry for _, _, sent in plans for entry in sent], is_first=is_first)
         self.changed = True

@@ -1,4 +1,4 @@
-"""A handout's pictures: the hospital's logo and the QR codes. Each is made once a process."""
+"""Makes a handout's pictures for `model` and `render`: the hospital's logo and the QR codes. Both are cached."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from afternote.errors import PermanentError
 
-_LOGO_PIXELS = (720, 180)  # 300 an inch, in the space that it is given
+_LOGO_PIXELS = (720, 180)  # 300 dpi at its printed size
 _LONGEST_SCANNABLE = 300  # characters; a longer address gives a code too fine for a phone at this size
 _DARK = re.compile(b"\0+")
 _DRAW_SVG = """
@@ -28,7 +28,7 @@ def read_logo(file: Path | None) -> bytes:
     from PIL import Image, ImageOps
 
     try:
-        content = _drawn(file.read_bytes()) if file.suffix.lower() == ".svg" else file.read_bytes()
+        content = _svg_to_png(file.read_bytes()) if file.suffix.lower() == ".svg" else file.read_bytes()
         logo = ImageOps.exif_transpose(Image.open(BytesIO(content))).convert("RGBA")
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or "it is not a PNG, JPEG or SVG picture"
@@ -40,7 +40,7 @@ def read_logo(file: Path | None) -> bytes:
     return out.getvalue()
 
 
-def _drawn(svg: bytes) -> bytes:
+def _svg_to_png(svg: bytes) -> bytes:
     """In another process: a worker reads the logo before it forks, and Typst hangs in a child if it ran before."""
     return subprocess.run([sys.executable, "-P", "-c", _DRAW_SVG], input=svg, capture_output=True).stdout
 

@@ -11,7 +11,7 @@ _PLURAL = re.compile(r"(?<=[A-Za-z][^siu])(?<!ie)(?<!herpe)(?<!diabete)s$")
 
 
 def subject(term: str, concept: str, relation: Relation) -> str:
-    """Empty where there is nothing to explain."""
+    """The term, capitalised and usually singular. Empty if it needs no explaining."""
     if not relation or not term or len(term) > _LONGEST_TERM or term.casefold() == concept.casefold():
         return ""
     is_brand = relation in (Relation.BRAND, Relation.COMBINATION)

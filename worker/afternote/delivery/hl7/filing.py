@@ -82,7 +82,7 @@ class Filing:
         for record in list(self._records.values()):
             if pending := _filing(record).pending:
                 if pending.event != "T11" and record.sent == TURNED_AWAY and record.digest != self._digest:
-                    del self._records[record.key]  # it never arrived, and is no longer wanted
+                    del self._records[record.key]  # it never arrived, and the plan has changed
                 else:
                     self._send(record)
 

@@ -1,4 +1,4 @@
-"""Whom an MDM message is for: the note's own PID and PV1, or ones built for a FHIR note.
+"""Gives `Hl7Receiver` the PID and PV1 for an MDM message: the note's own, or ones built for a FHIR note.
 
 A FHIR id is never put in PID-3, where a receiver would take it for someone's record number.
 """

@@ -1,1 +1,1 @@
-"""The operator's console."""
+"""The operator's console: status, charts, failures, look-ups and the report."""

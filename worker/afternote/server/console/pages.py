@@ -1,4 +1,4 @@
-"""The console's routes."""
+"""The console's routes, which `server.app` mounts. Each page needs an operator's login; with no users it is off."""
 
 import asyncio
 from collections.abc import Callable
@@ -34,12 +34,12 @@ _ACTIONS: dict[str, Callable[[Operator, Form], str]] = {
 }
 
 
-def mount_console(app: web.Application, settings: Settings, watch: HealthMonitor, login: Login) -> None:
+def mount_console(app: web.Application, settings: Settings, monitor: HealthMonitor, login: Login) -> None:
     app.router.add_static("/static", Path(__file__).parent / "static")
     if not settings.has_logins:
         app.router.add_get("/", _off)
         return
-    console = _Console(settings, watch)
+    console = _Console(settings, monitor)
 
     def guarded(page: Page) -> Handler:
         return login.guarded(page, Role.OPERATOR)
@@ -52,10 +52,10 @@ def mount_console(app: web.Application, settings: Settings, watch: HealthMonitor
 
 
 class _Console:
-    def __init__(self, settings: Settings, watch: HealthMonitor) -> None:
+    def __init__(self, settings: Settings, monitor: HealthMonitor) -> None:
         self._settings = settings
-        self._watch = watch
-        self._overviews = Overviews(watch.redis)
+        self._monitor = monitor
+        self._overviews = Overviews(monitor.redis)
 
     async def overview(self, template: str, request: web.Request, session: Session) -> web.Response:
         span = SPANS.get(request.query.get("span", "")) or next(iter(SPANS.values()))
@@ -63,19 +63,19 @@ class _Console:
         if template == "overview":
             notice, session.notice = session.notice, ""
         page = partial(render, template, session=session, settings=self._settings, notice=notice)
-        look = await asyncio.to_thread(self._watch.look)
+        report = await asyncio.to_thread(self._monitor.look)
         try:
-            overview = await asyncio.to_thread(self._overviews.read, look.status, span) if look.status else None
+            overview = await asyncio.to_thread(self._overviews.read, report.status, span) if report.status else None
         except TransientError as error:
             return page(overview=None, alerts=[unreadable(error)], mode="")
-        return page(overview=overview, alerts=look.alerts, mode=look.mode, span=span, spans=SPANS)
+        return page(overview=overview, alerts=report.alerts, mode=report.mode, span=span, spans=SPANS)
 
     async def trace(self, request: web.Request, session: Session) -> web.Response:
         name = request.query.get("id", "")
         page = partial(render, "trace", session=session, settings=self._settings, sought=name)
         log.info("looked up a message", who=session.user)
         try:
-            found = await asyncio.to_thread(look_up, self._watch.redis, self._settings, name)
+            found = await asyncio.to_thread(look_up, self._monitor.redis, self._settings, name)
         except TransientError as error:
             return page(503, found=[], error=sentence(str(error)))
         return page(found=found, error="")
@@ -83,7 +83,7 @@ class _Console:
     async def act(
         self, action: Callable[[Operator, Form], str], request: web.Request, session: Session
     ) -> web.Response:
-        operator = Operator(self._watch.redis, self._settings, session.user)
+        operator = Operator(self._monitor.redis, self._settings, session.user)
         try:
             session.notice = sentence(await asyncio.to_thread(action, operator, await read_form(request)))
         except TransientError as error:

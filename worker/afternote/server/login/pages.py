@@ -79,7 +79,7 @@ class Login:
             response.headers["Retry-After"] = str(WINDOW_SECONDS)
             return response
         if user := self._logins.local_user(name, form.get("password", ""), address):
-            return self._enter(request, user, page)
+            return self._start_session(request, user, page)
         # An unknown name may be a password typed in the wrong box.
         known = name in self._settings.console_users or name in self._settings.reviewers
         log.warning("login refused", who=name if known else None, address=address)
@@ -112,7 +112,7 @@ class Login:
         if not user.roles:
             log.warning("login refused", who=user.name, cause="the user is in neither of Afternote's groups")
             return self._page(page, 403, "Your account is not a reviewer's or an operator's.", again=True)
-        response = self._enter(request, user, page)
+        response = self._start_session(request, user, page)
         response.del_cookie(f"{self._cookie}-oidc")
         return response
 
@@ -120,7 +120,7 @@ class Login:
         log.error("login failed", cause=str(error))
         return self._page(page, 502, sentence(str(error)))
 
-    def _enter(self, request: web.Request, user: User, page: str) -> web.Response:
+    def _start_session(self, request: web.Request, user: User, page: str) -> web.Response:
         session = self._logins.start(user)
         log.info("logged in", who=user.name, roles=sorted(map(str, user.roles)), address=request.remote or "")
         response = see(f"./{page}")

@@ -50,7 +50,7 @@ class Logins:
         self._failures: deque[tuple[float, str, str]] = deque()
 
     def is_throttled(self, name: str, address: str) -> bool:
-        """Unknown names are counted like real ones, so that the answer tells nothing."""
+        """Unknown names are counted like real ones, so that the answer does not reveal which names exist."""
         while self._failures and self._failures[0][0] < time.monotonic() - WINDOW_SECONDS:
             self._failures.popleft()
         return (

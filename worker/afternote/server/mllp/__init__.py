@@ -1,1 +1,1 @@
-"""The MLLP listener, by which an interface engine sends HL7 v2."""
+"""The MLLP listener, to which an interface engine sends HL7 v2."""

@@ -91,7 +91,7 @@ class _Listener:
             # Senders stay connected and idle for days; this frees the places of those that vanished.
             writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             with self._budget.share() as hold:
-                await self._converse(reader, writer, hold)
+                await self._read_frames(reader, writer, hold)
         except _Unanswered as cause:
             log.warning("MLLP connection closed, so that its sender sends again", cause=str(cause))
         except OSError as error:
@@ -102,7 +102,7 @@ class _Listener:
         finally:
             writer.close()
 
-    async def _converse(
+    async def _read_frames(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hold: Callable[[int], bool]
     ) -> None:
         framer = Framer(self._settings.max_message_bytes)
@@ -153,7 +153,7 @@ class _Listener:
         header = header_of(message)
         if header is None:
             log.warning("MLLP message refused", cause="no readable MSH segment")
-            if not is_json(message):  # FHIR would be believed, and MLLP has no login
+            if not is_json(message):  # FHIR JSON would be processed as a note, and MLLP has no login
                 await self._store(message)  # for its recorded outcome
             return acknowledgement(message, AckKind.NOT_HL7)
         if header.code(9) == "ACK":

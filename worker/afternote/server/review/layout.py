@@ -1,4 +1,4 @@
-"""Waiting links and a patient's notes, arranged as the templates show them."""
+"""Arranges waiting links and a patient's notes for the review page's templates. It reads nothing from Redis."""
 
 from collections.abc import Collection, Iterable
 from datetime import UTC, date, datetime
@@ -12,6 +12,7 @@ from afternote.policy.review import Verdict
 from afternote.store.ledger.documents import identifiers, patient_key
 from afternote.store.reviews.queue import WaitingLink
 from afternote.store.reviews.sent import NoteLinks
+from afternote.store.transaction import DAY
 
 DONE = {
     Verdict.RELEASED: "Released",
@@ -103,4 +104,4 @@ def index_of(patient: Identity | None) -> str:
 
 
 def days_left(link: WaitingLink, review_days: float) -> float:
-    return review_days - (datetime.now(UTC).timestamp() - link.question.asked) / 86_400
+    return review_days - (datetime.now(UTC).timestamp() - link.question.asked) / DAY

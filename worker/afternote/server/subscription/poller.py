@@ -1,4 +1,4 @@
-"""Finds what changed on the FHIR server after a notification that does not say."""
+"""Searches the FHIR server for changed notes and stores them, when the hook gets a notification with no payload."""
 
 import asyncio
 from contextlib import suppress
@@ -17,7 +17,7 @@ from afternote.store.queues.inbox import AsyncInbox
 from afternote.store.subscription import move_cursor, read_poll_state, record_followed, record_notification
 from afternote.times import fhir_time
 
-_FIRST_REACH = timedelta(minutes=10)  # the first notification may itself have been delayed
+_FIRST_LOOK_BACK = timedelta(minutes=10)  # the first notification may itself have been delayed
 _BATCH = 100
 _PAUSE_SECONDS = 0.5  # between searches, so that a burst of notifications shares one
 _SETTLE_SECONDS = 10  # a server may notify before its search index has the note, so each burst ends in one more
@@ -25,7 +25,7 @@ _LONGEST_BACK_OFF = 60
 
 
 class Poller:
-    """A cursor moves only after its notes are stored, and a search still owed is made after a restart."""
+    """A cursor moves only after its notes are stored, and a pending search survives a restart."""
 
     def __init__(self, settings: Settings, inbox: AsyncInbox) -> None:
         self._settings = settings
@@ -46,7 +46,7 @@ class Poller:
         self._redis.close()
 
     async def request(self) -> None:
-        start = datetime.now(UTC) - _FIRST_REACH
+        start = datetime.now(UTC) - _FIRST_LOOK_BACK
         await asyncio.to_thread(record_notification, self._redis, self._settings.hook_poll_searches, start)
         self._notified.set()
 
