@@ -50,7 +50,7 @@ class BenchSite(Served):
     def assert_finished(self, notes: int) -> None:
         totals = self.status().totals
         assert totals.delivered + totals.skipped == notes, totals
-        assert totals.delivered > 0.8 * notes, totals
+        assert totals.delivered > notes / 2, totals  # a note whose links are all held counts as skipped
 
 
 class Bench:

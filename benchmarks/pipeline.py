@@ -42,9 +42,9 @@ def fhir_server(bench: Bench) -> Iterator[Figure]:
                 rate = drain_rate(site, bench.workload.messages(form, range(turn * count, (turn + 1) * count)))
                 yield Figure(f"Inbox to a FHIR server that takes 50 ms, {name}", rate, " notes/s", at_least=500)
             # By now Redis has all that does not grow with the notes.
-            before = site.lasting_bytes()
+            before = _growing_bytes(site)
             drain_rate(site, bench.workload.messages(as_fhir, range(2 * count, 3 * count)))
-            each = (site.lasting_bytes() - before) / count
+            each = (_growing_bytes(site) - before) / count
             assert len(server.all()) >= site.status().totals.delivered
     yield Figure("Redis for a finished note, FHIR to that server", each, " bytes", at_most=MOST_NOTE_BYTES)
 
@@ -59,6 +59,11 @@ def latency(bench: Bench) -> Iterator[Figure]:
         until(lambda: site.redis.xlen(Lane.BACKFILL.value))
         yield _waits(", during a backfill", site, bench.workload.messages(as_hl7, range(live, 2 * live)))
         assert site.redis.xlen(Lane.BACKFILL.value), "the backfill ended before the live notes did"
+
+
+def _growing_bytes(site: BenchSite) -> int:
+    """Without the sample of lines, which stops growing at 16,384 notes."""
+    return site.lasting_bytes() - int(site.redis.memory_usage(keys.LINES, samples=0))
 
 
 def _registration(number: int) -> list[dict[str, object]]:
