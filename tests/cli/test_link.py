@@ -105,3 +105,10 @@ def test_many_files_give_the_same_lines_in_the_same_order_as_few_at_a_time(tmp_p
     together, *apart = (subprocess.check_output([*command, *some]) for some in (files, files[:75], files[75:]))
     assert (together.count(b"\n"), together.count(b"gout.html")) == (150, 38)
     assert together == b"".join(apart)
+
+
+def test_a_page_written_over_a_file_that_others_could_read_is_private(tmp_path):
+    (page := tmp_path / "page.html").touch()
+    page.chmod(0o644)
+    run(tmp_path, "explain", "--html", str(page), note_txt=NOTE)
+    assert (page.stat().st_mode & 0o077, "CHF" in page.read_text()) == (0, True)

@@ -1,5 +1,7 @@
 """A site's terms, preferred pages and blocks, through `afternote library`."""
 
+import zipfile
+
 import pytest
 from click.testing import CliRunner
 
@@ -7,7 +9,9 @@ from afternote.cli import main
 from afternote.errors import PermanentError
 from afternote.language.builder import LexiconBuilder
 from afternote.library import vocabulary
+from afternote.library.progress import silent
 from afternote.library.records import SITE
+from afternote.library.sources.files import read_folder
 from afternote.library.sources.sheets import read_sheet
 from afternote.linking.linker import Linker
 from afternote.linking.lookup import find_pages, link_to
@@ -167,3 +171,14 @@ def test_site_pages_only_allows_own_and_preferred_pages_on_every_path(site):
     searched = find_pages(strict.library, strict.lexicon, "heart failure")
     for found in (searched, strict.link("Heart failure, with heart valve disease.").links):
         assert {link.page.url for link in found} == {"https://example.org/hf", SITE + "heartfailure.html"}
+
+
+def test_a_sheet_in_a_zip_is_read_or_refused_as_one_in_the_folder_is(tmp_path):
+    def read(name):
+        with zipfile.ZipFile(tmp_path / "ours.zip", "w") as archive:
+            archive.writestr(name, "url\tconcept\n\tobesity\n")
+        return read_folder(tmp_path, silent)
+
+    assert len(read("blocked.txt").sources) == 1
+    with pytest.raises(PermanentError, match=r"save it as blocked\.csv"):
+        read("blocked.xlsx")

@@ -1,4 +1,4 @@
-"""Writes the commands' files that hold patient data. A new file is readable by its owner alone."""
+"""Writes the commands' files that hold patient data. Each is readable by its owner alone."""
 
 import os
 from pathlib import Path
@@ -23,6 +23,8 @@ def replace_private(file: Path, content: bytes, *, made_from: Path) -> None:
         if file.exists() and file.samefile(made_from):
             raise PermanentError("the output would replace the note itself; give another file")
         file.touch(mode=0o600)
+        if file.is_file():  # and not a device, such as /dev/stdout
+            file.chmod(0o600)
         file.write_bytes(content)
     except OSError as error:
         raise PermanentError(f"cannot write {file}: {error.strerror}") from None

@@ -4,7 +4,7 @@ import gzip
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -26,6 +26,7 @@ _LISTS = {
     ".ndjson": lists.read_json_lines,
 }
 _SHEETS = (".csv", ".tsv", ".txt")  # Excel saves "Unicode Text" as .txt
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _SUFFIXES = {*_LISTS, ".xml", ".gz", ".zip"}
 
 
@@ -46,20 +47,21 @@ def read_folder(folder: Path, progress: Progress) -> Material:
     for path in paths:
         if _is_hidden(path):
             continue
-        is_sheet = sheets.is_sheet(path.name) and path.is_file()
-        if (
-            is_sheet
-            and path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers")
-            and not path.with_suffix(".csv").exists()
-        ):
-            raise PermanentError(f"cannot read {path.name}: save it as {path.stem}.csv")
-        if path.suffix.lower() not in (*_SUFFIXES, *(_SHEETS if is_sheet else ())) or path.is_dir():
+        if path.is_dir() or not _is_read(path, _SUFFIXES, paths):
             material.skipped.append(f"{path.name}: not a .xml, .zip, .gz, .jsonl or .csv file")
             continue
         with _errors_naming(path):
             for name, stream in _unpacked(path, progress):
                 _read(name, stream, path, material)
     return material
+
+
+def _is_read(file: PurePath, suffixes: Collection[str], beside: Collection[PurePath]) -> bool:
+    """A site's own sheet is never passed over, since it may block pages."""
+    suffix, is_sheet = file.suffix.lower(), sheets.is_sheet(file.name)
+    if is_sheet and suffix in _WORKBOOKS and file.with_suffix(".csv") not in beside:
+        raise PermanentError(f"cannot read {file.name}: save it as {file.stem}.csv")
+    return suffix in suffixes or (is_sheet and suffix in _SHEETS)
 
 
 def _is_hidden(path: PurePath) -> bool:
@@ -70,8 +72,9 @@ def _unpacked(path: Path, progress: Progress) -> Iterator[tuple[PurePath, IO[byt
     with _ProgressFile(path, progress) as file:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(file) as archive:
-                for name in sorted(map(PurePath, archive.namelist()), reverse=True):
-                    if name.suffix.lower() in {*_LISTS, ".xml"} and not _is_hidden(name):
+                names = sorted(map(PurePath, archive.namelist()), reverse=True)
+                for name in names:
+                    if not _is_hidden(name) and _is_read(name, {*_LISTS, ".xml"}, names):
                         with archive.open(str(name)) as member:
                             yield name, member
         elif path.suffix.lower() == ".gz":

@@ -14,6 +14,7 @@ from afternote.store.erasure.patient import ErasedPatient
 from afternote.store.frequencies.counters import bucket_of
 from afternote.store.history import lines_named, patient_name_in_history
 from afternote.store.ledger.documents import Ledger, Name, change_ledger, identifiers, patient_key
+from afternote.store.ledger.repeats import ActivePages
 from afternote.store.removals import ask_removal
 from afternote.store.reviews.evidence import drop_evidence
 from afternote.store.reviews.following import NoteReviews
@@ -60,11 +61,13 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
             transaction.run("SREM", keys.PATIENT + index, member)
     # What is left names nobody, and keeps a late copy of a withdrawn note from bringing it back.
     ledger.store_record(key, Record(cancelled=record.cancelled, replaced=record.replaced))
-    transaction.run("DEL", keys.CONTENTS + key, keys.ACTIVE_PAGES + record.pages)
+    transaction.run("DEL", keys.CONTENTS + key)
     drop_evidence(transaction, key)
-    if record.moved:  # the reviews that it still points to are another patient's
+    if record.moved:  # the pages and reviews that it still points to are another patient's
+        ActivePages(transaction, record.pages, ledger.settings.repeat_days).clear(key)
         NoteReviews(ledger, key, record.reviews, record.written).leave(mistaken=True)
     else:
+        transaction.run("DEL", keys.ACTIVE_PAGES + record.pages)
         them.reviews.add(record.reviews)
     transaction.set_counted(bucket_of(key), key, b"")
     for queue in (*keys.DELIVERY_QUEUES, keys.SHADOW):
