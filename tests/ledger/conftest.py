@@ -12,12 +12,6 @@ SOURCES = {
 
 
 @pytest.fixture(scope="module")
-def server(fhir_server):
-    fhir_server.reset()
-    return fhir_server
-
-
-@pytest.fixture(scope="module")
 def site(server, tmp_path_factory):
     settings = {"fhir_url": server.url, "fhir_drafts": True, "registration_wait_seconds": 1, "sources": SOURCES}
     with Site(tmp_path_factory.mktemp("ledger"), **settings) as site:

@@ -34,12 +34,6 @@ _numbers = itertools.count(700_000)
 
 
 @pytest.fixture(scope="module")
-def server(fhir_server):
-    fhir_server.reset()
-    return fhir_server
-
-
-@pytest.fixture(scope="module")
 def site(server, tmp_path_factory):
     sources = {"trial": {"mode": "shadow"}, "pilot": {"mode": "review"}}
     sources["default"] = {"ignored_note_types": ["PSYCHOTHERAPY"]}

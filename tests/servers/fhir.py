@@ -194,6 +194,13 @@ def fhir(fhir_server):
     return fhir_server
 
 
+@pytest.fixture(scope="module")
+def server(fhir_server):
+    """The shared server, emptied once for a module whose tests each have patients of their own."""
+    fhir_server.reset()
+    return fhir_server
+
+
 @click.command()
 @click.option("--port", default=8103, show_default=True)
 @click.option("--patient", "patients", multiple=True, metavar="SYSTEM|VALUE", help="Register an adult patient.")

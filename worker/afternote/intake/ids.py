@@ -6,29 +6,28 @@ from typing import Any
 
 from afternote.errors import PermanentError
 from afternote.fhir.elements import parse
-from afternote.hl7.er7 import header_of, trimmed
+from afternote.hl7.er7 import header_of, read_segments, trimmed
 from afternote.intake.fhir.note import NOTE_TYPES
 
-_ID_FIELDS = {"MSH": (9,), "TXA": (12,), "OBR": (2, 3)}  # MSH-1 is the separator itself, so 9 is MSH-10
+_ID_FIELDS = {"MSH": (10,), "TXA": (12,), "OBR": (2, 3)}
 _SEGMENT = re.compile(rb"(?:^|[\r\n])((?:MSH|TXA|OBR)[^\r\n]*)")
 
 
 def bears_id(body: bytes, name: str) -> bool:
     """Whether `name` is its control id or the id of one of its notes. A patient's identifier never counts."""
-    return name.encode() in body and name in _ids(trimmed(body))
+    try:
+        return name.encode() in body and name in _ids(trimmed(body))
+    except (PermanentError, AttributeError, TypeError):  # it is neither HL7 nor FHIR, so it has none
+        return False
 
 
 def _ids(body: bytes) -> Iterator[str]:
     if header := header_of(body):
-        for segment in _SEGMENT.finditer(body):
-            fields = segment[1].decode(errors="replace").split(header.raw(1))
-            chosen = (fields[at] for at in _ID_FIELDS.get(fields[0], ()) if at < len(fields))
-            yield from (field.partition(header.raw(2)[0])[0].strip() for field in chosen)
-        return
-    try:
+        # Only these segments are read, since a fault in its text may be why the message was refused.
+        for segment in read_segments(b"\r".join(_SEGMENT.findall(body)), header, None):
+            yield from map(segment.get, _ID_FIELDS.get(segment.name, ()))
+    else:
         yield from _resource_ids(parse(body))
-    except (PermanentError, AttributeError, TypeError):  # it is not FHIR, so it has none
-        return
 
 
 def _resource_ids(resource: Any) -> Iterator[str]:
