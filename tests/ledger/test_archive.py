@@ -7,7 +7,7 @@ from io import BytesIO
 import msgspec
 import pytest
 
-from afternote.lifecycle.transitions import DISPUTED
+from afternote.lifecycle.transitions import DISPUTED_AND_WITHDRAWN, EDIT_EXPIRED
 from afternote.store import failures, keys
 from afternote.store.erasure import erase
 from afternote.store.frequencies.refresh import refresh
@@ -165,8 +165,8 @@ def test_an_earlier_date_hides_no_restriction_or_move_from_an_archived_note(site
     site.put(restricted.message(1, event="T03", confidentiality="R"), stale.message(1, GOUT))
     site.put(with_text.message(1, GOUT, "T08", confidentiality="V"))
     site.send(moved.message(1, ASTHMA, "T08", patient="b"), restricted.message(2, ASTHMA))
-    assert [charts(server)[case.a] for case in cases] == [[], [], active("asthma"), active("asthma")]
-    assert [each.document for each in failures.list_failures(site.redis, DISPUTED)] == [f"{moved.name}-1"]
+    assert [charts(server)[case.a] for case in cases] == [[], [], [], active("asthma")]
+    assert [each.document for each in failures.list_failures(site.redis, DISPUTED_AND_WITHDRAWN)] == [f"{moved.name}-1"]
 
 
 @pytest.mark.parametrize(("addendum", "asked"), [("She does not have asthma.", 1), ("Call in a week.", 0)])
@@ -186,3 +186,25 @@ def test_with_no_server_to_ask_an_archived_note_leads_erasure_from_a_reference_t
         a_month_passes(site)
         assert [erase(site.redis, site.settings, each).documents for each in ("Patient/p1", "7700002")] == [2, 1]
         assert "7700001" not in stored_bytes(site.redis)
+
+
+def test_a_cancellation_with_no_namespace_reaches_its_patients_archived_note(site, server):
+    theirs, anothers = cases = Case(server), Case(server)
+    play(site, [[mdm(ASTHMA, document=f"{case.name}^EHR", patient=case.a)] for case in cases])
+    a_month_passes(site)
+    site.put(mdm(None, event="T11", document=theirs.name, patient=theirs.a))
+    site.send(mdm(None, event="T11", document=anothers.name, patient=anothers.b))
+    assert [charts(server)[case.a] for case in cases] == [[], active("asthma")]
+
+
+def test_signing_an_edit_whose_text_has_expired_withdraws_the_links_that_it_changed(site, server):
+    changed, _, unsigned, drafted_later = cases = [Case(server) for _ in range(4)]
+    drafts = zip(cases, (GOUT, f"{ASTHMA} Call us.", GOUT), strict=False)
+    play(site, [[case.message(1, ASTHMA)] for case in cases])
+    play(site, [[case.message(3, text, "T08", status="IP")] for case, text in drafts])
+    a_month_passes(site)
+    site.send(drafted_later.message(3, GOUT, "T08", status="IP"))
+    a_month_passes(site)
+    play(site, [[case.message(2 if case is unsigned else 4, event="T03")] for case in cases])
+    assert [charts(server)[case.a] for case in cases] == [[], active("asthma"), active("asthma"), []]
+    assert ("no_text", EDIT_EXPIRED) in site.history(f"{changed.name}-1")

@@ -4,7 +4,7 @@ import pytest
 
 from afternote.intake.reader import read_message
 from afternote.intake.screening import UNLISTED
-from afternote.lifecycle.transitions import DISPUTED
+from afternote.lifecycle.transitions import DISPUTED_AND_WITHDRAWN
 from afternote.links import Analysis, Versions
 from afternote.operations.alerts import alerts
 from afternote.settings import Settings
@@ -15,6 +15,7 @@ from afternote.store.ledger.documents import Ledger
 from afternote.store.ledger.recording import AnalysedEntry, Recording
 from afternote.store.queues.claims import InboxEntry
 from afternote.store.queues.inbox import Inbox, Lane, Message
+from afternote.store.removals import list_removals
 from afternote.store.transaction import Transaction, writing
 from tests.messages import adt, document_reference, mdm
 from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, Site, charts, topics, until
@@ -60,12 +61,25 @@ def test_a_restriction_from_a_slower_clock_applies(site, server, case):
     assert charts(server)[case.a] == held("asthma")
 
 
-def test_a_move_with_an_earlier_date_is_put_to_a_person(site, server, case):
-    site.send(case.message(2, ASTHMA), case.message(1, ASTHMA, "T08", patient="b"))
-    assert [each.document for each in failures.list_failures(site.redis, DISPUTED)] == [f"{case.name}-1"]
-    failures.replay(site.redis, site.settings, cause=DISPUTED)
-    site.settle()
-    assert not failures.list_failures(site.redis, DISPUTED)
+@pytest.mark.parametrize(("event", "text"), [("T03", None), ("T04", ASTHMA), ("T08", ASTHMA)])
+def test_a_move_with_an_earlier_date_withdraws_the_links_and_is_put_to_a_person(site, server, case, event, text):
+    site.send(case.message(2, ASTHMA), case.message(1, text, event, patient="b"))
+    assert (charts(server)[case.a], charts(server)[case.b]) == ([], [])
+    assert [each.document for each in failures.list_failures(site.redis, DISPUTED_AND_WITHDRAWN)] == [f"{case.name}-1"]
+    failures.replay(site.redis, site.settings, cause=DISPUTED_AND_WITHDRAWN)
+    site.send(case.message(2, ASTHMA))
+    assert (charts(server)[case.a], failures.list_failures(site.redis, DISPUTED_AND_WITHDRAWN)) == ([], [])
+    site.send(case.message(3, ASTHMA, "T08", patient="b"))
+    assert (charts(server)[case.a], charts(server)[case.b]) == ([], active("asthma"))
+
+
+def test_a_cancellation_from_another_sender_is_put_to_a_person(site, server, case):
+    site.send(case.message(1, ASTHMA), case.message(2, event="T11", sender="HIM|GENERAL", patient="b"))
+    assert not list_removals(site.redis)
+    site.send(case.message(3, event="T11", sender="RECORDS|GENERAL"))
+    [removal] = list_removals(site.redis)
+    assert (removal.document, charts(server)[case.a]) == (f"{case.name}-1", active("asthma"))
+    assert removal.resource.startswith("CommunicationRequest/")
 
 
 def test_a_stuck_note_frees_its_pages_and_a_refused_edit_keeps_those_in_the_chart(site, server):

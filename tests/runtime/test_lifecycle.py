@@ -125,6 +125,14 @@ def test_an_older_version_that_names_another_patient_is_disputed():
     assert advance(document, event("signed", 4, 1, "b"), PublishLevel.CHART)[1] == DISPUTED
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_change_with_an_earlier_date_that_names_another_patient_withdraws_whichever_a_worker_takes_first(kind):
+    text, move = event("signed", 5, 0), event(kind, 4, 1, "b", revision="edit")
+    assert [after(text, move).desired_state, after(move, text).desired_state] == ["cancelled"] * 2
+    in_order = event(kind, 4, 0, "b", revision="edit"), event("signed", 5, 1)
+    assert after(*in_order, resent(in_order[0], 2)).text.fingerprint == after(*in_order[::-1]).text.fingerprint == "1"
+
+
 @pytest.mark.parametrize("version", [date(5), FAR])
 def test_a_note_whose_events_have_expired_is_edited_and_cancelled_whatever_its_date(version):
     record = after(event("signed", 5, 0)).record

@@ -29,6 +29,7 @@ class Outcome(StrEnum):
 
 
 REPORT_NUMBER = "OBR-3:"  # begins a report's namespace, since its number may equal that of another document
+ORDER_NUMBER = "OBR-2:"  # the same, for a report that has only its order's number
 
 
 class DocumentId(Struct, frozen=True):
@@ -186,6 +187,7 @@ class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     unknown_status: str = ""  # why it counts as unsigned, if that is for a code that we do not know
     name_keys: tuple[str, ...] = ()  # `names.name_keys`, stored if the patient is to be found by number
     partly_read: bool = False  # a part of it, such as a scanned page, gave no text
+    revision: Literal["status", "edit"] | None = None  # it says that it follows an earlier version, whatever its date
 
     @property
     def visit_date(self) -> date | None:

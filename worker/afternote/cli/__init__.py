@@ -25,6 +25,7 @@ COMMANDS = {
     "failed": ("operate", "List or replay failed messages."),
     "pause": ("operate", "Stop workers from taking notes."),
     "resume": ("operate", "Let workers take notes again."),
+    "restored": ("operate", "Say that Redis was restored from a backup."),
     "removals": ("operate", "List the resources that a person must remove from the chart."),
     "review": ("review", "List, release or decline the links that wait for a clinician."),
     "report": ("report", "Show what was sent, held, declined and lacked a page."),

@@ -1,4 +1,4 @@
-"""The operator's commands: `afternote trace`, `failed`, `removals`, `pause`, `resume` and `erase`."""
+"""The operator's commands: `afternote trace`, `failed`, `removals`, `pause`, `resume`, `restored` and `erase`."""
 
 import getpass
 import os
@@ -162,6 +162,12 @@ def pause() -> None:
 def resume() -> None:
     """Let workers take notes again."""
     click.echo(sentence(_operator().resume()))
+
+
+@click.command()
+def restored() -> None:
+    """Say that Redis was restored from a backup. A worker that has kept its home folder notices by itself."""
+    click.echo(sentence(_operator().restored()))
 
 
 @click.command()

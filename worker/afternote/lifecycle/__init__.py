@@ -74,6 +74,7 @@ class TextSummary(Struct, frozen=True, array_like=True, omit_defaults=True):
     fingerprint: str
     patient: tuple[str, ...]
     marks: tuple[str, ...] = ()  # its restrictions
+    edited: int = 0  # the date of a later draft that has other links
 
 
 class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -152,7 +153,15 @@ class Document(Struct, frozen=True):
         # The links have expired, so they cannot be sorted into active and held again: only withdrawn.
         if has_moved(summary.patient, later):
             return "cancelled"
-        return "replaced" if any(set(restrictions(note)) - set(summary.marks) for note in later) else None
+        restricted = any(set(restrictions(note)) - set(summary.marks) for note in later)
+        return "replaced" if restricted or self.signs_expired_edit else None
+
+    @property
+    def signs_expired_edit(self) -> bool:
+        """Whether a signature has put in force a draft whose links are no longer known."""
+        edited = self.record.summary.edited if self.record.summary and not self.text else 0
+        signatures = (each for each in self.events if edited and each.signs)
+        return any(each.version >= edited or not each.is_ordered_by_date for each in signatures)
 
     def after(self, text: Event | None) -> Sequence[Event]:
         return self.events[self.events.index(text) + 1 :] if text else self.events

@@ -29,6 +29,11 @@ STALE = "a later version is already known"
 WITHDRAWN = "the note has been withdrawn"
 MOVED = "the note has moved to another patient, and its text must be sent again"
 DISPUTED = "a version with an earlier date names another patient: check whose note it is, and resend or cancel it"
+DISPUTED_AND_WITHDRAWN = (
+    "a change with an earlier date names another patient, so the links are withdrawn: "
+    "check whose note it is, and have its text sent again with a later date"
+)
+EDIT_EXPIRED = "it signs an edit that has expired, so the links are withdrawn until the text is sent again"
 
 
 def advance(document: Document, event: Event, reach: PublishLevel) -> tuple[Document, str]:
@@ -52,13 +57,15 @@ def advance(document: Document, event: Event, reach: PublishLevel) -> tuple[Docu
     text = after.text
     if kept is None or (event.is_signed_text and not text):
         return after, WITHDRAWN if record.withdrawn_until else STALE
+    if text and not earlier_copy and (move := _backdated_move((*document.events, event), event, text, after)):
+        return _disputed(after, move)
     if text and kept is not text and kept not in after.after(text):
         late = not earlier_copy and event.arrival > text.first_arrival
-        if late and has_moved(patient_names(text.note.patient), [event.note]):
-            return after, DISPUTED
         return after, "" if late and after.desired_state != document.desired_state else STALE
     if text and after.desired_state == "cancelled":
         return after, MOVED
+    if after.signs_expired_edit:
+        return after, EDIT_EXPIRED
     return after, REPEAT if earlier_copy and not widened else ""
 
 
@@ -90,13 +97,30 @@ def with_patient(document: Document, patient: Identity | None, is_them: Callable
     return _rebuilt(document.record, events, None)
 
 
+def _backdated_move(events: Sequence[Event], new: Event, text: Event, after: Document) -> Event | None:
+    """An event that arrived after the text, is dated before it and names another patient. Either may be `new`."""
+    for each in events:
+        is_late = each.first_arrival > text.first_arrival and new.fingerprint in (each.fingerprint, text.fingerprint)
+        is_backdated = is_late and all(each.fingerprint != later.fingerprint for later in after.after(text))
+        if is_backdated and has_moved(patient_names(text.note.patient), [each.note]):
+            return each
+    return None
+
+
+def _disputed(document: Document, move: Event) -> tuple[Document, str]:
+    """An original may only have been delayed. A change may be a real move from a slower clock, so the links go."""
+    if not move.note.revision:
+        return document, DISPUTED
+    return withdraw(document, move.version, "cancelled", move.first_arrival), DISPUTED_AND_WITHDRAWN
+
+
 def _older_than_expired_text(document: Document, event: Event, expired: TextSummary) -> tuple[Document, str]:
-    """As for a text that is still kept: the event's restrictions apply, and naming another patient is DISPUTED."""
+    """As for a text that is still kept: the event's restrictions apply, and naming another patient is disputed."""
     reason = STALE
     if set(restrictions(event.note)) - set(expired.marks):
         others = [each for each in document.events if each.fingerprint != event.fingerprint]
         document, reason = _rebuilt(document.record, [*others, _superseded(event)], expired), ""
-    return document, DISPUTED if has_moved(expired.patient, [event.note]) else reason
+    return _disputed(document, event) if has_moved(expired.patient, [event.note]) else (document, reason)
 
 
 def _sent_again(earlier_copy: Event, event: Event) -> Event:
@@ -119,10 +143,19 @@ def _rebuilt(record: Record, events: Sequence[Event], expired: TextSummary | Non
         version = max((each.version for each in earlier if each.is_ordered_by_date), default=UNDATED)
         marks = restrictions(amended(text.note, document.amendments(text)))
         summary = TextSummary(version, text.fingerprint, patient_names(text.note.patient), marks)
-    record = replace(record, summary=summary, caveat=_caveat(document.after(text), summary))
+    later = document.after(text)
+    if summary and (drafts := [each for each in later if each.analysis]):
+        summary = replace(summary, edited=_date_if_links_differ(drafts[-1], text))
+    record = replace(record, summary=summary, caveat=_caveat(later, summary))
     if before and (summary is None or set(before.patient).isdisjoint(summary.patient)):
         record = replace(record, moved=bool(record.reach), patients=() if summary else record.patients, died=False)
     return Document(record, document.events)
+
+
+def _date_if_links_differ(draft: Event, text: Event | None) -> int:
+    if text and text.analysis and draft.analysis and text.analysis.links == draft.analysis.links:
+        return 0
+    return draft.version if draft.is_ordered_by_date else UNDATED
 
 
 def _apply_withdrawals(record: Record, events: Sequence[Event]) -> tuple[Record, list[Event]]:

@@ -6,7 +6,7 @@ from afternote.logs import log
 from afternote.operations.replay import replay
 from afternote.operations.words import count
 from afternote.settings import Settings
-from afternote.store import erasure, failures, removals, status
+from afternote.store import erasure, failures, removals, restores, status
 from afternote.store.actions import latest_actions, record_action
 from afternote.store.connection import Redis
 
@@ -26,6 +26,10 @@ class Operator:
     def resume(self) -> str:
         status.resume(self.redis)
         return self.record("resumed work")
+
+    def restored(self) -> str:
+        restores.record_restore(self.redis, self.settings)
+        return self.record("recorded that Redis was restored from a backup")
 
     def replay(self, ids: Collection[str] | None = None, cause: str | None = None) -> str:
         return self.record(replay(self.redis, self.settings, ids, cause))

@@ -143,6 +143,9 @@ def _of_results(status: SystemStatus) -> Iterator[Alert]:
 
 
 def _of_manual_tasks(status: SystemStatus) -> Iterator[Alert]:
+    if status.restored and (status.at - status.restored).total_seconds() < DAY:
+        advice = "Have each sender resend everything since just before the backup, cancellations included."
+        yield Alert("restored", Level.WARNING, f"Redis was restored from a backup {ago(status.restored)}", advice)
     if status.remove_by_hand:
         what = f"{count(status.remove_by_hand, 'resource')} must be removed by hand"
         advice = "A patient may still see links of a note that was withdrawn or changed. See `afternote removals list`."

@@ -29,6 +29,7 @@ from afternote.settings.comparison import settings_digests
 from afternote.store.connection import check_redis, connect, redis_errors
 from afternote.store.migration import migrate
 from afternote.store.queues.tasks import pending_work, queue_of, wait_for_work
+from afternote.store.restores import RestoreWatch
 from afternote.store.workers import STAGES, Heartbeat, Stage, record_heartbeat, remove_worker
 
 _BUSY_SECONDS = 0.03
@@ -48,6 +49,8 @@ class Supervisor:
         self._redis = connect(settings)
         open_destination(settings)  # so that a bad key or certificate file stops the worker now
         self._prepare_redis()
+        self._restores = RestoreWatch(self._redis, settings)
+        self._restores.check()
         self._linker = LatestLinker(Linker.open(settings))
         topics(settings.held_terms)  # now, or else each delivery thread would compile them for its first note
         self._name = f"{socket.gethostname()}:{os.getpid()}"
@@ -153,6 +156,7 @@ class Supervisor:
             self._name, self._started, datetime.now(UTC), self._processes, silence, self._restarts, versions
         )
         record_heartbeat(self._redis, replace(beat, settings=settings_digests(self._settings)))
+        self._restores.check()
 
     def _run_celery(self, stage: Stage) -> None:
         # Analysis has a pool, so that a note which crashes takes only one process with it.
@@ -193,6 +197,7 @@ class Supervisor:
             child.kill()
         with suppress(TransientError):
             remove_worker(self._redis, self._name)
+            self._restores.check()
         log.info("worker stopped", worker=self._name)
 
 

@@ -41,6 +41,11 @@ class Settings(
         return "hl7" if self.hl7_destination else "fhir" if self.fhir_url else "outbox"
 
     @property
+    def finds_own_writes(self) -> bool:
+        """Whether the destination can be asked for all that was written for a note, in whichever chart."""
+        return self.destination == "fhir" and self.fhir_writes == "transaction"
+
+    @property
     def writes_drafts(self) -> bool:
         return self.fhir_drafts and self.destination != "hl7"
 

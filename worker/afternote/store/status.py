@@ -14,10 +14,11 @@ from afternote.store.frequencies.counters import documents_counted
 from afternote.store.frequencies.refresh import Refresh, last_refresh
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.inbox import Lane
+from afternote.store.restores import restored_at
 from afternote.store.results import Results, latest_results
 from afternote.store.scripts import run_script
 from afternote.store.tally import LATENCY_BOUNDS
-from afternote.store.transaction import DAY, write
+from afternote.store.transaction import DAY, Transaction, write
 from afternote.store.workers import STAGES, Heartbeat, Stage, live_workers
 
 
@@ -75,6 +76,7 @@ class SystemStatus(Struct, frozen=True, kw_only=True):
     sources: dict[str, datetime]  # each one's latest live message
     workers: tuple[Heartbeat, ...]
     first_start: datetime | None
+    restored: datetime | None = None  # when Redis was found to have been restored from a backup, if lately
     last_refresh: Refresh | None
     redis_bytes: int
     redis_limit_bytes: int  # 0 is none
@@ -114,6 +116,7 @@ def read_status(redis: Redis) -> SystemStatus:
         sources={name.decode(): _moment(milliseconds / 1000) for name, milliseconds in sources},
         workers=live_workers(redis),
         first_start=_moment(float(first_start)) if first_start else None,
+        restored=_moment(restored / 1000) if (restored := restored_at(Transaction(redis))) else None,
         last_refresh=last_refresh(redis),
         redis_bytes=memory["used_memory"],
         redis_limit_bytes=memory.get("maxmemory", 0),

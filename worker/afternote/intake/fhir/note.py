@@ -22,7 +22,8 @@ from afternote.times import fhir_time
 
 MAX_ALIASES = 8
 NOTE_TYPES = ("DocumentReference", "DiagnosticReport")
-_SIGNED = {"final", "amended", "corrected", "appended"}
+_EDITED = {"amended", "corrected", "appended"}
+_SIGNED = {"final", *_EDITED}
 _UNSIGNED = {"preliminary", "partial", "registered", "modified", "unknown"}
 _RETRACTIONS: dict[str, Literal["replaced", "cancelled"]] = {
     "entered-in-error": "cancelled",
@@ -93,6 +94,7 @@ def _status(note: Note, note_type: NoteType, scope: ReferenceScope) -> NoteEvent
         note_type=note_type.key,
         psychotherapy=note_type.is_psychotherapy(scope.source),
         discharge_summary=note_type.is_discharge_summary,
+        revision="edit" if (note.doc_status or note.status) in _EDITED else None,
     )
     if outcome is Outcome.RETRACTED:
         kind = _RETRACTIONS.get(note.doc_status) or _RETRACTIONS[note.status]

@@ -21,7 +21,7 @@ from afternote.intake.hl7.events import (
 )
 from afternote.intake.hl7.text import carries_content, comment_on
 from afternote.intake.screening import rejected, unknown_status
-from afternote.notes import REPORT_NUMBER, DocumentId, Identity, NoteEvent, Outcome
+from afternote.notes import ORDER_NUMBER, REPORT_NUMBER, DocumentId, Identity, NoteEvent, Outcome
 from afternote.settings.intake import Source
 
 _FINAL_RESULTS = {"F", "C", "U", "A"}  # OBX-11, where A is "amended"
@@ -57,7 +57,7 @@ def read_oru(message: Hl7Message) -> Iterator[NoteEvent]:
     for order in orders:
         document, about = entity_id(order.obr, 3, message.source_name, REPORT_NUMBER)
         if not document:
-            document, about = entity_id(order.obr, 2, message.source_name, "OBR-2:")
+            document, about = entity_id(order.obr, 2, message.source_name, ORDER_NUMBER)
         if document:
             reports.setdefault(document, (about, []))[1].append(order)
         else:
@@ -116,6 +116,7 @@ def _report(document: DocumentId, about: Identity | None, orders: list[_Order], 
         signed=bool(final),
         report=True,
         signer=signer_of(first.obr, (32,)),
+        revision="edit" if first.obr.code(25) == "C" else None,
     )
     if not standing:
         event = cancelled(event, "the report was cancelled")

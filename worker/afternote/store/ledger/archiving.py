@@ -22,7 +22,7 @@ from afternote.store.frequencies.folded import count_step, fold, merge_parts
 from afternote.store.lease import Lease
 from afternote.store.ledger import archive
 from afternote.store.ledger.packing import DAMAGE, unpack_record
-from afternote.store.ledger.renames import remember_sources
+from afternote.store.ledger.renames import remember_namespaces, remember_sources
 from afternote.store.transaction import DAY, Lost, Transaction, transact, writing
 
 _AT_ONCE = 400
@@ -101,7 +101,9 @@ def _archive(documents: Sequence[str], owner: str, transaction: Transaction) -> 
         archive.put(transaction, key, archived, (now + seconds) // DAY)
         transaction.write(keys.RECORD + key, b"", None)
     fold(transaction, counts)
-    remember_sources(transaction, {record.document.source for record in records.values() if record.document})
+    names = [record.document for record in records.values() if record.document]
+    remember_sources(transaction, {name.source for name in names})
+    remember_namespaces(transaction, names)
     return len(records)
 
 

@@ -12,16 +12,20 @@ from afternote.policy.plan import Retraction
 from afternote.store import failures
 from afternote.store.keys import document_key
 from afternote.store.ledger.documents import Ledger
+from afternote.store.ledger.forgotten import may_have_forgotten
 from afternote.store.ledger.renames import SourceNames
 from afternote.store.ledger.stored_events import version_of, withdrawal_fingerprint
 from afternote.store.queues.claims import InboxEntry
 from afternote.store.queues.inbox import Lane
+from afternote.store.removals import ask_removal
 from afternote.store.reviews.evidence import drop_evidence
 from afternote.store.transaction import DAY
 from afternote.store.visits.following import follow_change
 
 _MOST_BEARERS = 16
 _MOST_PARENTS = 16
+_RESTORED = "Redis was restored, and may have forgotten links that this note no longer calls for: check the chart"
+_NAMESAKE = "a cancellation from another sender or namespace has its note's id: check whether it is meant"
 
 
 class Changes:
@@ -64,6 +68,8 @@ class Changes:
         self._store_withdrawal(target, before, after, retraction)
         if after is before:
             return REPEAT
+        if before.record == Record() and self._event.sender and not self._event.report and self._is_live():
+            self._ask_check_of_namesakes(target)
         return "signed text came later, and stands" if after.record.summary else ""
 
     def replace_parent(self, target: DocumentId) -> None:
@@ -84,7 +90,11 @@ class Changes:
     def store(self, name: DocumentId, before: Document, after: Document, parents: list[str] | None = None) -> Document:
         key, record = document_key(name), after.record
         differs = record.reach > PublishLevel.COUNTERS and (before.record.failed or _chart_differs(before, after))
-        if differs or self._may_have_forgotten(before, after) or self._needs_shadow_look_up(before, after):
+        forgotten = may_have_forgotten(self._ledger, self._event, before, after) and self._is_live()
+        searches = forgotten and self._ledger.settings.finds_own_writes
+        if forgotten and not searches:
+            ask_removal(self._ledger.transaction, f"Note/{key} ({_RESTORED})", name)
+        if differs or searches or self._needs_shadow_look_up(before, after):
             record = replace(record, undelivered=self._entry.name, failed=False, missing_since=0)
             self._ledger.enqueue(key, record)
             if before.record.failed:
@@ -131,13 +141,16 @@ class Changes:
             return False
         return settings.source(document.source).mode == "shadow" and bool(after.text) and not before.text
 
-    def _may_have_forgotten(self, before: Document, after: Document) -> bool:
-        """After an erasure or a restore from backup, the server may hold links for a note that the ledger never saw."""
-        if not (after.record.withdrawn_until and self._entry.lane is Lane.LIVE and before.record == Record()):
-            return False
-        settings = self._ledger.settings
+    def _is_live(self) -> bool:
         source = self._event.document.source if self._event.document else ""
-        return settings.destination == "fhir" and settings.source(source).mode != "shadow"
+        return self._entry.lane is Lane.LIVE and self._ledger.settings.source(source).mode != "shadow"
+
+    def _ask_check_of_namesakes(self, target: DocumentId) -> None:
+        """Another application may cancel a note, or two may use one id. Only a person can tell which it is."""
+        for name in self._names.namesakes(target, self._event):
+            for resource in self._ledger.record(document_key(name)).written.records:
+                if resource.pages:
+                    ask_removal(self._ledger.transaction, f"{resource.reference} ({_NAMESAKE})", name)
 
 
 def _chart_differs(before: Document, after: Document) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.lifecycle import Arrival, Document, Event, PublishLevel
-from afternote.lifecycle.transitions import DISPUTED, advance
+from afternote.lifecycle.transitions import DISPUTED, DISPUTED_AND_WITHDRAWN, advance
 from afternote.links import Analysis
 from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.settings import Settings
@@ -99,7 +99,8 @@ class Recording:
             self._sources[source] = entry.arrival[0]
         self._tally.add(f"outcome:{event.outcome}")
         self._tally.read(event, source)
-        outcome = "failed" if event.outcome is Outcome.REJECTED or reason == DISPUTED else event.outcome.value
+        failed = event.outcome is Outcome.REJECTED or reason in (DISPUTED, DISPUTED_AND_WITHDRAWN)
+        outcome = "failed" if failed else event.outcome.value
         known = document or DocumentId(source, "")
         line = HistoryEntry(entry.name, outcome, known.source, known.value, event.message_id, reason, known.namespace)
         # Erasure finds most lines by the patient's documents, and these by the patient.

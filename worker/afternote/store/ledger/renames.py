@@ -4,11 +4,14 @@ Its source may have been renamed, or one message may leave out the namespace tha
 Redis keeps each name under which each sender's notes have come. A note keeps the name that it first came under.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.lifecycle import Record, patient_names
-from afternote.notes import DocumentId, NoteEvent, Outcome
+from afternote.notes import ORDER_NUMBER, REPORT_NUMBER, DocumentId, NoteEvent, Outcome
 from afternote.store import keys
 from afternote.store.connection import redis_errors
 from afternote.store.keys import document_key
@@ -17,6 +20,7 @@ from afternote.store.transaction import Transaction
 
 _GIVEN, _DERIVED = "given", "derived"  # the source came with the message, or from its sender by the settings
 _ANY_SENDER = "*"
+_MOST_NAMESPACES = 64  # of one source, which might give each note its own
 
 
 class _Use(Struct, frozen=True, order=True):
@@ -29,6 +33,23 @@ def remember_sources(transaction: Transaction, names: set[str]) -> None:
     """Add the names that are not known, since release 0.1.0 used them and kept no senders."""
     for name in names - {use.source for use in _uses(transaction)}:
         transaction.run("SADD", keys.SOURCE_NAMES, "\n".join((name.replace("\n", " "), _GIVEN, _ANY_SENDER)))
+
+
+def remember_namespaces(transaction: Transaction, documents: Iterable[DocumentId]) -> None:
+    """As notes are archived. They then leave their patient's index, so each namespace must be tried in turn."""
+    found = defaultdict(set)
+    for each in documents:
+        if each.namespace and not each.namespace.startswith((REPORT_NUMBER, ORDER_NUMBER)):
+            found[each.source].add(each.namespace)
+    for source, namespaces in found.items():
+        known = _namespaces(transaction, source)
+        for namespace in sorted(namespaces - known)[: max(_MOST_NAMESPACES - len(known), 0)]:
+            transaction.run("SADD", keys.NAMESPACES + source, namespace)
+
+
+@redis_errors()
+def _namespaces(transaction: Transaction, source: str) -> set[str]:
+    return {member.decode() for member in transaction.redis.smembers(keys.NAMESPACES + source)}
 
 
 @redis_errors()
@@ -59,17 +80,25 @@ class SourceNames:
             bare = replace(document, namespace="")
             record = self._ledger.record(document_key(bare))
             return bare if record.summary and event.patient and _may_be_about(record, event) else None
+        namespaces = _namespaces(self._ledger.transaction, document.source) if event.patient else ()
+        archived = {document_key(name): name for name in (replace(document, namespace=each) for each in namespaces)}
+        self._ledger.fetch(archived)
+        found = {name for key, name in archived.items() if _may_be_about(self._ledger.record(key), event)}
+        found |= {each for each in self.namesakes(document, event) if each.source == document.source}
+        return found.pop() if len(found) == 1 else None
+
+    def namesakes(self, document: DocumentId, event: NoteEvent) -> list[DocumentId]:
+        """The patient's recent notes that have this id in any source or namespace. Reports are numbered apart."""
         theirs = {key for name, _ in identifiers(event.patient) for key, _ in self._ledger.indexed(name)}
         self._ledger.fetch(theirs)
-        found = [
+        return [
             record.document
             for key in theirs
             if (record := self._ledger.record(key)).document
-            and replace(record.document, namespace="") == document
+            and record.document.value == document.value
             and _may_be_about(record, event)
             and not any(each.note.report for each in self._ledger.document(key).events)
         ]
-        return found[0] if len(found) == 1 else None
 
     def _under_earlier_source(self, document: DocumentId, event: NoteEvent, now: _Use) -> DocumentId:
         earlier = sorted(use for use in self._uses if use.source != now.source and self._may_be_renamed(use, now))
