@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from afternote.delivery.fhir import outbox
 from afternote.delivery.journal import DeliveryState
+from afternote.links import Status
 from afternote.notes import Identity
 from afternote.policy.plan import Subject, plan_delivery, withdrawal
 from afternote.settings import Settings
@@ -28,21 +30,22 @@ class Outbox:
     def __init__(self, fhir, **settings):
         self.fhir, self.settings, self.written = fhir, Settings(fhir_drafts=True, **settings), DeliveryState()
 
-    def send(self, *links, patient="p1"):
+    def send(self, *links, patient="p1", for_visit=False):
         event = note(Identity(reference=f"Patient/{patient}"))
-        return self.apply(plan_delivery(event, analysis(*links, age=50), Subject.as_sent(event), (), self.settings))
+        plan = plan_delivery(event, analysis(*links, age=50), Subject.as_sent(event), (), self.settings)
+        return self.apply(replace(plan, for_visit=for_visit))
 
     def withdraw(self, why):
         return self.apply(withdrawal(DOCUMENT, why))
 
     def apply(self, wanted):
         result = outbox.Outbox(self.settings).write(wanted, self.written, None)
-        self.written, bundle = result.written, result.bundle or None
-        if bundle:
+        self.written = result.written
+        for bundle in result.bundles:
             self.fhir.validate(json.loads(bundle))
             self.fhir.request("POST", "", bundle)
             self.fhir.request("POST", "", bundle)
-        return bundle
+        return result.bundles or None
 
 
 def test_one_bundle_holds_the_active_and_the_draft_and_may_be_applied_twice(fhir):
@@ -76,6 +79,21 @@ def test_an_edit_brings_back_nothing_that_a_clinician_stopped(fhir, status):
     assert [titles(one) for one in fhir.all() if one["status"] == "active"] == [["Gout"]]
     box.send(ANEMIA)
     assert [titles(one) for one in fhir.all() if one["status"] == "active"] == [["Anemia"]]
+
+
+def test_a_visits_later_note_brings_back_nothing_though_it_gives_a_page_another_reason(fhir):
+    box = Outbox(fhir)
+    box.send(replace(ASTHMA, status=Status.POSSIBLE), ANEMIA)
+    change(fhir, "active", status="revoked")
+    box.send(GOUT, replace(ASTHMA, status=Status.DIAGNOSED), ANEMIA, for_visit=True)
+    assert summary(fhir) == [("p1", "active", ["Gout"]), ("p1", "revoked", ["Asthma", "Anemia"])]
+
+
+def test_a_move_is_withdrawn_in_a_bundle_of_its_own(fhir):
+    box = Outbox(fhir)
+    box.send(ASTHMA)
+    bundles = box.send(ASTHMA, patient="p2")
+    assert [(b"Patient/p1" in each, b"Patient/p2" in each) for each in bundles] == [(True, False), (False, True)]
 
 
 def test_a_newly_held_link_never_joins_a_draft_that_was_released(fhir):

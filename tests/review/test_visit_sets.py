@@ -74,22 +74,22 @@ def test_after_a_merge_one_decision_answers_for_both_numbers(ward):
     assert (ward.chart() + ward.chart(ward.b), ward.waiting(ward.b)) == (["hiv"], [])
 
 
-def test_in_the_outbox_a_visits_notes_end_as_one_resource(tmp_path):
+def test_in_the_outbox_a_visits_later_note_sends_only_what_it_adds(tmp_path):
     with Site(tmp_path) as site:
         site.start_worker(1)
         site.send(mdm(ASTHMA, visit="V1"))
         site.send(mdm(GOUT, document="2", visit="V1"))
-        assert applied(site) == [("revoked", 0), ("active", 2)]
+        assert applied(site) == [("active", 1), ("active", 1)]
 
 
-def test_in_the_outbox_links_that_are_released_one_by_one_end_as_one_resource(tmp_path):
+def test_in_the_outbox_a_release_sends_no_earlier_link_again(tmp_path):
     with Site(tmp_path) as site:
         site.start_worker(1)
         site.send(mdm(f"{ASTHMA} Acute gout.", confidentiality="R"))
         for link_id in waiting_ids(site.redis):
             Reviewer(site.redis, site.settings, "dr-test").decide(link_id, Verdict.RELEASED)
             site.settle()
-        assert applied(site) == [("revoked", 0), ("active", 2)]
+        assert applied(site) == [("active", 1), ("active", 1)]
 
 
 def test_a_run_of_decisions_for_one_patient_takes_effect_together(ward):

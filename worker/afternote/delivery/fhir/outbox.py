@@ -1,7 +1,7 @@
-"""The destination when there is no server: each change to a note becomes one transaction Bundle for others to apply.
+"""The destination when there is no server: each change to a note becomes a transaction Bundle for others to apply.
 
 We cannot see what a clinician has done since, so a Bundle only ever withdraws a resource or creates one that is absent.
-It is safe to apply as it is, and twice. An edit that only adds pages does not send the others again.
+It is safe to apply as it is, and twice. A page is sent again only if its resource says something that no longer holds.
 """
 
 import msgspec
@@ -13,12 +13,15 @@ from afternote.delivery.fhir.resources import PlannedResource
 from afternote.delivery.fhir.revisions import ending, withdrawn
 from afternote.delivery.journal import DeliveryResult, DeliveryState, ResourceRecord, Save, digest, page_marks
 from afternote.fhir.client import Resource
-from afternote.notes import NoteEvent
+from afternote.notes import Identity, NoteEvent
 from afternote.policy.plan import DeliveryPlan, Subject
 from afternote.settings import Settings
 
 _REVOKED = ""  # as a record's digest: withdrawn, but a cancellation would still change its status
 _MOST_REVOKED = 4
+
+# Each patient has a Bundle, so that a fault in the new chart leaves no links in the old, and either can be erased.
+_Entries = dict[Identity, list[Resource]]
 
 
 class Outbox:
@@ -43,12 +46,13 @@ class Outbox:
                 key = digest(one.record.key, created, one.record.digest, size=16)
                 one = PlannedResource(with_key(one.resource, key, plan.document), replace(one.record, key=key))
             entry = entries.create_if_absent(one.resource)
-            sent += [entry, *entries.provenance_entries(plan, one, entry["fullUrl"], self._settings)]
+            provenances = entries.provenance_entries(plan, one, entry["fullUrl"], self._settings)
+            sent.setdefault(one.record.patient, []).extend((entry, *provenances))
             kept.append(one.record)
         reached = resources.state_digest(plan, planned, self._settings)
         after = DeliveryState(reached, (*revoked[-_MOST_REVOKED:], *kept), created, drafted=bool(plan.held))
-        bundle = msgspec.json.encode({"resourceType": "Bundle", "type": "transaction", "entry": sent}) if sent else b""
-        return DeliveryResult(after, drafts=int(after.drafted and not state.drafted), changed=bool(sent), bundle=bundle)
+        drafts = int(after.drafted and not state.drafted)
+        return DeliveryResult(after, drafts=drafts, changed=bool(sent), bundles=tuple(map(_bundle, sent.values())))
 
     def check(self) -> str:
         return "Bundles go to the stream afternote:outbox, which something must read"
@@ -59,13 +63,13 @@ class Outbox:
             return True
         pages = plan.held if record.held else plan.active
         by_mark = dict(zip(page_marks(page.url for page in pages), pages, strict=True))
-        if not (self._adds_pages(plan) and record.pages and all(mark in by_mark for mark in record.pages)):
+        is_divisible = self._settings.fhir_resource == "CommunicationRequest"  # a handout is one sheet
+        if not (is_divisible and record.pages and all(mark in by_mark for mark in record.pages)):
             return False
-        its_pages = [by_mark[mark] for mark in record.pages]
-        if any(each.released and each.page in its_pages for each in plan.links):
-            return False  # links that are released one by one end as one resource
         plan = replace(plan, held_labels=tuple(label for label in plan.held_labels if label.code in record.labels))
-        return record.says(resources.resource_for(plan, its_pages, record.held, self._settings).record)
+        now = resources.resource_for(plan, [by_mark[mark] for mark in record.pages], record.held, self._settings).record
+        # A visit's later note may give a page another reason, which does not make the first one untrue.
+        return record.digest == now.digest if plan.for_visit else record.says(now)
 
     def _missing(
         self, planned: list[PlannedResource], kept: list[ResourceRecord], plan: DeliveryPlan
@@ -81,19 +85,19 @@ class Outbox:
                 missing.append(resources.resource_for(plan, rest, held, self._settings))
         return missing
 
-    def _adds_pages(self, plan: DeliveryPlan) -> bool:
-        """A handout is one sheet, and a visit's notes make one set, so these are replaced whole."""
-        return self._settings.fhir_resource == "CommunicationRequest" and not plan.for_visit
-
-    def _withdrawals(
-        self, plan: DeliveryPlan, stale: list[ResourceRecord]
-    ) -> tuple[list[Resource], list[ResourceRecord]]:
-        sent, revoked = [], []
+    def _withdrawals(self, plan: DeliveryPlan, stale: list[ResourceRecord]) -> tuple[_Entries, list[ResourceRecord]]:
+        sent: _Entries = {}
+        revoked = []
         for record in stale:
             why = ending(plan, record.kind, record.key, record)
             if why == "cancelled" or record.digest != _REVOKED:
                 resource = resources.skeleton(record.kind, record.key, plan.document, record.patient, self._settings)
-                sent.append(entries.put_by_identifier(withdrawn(resource, why, self._settings)))
+                entry = entries.put_by_identifier(withdrawn(resource, why, self._settings))
+                sent.setdefault(record.patient, []).append(entry)
             if why != "cancelled":
                 revoked.append(replace(record, digest=_REVOKED, marks=(), labels=(), pages=(), wording=""))
         return sent, revoked
+
+
+def _bundle(entry: list[Resource]) -> bytes:
+    return msgspec.json.encode({"resourceType": "Bundle", "type": "transaction", "entry": entry})

@@ -110,8 +110,8 @@ class DeliveryAttempt:
             (pages.confirm if self._reserved else pages.clear)(self.key)
         self._store_written(ledger, record if self._reserved else replace(record, pages=""), result.written)
         ledger.tally.add("drafts", result.drafts)
-        if result.bundle:
-            add_bundle(ledger.transaction, result.bundle)
+        for bundle in result.bundles:
+            add_bundle(ledger.transaction, bundle)
         for resource in result.by_hand:
             ask_removal(ledger.transaction, resource, self.record.document)
 
