@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from afternote.cli import tune_python
 from afternote.cli.site_counts import published_counts
 from afternote.linking.linker import Case, Linker
 from afternote.settings import load_settings
@@ -17,6 +18,7 @@ linker = Linker.open(load_settings())
 snapshot = published_counts(linker.settings)
 assert snapshot.lines
 assert not linker.library.built_in
+tune_python()
 gc.freeze()  # as a worker does
 for cases in chunks(warming, at_once):
     linker.explain_all(cases, snapshot)

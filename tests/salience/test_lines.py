@@ -2,6 +2,7 @@
 
 import pytest
 
+from afternote.language.line_features import fold
 from afternote.language.lines import Frequency
 from afternote.linking.linker import Case
 from afternote.salience.frequencies import SiteSnapshot
@@ -34,13 +35,13 @@ def links(linker, text, site):
 def test_a_line_is_fixed_if_it_is_long_or_keeps_its_neighbour():
     notes = [(f"p{n}", f"{word(n)}\n{LONG}\n{word(n)}\nGout\n{word(n)}\nScore {n}\nLow risk") for n in range(20)]
     counts = counted([*notes, *((f"q{n}", word(n)) for n in range(100, 300))])
-    found = counts([LONG.upper(), " - gout.", "Score: 7.5", "Asthma", "---"])
+    found = counts(fold([LONG.upper(), " - gout.", "Score: 7.5", "Asthma", "---"]))
     assert list(found) == [Frequency.FIXED, Frequency.COMMON, Frequency.FIXED, Frequency.RARE, Frequency.UNKNOWN]
 
 
 def test_what_is_copied_forward_for_one_patient_is_not_frequent():
     counts = counted([*[("one", LONG)] * 100, *((f"p{n}", word(n)) for n in range(100))])
-    assert list(counts([LONG])) == [Frequency.RARE]
+    assert list(counts(fold([LONG]))) == [Frequency.RARE]
 
 
 def test_too_few_patients_give_no_counts():

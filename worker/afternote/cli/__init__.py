@@ -1,6 +1,8 @@
 """The `afternote` command. A subcommand's module is imported only when it runs, so that `--help` is instant."""
 
+import gc
 import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -40,6 +42,15 @@ COMMANDS = {
 }
 
 
+def tune_python() -> None:
+    # Our matrices are too small to gain from NumPy's threads, which would not survive a worker's fork either.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A batch of notes makes fewer objects than this, and frees them with no help from the garbage collector.
+    gc.set_threshold(50_000)
+    # Each thread that waits for the interpreter wakes this often, and delivery has hundreds.
+    sys.setswitchinterval(0.05)
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -56,8 +67,7 @@ class Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Our matrices are too small to gain from NumPy's threads, which would not survive a worker's fork either.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        tune_python()
         try:
             return super().invoke(ctx)
         except AfternoteError as error:

@@ -24,7 +24,8 @@ class _Box(Struct, frozen=True):
 
 
 def mark_boxes(note: ParsedNote) -> None:
-    if not ("☐" in note.text or "□" in note.text or "[ ]" in note.text or "[]" in note.text):
+    text = note.lines.text_read
+    if not ("☐" in text or "□" in text or "[ ]" in text or "[]" in text):
         return
     for sentence, findings in groupby(note.findings, attrgetter("sentence")):
         start, end = sentence.start, sentence.end

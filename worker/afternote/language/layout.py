@@ -11,6 +11,8 @@ _DOSE_ROW = re.compile(
     r"\s*[a-z][\w/-]{4,}(?: [a-z]{4,})? (?:\([^)\d]{2,40}(?:\) )?)?\d[\d./,-]* ?(?:mg|mcg|g|mEq|units?|%)"
 )
 _LIST_TITLE = re.compile(r"\s*[A-Z][^.,]{0,40}\b[Mm]edications\b[^.,]{0,45}$|\s*Medications\b[^.,]{0,50}$")
+_CONJUNCTIONS = frozenset(("or", "and", "nor", "of"))
+_CARRYING_ON = frozenset(("for", "to", "with", "in", "from", "that", "by", "was", "were", "is"))  # in lower case only
 _WIDTHS = frozenset(range(NARROWEST, WIDEST + 1))
 _ITEM = re.compile(r"\s*(?:[-*•·#>☐☒☑□|]|\[.?\]|\(?\d{1,2}[.)]\s|[A-Za-z][.)]\s|[A-Za-z][\w /&'-]{0,30}:(?:\s|$))")
 
@@ -51,18 +53,7 @@ def _goes_on(line: str, following: str, width: int | None, wrapped: bool) -> boo
     if _DOSE_ROW.match(following) and (len(line) < NARROWEST or _DOSE_ROW.match(line) or _LIST_TITLE.match(line)):
         return False
     first = following.split(None, 1)[0]
-    if first.lower() in ("or", "and", "nor", "of") or first in (
-        "for",
-        "to",
-        "with",
-        "in",
-        "from",
-        "that",
-        "by",
-        "was",
-        "were",
-        "is",
-    ):
+    if first.lower() in _CONJUNCTIONS or first in _CARRYING_ON:
         return True
     if len(line) > WIDEST or "   " in line.lstrip() or "\t" in line.lstrip() or "|" in line:
         return False

@@ -69,6 +69,11 @@ class Lines(Struct, frozen=True):
     read: Sequence[int]  # the numbers of the lines that were tokenised: all but template text that can change nothing
     starts: list[int]  # the first token of each of those
 
+    @property
+    def text_read(self) -> str:
+        """Without the lines that were skipped."""
+        return self.text if len(self.read) == len(self.texts) else "\n".join(map(self.texts.__getitem__, self.read))
+
     def line_of(self, token: int) -> int:
         return self.read[bisect(self.starts, token) - 1]
 

@@ -76,7 +76,7 @@ class Parser:
             mark_rows(note)
             mark_boxes(note)
             mark_vaccines(note)
-            mark_codes(note.text, note.keys, note.findings)
+            mark_codes(note.lines.text_read, note.keys, note.findings)
             mark_other_people(note)
             mark_general_text(note)
         return parsed

@@ -6,6 +6,7 @@ A medicine's row is read by `medicine_lists`.
 import re
 import tomllib
 from collections.abc import Iterator
+from functools import lru_cache
 
 from afternote.language.findings import PROBLEMS, Finding, Modifier, ParsedNote
 from afternote.language.words import DATA, RELATIVES, SPECIMENS
@@ -13,6 +14,7 @@ from afternote.library.vocabulary import expand
 from afternote.links import SemanticType
 
 LONGEST_ROW = 300  # characters
+_CACHED_CELLS = 10_000
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b"
 _DATE = re.compile(rf"\d+[/-]\d+[/-]\d+.*|(?:\d+[ -])?{_MONTH}.*")
 _DATE_CELL = re.compile(r"\b(?:\d+[/-]\d+(?:[/-]\d+)?|(?:19|20)\d\d)\b")
@@ -44,13 +46,15 @@ def mark_rows(note: ParsedNote) -> None:
             if finding.line in ended and finding.concept.type in PROBLEMS:
                 finding.modifiers.setdefault("inactive", _BY_ITS_ROW)
     for finding in note.findings:
+        if finding.concept.type is SemanticType.MEDICINE:
+            continue
         if finding.line != number:
             line = lines[number := finding.line]
             is_row = len(line) < LONGEST_ROW and ("  " in line or "\t" in line or "|" in line) and ".  " not in line
             if len(line) < LONGEST_ROW and _is_item_with_status(line, finding.sentence.section.name):
                 line, is_row = _ITEM_GAP.sub("|", line), True
             cells = _cells(line) if is_row else []
-        if cells and finding.concept.type is not SemanticType.MEDICINE:
+        if cells:
             _mark(finding, note.tokens[finding.start].text.lower(), cells)
 
 
@@ -79,8 +83,13 @@ def _with_an_end_date(lines: list[str]) -> Iterator[int]:
 def _cells(line: str) -> list[str]:
     """The row's cells, or an empty list if none of them gives a modifier."""
     line = line.lower().replace("|", "  ").replace("\t", "  ")
-    cells = [_AROUND_WORD.sub("", cell.strip(" *.")) for cell in line.split("  ") if cell]
+    cells = list(map(_bare, filter(None, line.split("  "))))
     return cells if not _MODIFYING.isdisjoint(cells) or not RELATIVES.isdisjoint(line.split()) else []
+
+
+@lru_cache(_CACHED_CELLS)
+def _bare(cell: str) -> str:
+    return _AROUND_WORD.sub("", cell.strip(" *."))
 
 
 def _mark(finding: Finding, word: str, cells: list[str]) -> None:

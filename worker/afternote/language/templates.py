@@ -17,7 +17,7 @@ from afternote.language.line_kinds import LineTagger
 from afternote.language.lines import BOILERPLATE, KINDS, Block, Frequency, LineKind, Lines, latest
 from afternote.language.skipping import Skipper
 
-Counts = Callable[[list[str]], bytes]  # the `Frequency` of each line
+Counts = Callable[[list[bytes]], bytes]  # the `Frequency` of each folded line
 
 # These were chosen on hospitals that were left out of training in turn.
 SURELY_BOILERPLATE = 0.97
@@ -62,7 +62,7 @@ class TemplateFinder:
         split = [text.splitlines() or [""] for text in texts]
         lengths, lines = list(map(len, split)), list(chain.from_iterable(split))
         edges, folded = list(accumulate(lengths, initial=0)), fold(lines)
-        frequencies = np.frombuffer(counts(lines) if counts else bytes(len(lines)), np.uint8)
+        frequencies = np.frombuffer(counts(folded) if counts else bytes(len(lines)), np.uint8)
         probabilities, written = self._tagger.tag(folded, lengths, frequencies)
         # Where a note has no assessment, as in a report or a letter, the rest is all that it has to say.
         assessed = (np.maximum.reduceat(probabilities[:, _ASSESSMENT], edges[:-1]) > 0.5).repeat(lengths)

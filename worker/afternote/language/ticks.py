@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 _HEADER = re.compile(r"\b(yes)[ \t|]+(no)\b|\b(no)[ \t|]+(yes)\b|(?-i:\b(Y)[ \t|]+(N)[ \t|]*$)", re.IGNORECASE)
+_Y_THEN_N = re.compile(r"Y[ \t|]+N")
 _TICK = re.compile(r"(?<![^\s|])(?:[xX✓✔√☒☑]|\[[xX]\])(?![^\s|])")
 _UNTICKED = re.compile(r"[☐□|]|\[ ?\]")
 _AMID_WORDS = re.compile(r"[^\s|] x [^\s|]", re.IGNORECASE)
@@ -12,10 +13,10 @@ _UNKNOWN = "n/a"  # for a row whose columns were lost, as in a PDF's text
 
 def with_answers(text: str) -> str:
     """The text with each ticked row spelled out: "Asthma: no"."""
-    if not ("Yes" in text or "YES" in text or "yes" in text or "Y " in text or "Y\t" in text):
+    if not ("Yes" in text or "YES" in text or "yes" in text or _Y_THEN_N.search(text)):
         return text
     lines = text.splitlines()
-    if not any(_HEADER.search(line) for line in lines if "yes" in line.lower() or "Y" in line):
+    if not any(_HEADER.search(line) for line in lines if "yes" in line.lower() or _Y_THEN_N.search(line)):
         return text
     return "\n".join(_answered(lines))
 

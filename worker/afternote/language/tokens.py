@@ -39,7 +39,7 @@ _UNIFORM = str.maketrans(
     {"’": "'", "‘": "'", "`": "'", "–": "-", "‐": "-", "‑": "-", "−": "-", "—": " — "}  # noqa: RUF001
     | dict.fromkeys("\x00\u200b\u00ad\ufeff®™")
 )
-_CELL_GAP = re.compile(r"(?<=\w\w)\t+(?=\w)")
+_CELL_GAP = re.compile(r"\t(?<=\w\w\t)\t*(?=\w)")
 _SILENT = frozenset("\"“”*_'")
 _JOINED_NOT = {"can't": "can", "cant": "can", "won't": "will"} | {
     verb + ending: verb
@@ -93,7 +93,7 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
         starts: list[int] = []
         of_chunk, line_break = self.__getitem__, self[LINE]
         for line, joins in zip(lines, continuations(lines, numbers, width), strict=True):
-            if starts and not joins and not self._ends_term(tokens, line):
+            if starts and not joins and not (line and self._ends_term(tokens, line)):
                 tokens += line_break
             starts.append(len(tokens))
             reduce(iadd, map(of_chunk, line.split()), tokens)
@@ -105,12 +105,13 @@ class Tokenizer(dict[str, tuple[Token, ...]]):
 
         One with a capital may be a list's next item, so the term must be unfinished without it.
         """
-        for back in range(min(len(tokens), 3), 0, -1):
-            rest = tokens[-back].terms
-            for token in tokens[len(tokens) - back + 1 :] if rest else ():
-                rest = rest.get(token.key) if rest else None
-            if rest and (first := line.split(None, 1)[:1]) and any(one.key in rest for one in self[first[0]][:1]):
-                return first[0][0].islower() or not (VALUE in rest or tokens[-1].ends_term or ":" in line)
+        tail = tokens[-3:]
+        while tail:
+            rest = tail.pop(0).terms
+            for token in tail:
+                rest = rest and rest.get(token.key)
+            if rest and (first := self[word := line.split(None, 1)[0]]) and first[0].key in rest:
+                return word[0].islower() or not (VALUE in rest or tokens[-1].ends_term or ":" in line)
         return False
 
     def phrase(self, text: str) -> list[str]:

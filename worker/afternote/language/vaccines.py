@@ -11,8 +11,9 @@ _GIVING = frozenset(("administer", "administered", "injected"))  # not "given", 
 
 
 def mark_vaccines(note: ParsedNote) -> None:
-    _mark_before_vaccine(note)
-    _mark_after_giving(note)
+    if not VACCINE_NAMES.isdisjoint([note.keys[finding.start] for finding in note.findings]):
+        _mark_before_vaccine(note)
+        _mark_after_giving(note)
 
 
 def _mark_after_giving(note: ParsedNote) -> None:

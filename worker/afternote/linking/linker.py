@@ -3,9 +3,7 @@
 It reads no Redis, and the same text, library, model and counts always give the same links.
 """
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import repeat
 
@@ -80,18 +78,6 @@ def prepare(library: Library) -> None:
         SiteSearch(library, lexicon).index.ensure_index()
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Linking makes no cycles, so the garbage collector's passes over a batch would only cost time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 class Linker:
     def __init__(self, settings: Settings, library: Library, model: Model, model_version: str) -> None:
         self.settings, self.library, self.model, self._model_version = settings, library, model, model_version
@@ -124,7 +110,6 @@ class Linker:
     def explain(self, text: str) -> Explanation:
         return self.explain_all([Case(text)])[0]
 
-    @_collector_paused()
     def explain_all(self, cases: Sequence[Case], snapshot: Snapshot | None = None) -> list[Explanation]:
         """The same results as one at a time, but faster."""
         stated = self.parser.parse_all([case.text for case in cases], snapshot.lines if snapshot else None)

@@ -4,6 +4,7 @@ The delivery plan and the commands call it. Each reason is a fixed phrase that q
 """
 
 from datetime import UTC, datetime
+from itertools import compress
 
 from afternote.links import Analysis, Hold, Link
 from afternote.notes import (
@@ -24,8 +25,7 @@ from afternote.settings.linking import LinkingSettings
 RESTRICTED = Coding(CONFIDENTIALITY, "R")
 
 _DEFAULT_STRATEGY = LinkingSettings().strategy
-
-
+_ADOLESCENT = Hold("the patient is aged 12 to 17", Coding(SENSITIVITY, "ADOL"))
 FOR_REVIEW = Hold("the note came in a backfill, or while its source was under review")
 
 
@@ -51,27 +51,27 @@ def note_holds(
 ) -> tuple[Hold, ...]:
     """The holds on all of a note's links."""
     ages = _ages(note, analysis, patient)
-    holds = {
-        Hold("the source is under review"): source_of(note, settings).mode == "review",
-        Hold("the query strategy is for comparison only"): settings.strategy != _DEFAULT_STRATEGY,
-        Hold("the note is not known to be signed"): not note.signed,
-        Hold("the note is not available for patient care"): note.unavailable,
-        Hold("the note says that the patient has not been told, or not to release it"): analysis.withheld,
-        Hold("a part of the note could not be read, and may change what the rest means"): note.partly_read,
-        Hold("the note is restricted"): note.restricted,
-        Hold("the note has a security label"): _has_held_label(note),
-        Hold("the patient may not have been told the report's result"): note.report and not note.discharge_summary,
-        Hold("the patient's age is unknown"): not ages,
-        Hold("the patient is aged 12 to 17", Coding(SENSITIVITY, "ADOL")): any(
-            ADOLESCENCE[0] <= age < ADOLESCENCE[1] for age in ages
-        ),
+    reasons = {
+        "the source is under review": source_of(note, settings).mode == "review",
+        "the query strategy is for comparison only": settings.strategy != _DEFAULT_STRATEGY,
+        "the note is not known to be signed": not note.signed,
+        "the note is not available for patient care": note.unavailable,
+        "the note says that the patient has not been told, or not to release it": analysis.withheld,
+        "a part of the note could not be read, and may change what the rest means": note.partly_read,
+        "the note is restricted": note.restricted,
+        "the note has a security label": _has_held_label(note),
+        "the patient may not have been told the report's result": note.report and not note.discharge_summary,
+        "the patient's age is unknown": not ages,
     }
-    return tuple(hold for hold, applies in holds.items() if applies)
+    adolescent = any(ADOLESCENCE[0] <= age < ADOLESCENCE[1] for age in ages)
+    return (*map(Hold, compress(reasons, reasons.values())), *([_ADOLESCENT] if adolescent else ()))
 
 
 def link_holds(link: Link, site_terms: tuple[str, ...] = ()) -> tuple[Hold, ...]:
     """The holds that a link's subject and its context call for. `site_terms` is the `held_terms` setting."""
     found = topics(site_terms).matching(link.page, (link.concept, link.mention, *link.broader), link.trees)
+    if not (found or link.holds):
+        return ()
     # The site's own topic has no name, and no exemption applies to it.
     own = (one.hold for one in found if not (one.grave and link.long_known) and not (one.name and link.everyday_use))
     return tuple(dict.fromkeys((*own, *link.holds)))

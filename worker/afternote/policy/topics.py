@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
+from itertools import repeat
 from typing import Any
 
 from msgspec import Struct
@@ -51,13 +52,18 @@ class _Phrases:
     def _expression(self) -> re.Pattern[str]:
         return re.compile(rf"\b(?:{'|'.join(self._patterns)})\b".replace("*", r"\w*"))
 
+    @property
+    def clues(self) -> tuple[Iterable[str], Iterable[str]]:
+        """Words, and parts of words, of which a text must have one for any phrase to match."""
+        return self._by_first_word, self._stems
+
     def spans(self, words: Words) -> Iterator[range]:
         for start, word in enumerate(words):
             for phrase in self._by_first_word.get(word, ()):
                 if words[start : start + len(phrase)] == phrase:
                     yield range(start, start + len(phrase))
         text = " ".join(words)
-        if [stem for stem in self._stems if stem in text]:
+        if any(map(text.__contains__, self._stems)):
             for match in self._expression.finditer(text):
                 yield range(text.count(" ", 0, match.start()), text.count(" ", 0, match.end()) + 1)
 
@@ -68,7 +74,6 @@ class Matcher:
     def __init__(self, table: dict[str, Any]) -> None:
         self.matches = lru_cache(CACHED_NAMES)(self._matches)
         terms, whole = [*_listed(table, "terms"), *_listed(table, "medicines")], _listed(table, "whole")
-        self.phrases = [*terms, *whole]  # a name matches only if it has one of these
         self._terms = _Phrases(terms)
         self._exceptions = _Phrases(_listed(table, "except"))
         self._whole = set(map(_words, whole))
@@ -84,11 +89,11 @@ class Matcher:
         return inherits and not any(self._exceptions.spans(_words(names[0])))
 
     def has_page(self, url: str) -> bool:
-        return any(page in url for page in self._pages)
+        return any(map(url.__contains__, self._pages))
 
     def has_tree(self, trees: Words) -> bool:
-        filed = any(tree.startswith(self._trees) for tree in trees)
-        return filed and not any(tree.startswith(self._excepted_trees) for tree in trees)
+        filed = any(map(str.startswith, trees, repeat(self._trees)))
+        return filed and not any(map(str.startswith, trees, repeat(self._excepted_trees)))
 
     def has_name(self, words: Words) -> bool:
         found = list(self._terms.spans(words))
@@ -100,6 +105,8 @@ class _Rule(Matcher):
     def __init__(self, topic: Topic, table: dict[str, Any]) -> None:
         super().__init__(table)
         self.topic = topic
+        first_words, self.stems = self._terms.clues
+        self.first_words = {*first_words, *(words[0] for words in self._whole if words)}
 
 
 class Topics:
@@ -110,7 +117,11 @@ class Topics:
             for table in read_data(file)["topic"]
         ]
         self._rules.append(_Rule(Topic("a topic that this site holds", "", False), {"terms": "\n".join(site_terms)}))
-        self._of_any_rule = _Phrases(phrase for rule in self._rules for phrase in rule.phrases)
+        self._by_clue: dict[str, list[_Rule]] = {}
+        for rule in self._rules:
+            for clue in (*rule.first_words, *rule.stems):
+                self._by_clue.setdefault(clue, []).append(rule)
+        self._stems = [stem for rule in self._rules for stem in rule.stems]
         self._everyday = _Phrases(_listed(read_data("everyday"), "terms"))
         self.matching = lru_cache(CACHED_NAMES)(self._matching)
         self._named = lru_cache(CACHED_NAMES)(self._rules_for_name)
@@ -125,7 +136,8 @@ class Topics:
 
     def _rules_for_name(self, name: str) -> frozenset[_Rule]:
         words = _words(name)
-        rules = self._rules if any(self._of_any_rule.spans(words)) else []
+        clues = (*words, *filter(" ".join(words).__contains__, self._stems))
+        rules = {rule for clue in clues for rule in self._by_clue.get(clue, ())}
         return frozenset(rule for rule in rules if rule.has_name(words))
 
     def _rules_for_page(self, page: Page, trees: Words) -> frozenset[_Rule]:
@@ -156,6 +168,7 @@ def _listed(table: dict[str, Any], name: str) -> list[str]:
 @lru_cache(CACHED_NAMES)
 def _words(text: str, keep: str = "") -> Words:
     """Without case, accents, punctuation, possessives, plurals or British digraphs."""
-    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", _POSSESSIVE.sub("", text.lower())))
+    plain = _POSSESSIVE.sub("", text.lower())
+    plain = plain if plain.isascii() else _ACCENT.sub("", unicodedata.normalize("NFKD", plain))
     words = re.findall(rf"[\w{keep}]+", plain.replace("ae", "e").replace("oe", "e").replace("our", "or"))
     return tuple([word.removesuffix("s") if len(word) > 3 and word != "aids" else word for word in words])

@@ -23,7 +23,7 @@ NO_SUMMARY = Hold("the stay ended with no discharge summary")
 
 _USUAL_SET, _LARGEST_SET = 5, 10
 _ASSESSMENT = re.compile(
-    r"^\W{0,4}(?:(?:assessment|impression)s?\W+(?:and\W+)?(?:plan|recommendation)|a\s?[/&]\s?p\b|assessment\s*(?::|$))",
+    r"\n\W{0,4}(?:(?:assessment|impression)s?\W+(?:and\W+)?(?:plan|recommendation)|a\s?[/&]\s?p\b|assessment\s*(?::|$))",
     re.IGNORECASE | re.MULTILINE,
 )
 
@@ -67,7 +67,7 @@ def waits_for_discharge(note: NoteEvent, settings: Settings) -> bool:
 
 def has_assessment(text: str) -> bool:
     """Whether a clinician's assessment heads a part of the note, which sets it apart from nursing and therapy notes."""
-    return bool(_ASSESSMENT.search(text))
+    return bool(_ASSESSMENT.search(f"\n{text}"))
 
 
 def as_stand_in(note: NoteEvent, analysis: Analysis) -> tuple[NoteEvent, Analysis]:

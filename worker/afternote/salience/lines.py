@@ -36,26 +36,27 @@ class FrequentLines(Struct, frozen=True, array_like=True):
     frequencies: bytes  # the `Frequency` of each
 
 
-def _normalised(lines: list[str]) -> list[bytes]:
+def _normalised(text: bytes) -> bytes:
     """In lower case, without digits, punctuation or spaces, so that a line's values and layout do not matter."""
-    return "\n".join(lines).encode(errors="replace").translate(_LOWER, _NOT_LETTERS).split(b"\n")
+    return text.translate(_LOWER, _NOT_LETTERS)
 
 
 def _digest(line: bytes, key: bytes) -> bytes:
     """The lowest bit says whether the line is long."""
-    first, *rest = blake2b(line, digest_size=DIGEST_BYTES, key=key).digest()
-    return bytes((first & 0xFE | (len(line) >= LONG), *rest))
+    digest = blake2b(line, digest_size=DIGEST_BYTES, key=key).digest()
+    return bytes([digest[0] & 0xFE | (len(line) >= LONG)]) + digest[1:]
 
 
 class _ByLine(dict[bytes, bytes]):
-    """A cache of each normalised line's digest, or of its value in `of_digest`. An empty line gives `of_empty`."""
+    """A cache of each line's digest, or of its value in `of_digest`. One with no letters gives `of_empty`."""
 
     def __init__(self, key: bytes, of_empty: bytes, of_digest: dict[bytes, bytes] | None = None) -> None:
         self.key, self._of_empty, self._of_digest = key, of_empty, of_digest
 
     def __missing__(self, line: bytes) -> bytes:
-        value = _digest(line, self.key) if line else self._of_empty
-        if line and self._of_digest is not None:
+        letters = _normalised(line)
+        value = _digest(letters, self.key) if letters else self._of_empty
+        if letters and self._of_digest is not None:
             value = self._of_digest.get(value, bytes([Frequency.RARE]))
         if len(self) >= _REMEMBERED:
             self.clear()
@@ -63,8 +64,8 @@ class _ByLine(dict[bytes, bytes]):
             self[line] = value
         return value
 
-    def joined(self, lines: list[str]) -> bytes:
-        return b"".join(map(self.__getitem__, _normalised(lines)))
+    def joined(self, lines: list[bytes]) -> bytes:
+        return b"".join(map(self.__getitem__, lines))
 
 
 class LineDigests:
@@ -75,7 +76,8 @@ class LineDigests:
         """The digests of the note's lines that have letters, in order and end to end."""
         lines = text.splitlines()
         half = MOST_LINES // 2
-        return self._digests.joined(lines if len(lines) <= MOST_LINES else lines[:half] + lines[-half:])
+        sampled = "\n".join(lines if len(lines) <= MOST_LINES else lines[:half] + lines[-half:])
+        return self._digests.joined(_normalised(sampled.encode(errors="replace")).split(b"\n"))
 
 
 class LineCounts:
@@ -87,7 +89,7 @@ class LineCounts:
         known = {digest: bytes([found]) for digest, found in zip(digests, published.frequencies, strict=True)}
         self._frequencies = _ByLine(published.key, bytes([Frequency.UNKNOWN]), known)
 
-    def __call__(self, lines: list[str]) -> bytes:
+    def __call__(self, lines: list[bytes]) -> bytes:
         return self._frequencies.joined(lines)
 
 

@@ -54,7 +54,7 @@ class LineChains:
         dice, lines = Random(note.id), note.text.splitlines()
         folded = [line.decode() for line in fold(lines)]
         worded = np.flatnonzero(list(map(has_words, folded)))
-        frequencies = np.frombuffer(counts(lines) if counts else bytes(len(lines)), np.uint8)[worded]
+        frequencies = np.frombuffer(counts(fold(lines)) if counts else bytes(len(lines)), np.uint8)[worded]
         outlines = np.array([outline(*parts(folded[number])) for number in worded], np.intp).reshape(-1, 2)
         columns = contexts(np.zeros_like(worded), worded, frequencies, outlines)
         features, labels, previous = [], [], None
