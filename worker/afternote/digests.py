@@ -5,6 +5,8 @@ from hashlib import blake2b
 
 import msgspec
 
+CACHED_KEYS = 4096  # for the names of the notes in hand and their patients, which every step needs
+
 
 def digest(*parts: object, size: int = 12) -> str:
     """A name for `parts` that keeps identifiers out of key names."""

@@ -140,9 +140,18 @@ class Segment:
         return "" if value == '""' else self.syntax.unescape(value).strip()
 
 
+def column(segments: list[Segment], field: int) -> list[str]:
+    """A field of each segment, as `raw` gives it. A note may have an OBX a line, so it is read in one pass."""
+    try:
+        values = [segment.fields[field] for segment in segments]
+    except IndexError:
+        values = ['""']
+    return [segment.raw(field) for segment in segments] if '""' in values else values
+
+
 def codes(segments: list[Segment], field: int) -> set[str]:
-    """The distinct codes in a field. A note may have an OBX a line, so each distinct value is parsed once."""
-    distinct = {segment.fields[field] if field < len(segment.fields) else "": segment for segment in segments}
+    """The distinct codes in a field. Each distinct value is parsed once."""
+    distinct = dict(zip(column(segments, field), segments, strict=True))
     return {segment.code(field) for segment in distinct.values()}
 
 

@@ -1,6 +1,8 @@
 """Every key that Afternote keeps in Redis. docs/storage.md describes them."""
 
-from afternote.digests import digest
+from functools import lru_cache
+
+from afternote.digests import CACHED_KEYS, digest
 from afternote.notes import DocumentId
 
 GROUP = "afternote"
@@ -85,5 +87,6 @@ COUNTS = "afternote:counts:"
 CELERY = "afternote:celery:"
 
 
+@lru_cache(CACHED_KEYS)
 def document_key(document: DocumentId) -> str:
     return digest(document.source, document.value, document.namespace)

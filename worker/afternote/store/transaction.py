@@ -6,9 +6,10 @@ The store commits them with lua/commit.lua, since a script may write to a full R
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from afternote.errors import TransientError
 from afternote.store import keys
@@ -31,6 +32,15 @@ class Lost(TransientError):
         super().__init__("another process took over the work")
 
 
+class _Write(Struct):
+    """Only the last write of a key is packed and sent."""
+
+    value: Any
+    pack: Callable[[Any], bytes]
+    days: int | None
+    step: int
+
+
 class Transaction:
     """Reads see this transaction's own writes. Each method from `require_field` on is a step of lua/commit.lua."""
 
@@ -41,7 +51,9 @@ class Transaction:
         self._guarded: set[str] = set()
         self._seen: set[tuple[Word, ...]] = set()
         self._guards: list[Word] = []
-        self._steps: list[Word] = []
+        self._steps: list[tuple[Word, ...]] = []
+        self._writes: dict[str, _Write] = {}
+        self._unpacked: dict[str, Any] = {}
 
     def fetch(self, names: Sequence[str]) -> None:
         """Read several values at one instant and in one round trip."""
@@ -50,7 +62,10 @@ class Transaction:
                 self.values.update(zip(missing, (value or b"" for value in self.redis.mget(missing)), strict=True))
 
     def peek(self, name: str) -> bytes:
-        self.fetch([name])
+        if write := self._writes.get(name):
+            return write.pack(write.value)
+        if name not in self.values:
+            self.fetch([name])
         return self.values[name]
 
     def read(self, name: str) -> bytes:
@@ -61,18 +76,28 @@ class Transaction:
             self._require("unchanged", name, value)
         return value
 
+    def read_as(self, name: str, unpack: Callable[[bytes], T]) -> T:
+        """Like `read`, for a value that is costly to unpack."""
+        if name not in self._unpacked:
+            self._unpacked[name] = unpack(self.read(name))
+        value: T = self._unpacked[name]
+        return value
+
     def write(self, name: str, value: bytes, days: int | None) -> None:
         """Keep `value` for `days`, or until further notice. An empty value deletes."""
-        self.values[name] = value
+        self.write_as(name, value, bytes, days)
+        del self._unpacked[name]
+
+    def write_as(self, name: str, value: T, pack: Callable[[T], bytes], days: int | None) -> None:
+        """Like `write`, for a value that is costly to pack."""
+        self.values.setdefault(name, b"")
         self._guarded.add(name)
-        if not value:
-            self.run("DEL", name)
-        else:
-            self.run("SET", name, value, *(("EX", days * DAY) if days else ()))
+        self._unpacked[name], self._writes[name] = value, _Write(value, pack, days, len(self._steps))
+        self._steps.append(())
 
     def run(self, command: str, *arguments: Word) -> None:
         """Add a plain Redis command."""
-        self._steps += (len(arguments) + 1, command, *arguments)
+        self._steps.append((len(arguments) + 1, command, *arguments))
 
     def run_once(self, command: str, *arguments: Word) -> None:
         if (command, *arguments) not in self._seen:
@@ -139,7 +164,11 @@ class Transaction:
     def commit(self) -> None:
         if not self._steps:
             return
-        words = self._guards + self._steps
+        for name, write in self._writes.items():
+            packed = self.values[name] = write.pack(write.value)
+            expiry = ("EX", write.days * DAY) if write.days else ()
+            self._steps[write.step] = (3 + len(expiry), "SET", name, packed, *expiry) if packed else (2, "DEL", name)
+        words = [*self._guards, *chain.from_iterable(self._steps)]
         if self.replicas:
             answer = run_replicated(self.redis, "commit", words, self.replicas)
         else:

@@ -8,7 +8,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from afternote.errors import PermanentError
-from afternote.hl7.er7 import Segment, codes
+from afternote.hl7.er7 import Segment, codes, column
 from afternote.intake.attachments.text import begins_document, text_of_characters, text_or_cause
 from afternote.intake.attachments.unpacking import from_base64
 from afternote.intake.attachments.values import Content, Text, joined
@@ -102,9 +102,9 @@ def _kind(obx: Segment) -> str:
 
 def _narrative(observations: list[Segment], settings: IntakeSettings) -> Iterator[Text]:
     syntax = observations[0].syntax
-    values = [obx.raw(5) for obx in observations]
+    values = column(observations, 5)
     whole = ("" if _is_cut_markup(values) else "\n").join(values)
-    if "rtf" not in whole and len({obx.raw(3) for obx in observations}) == 1:
+    if "rtf" not in whole and len(set(column(observations, 3))) == 1:
         yield text_of_characters(syntax.unescape(whole.replace(syntax.repeat, "\n")), settings)
         return
     values = [syntax.unescape(value.replace(syntax.repeat, "\n")) for value in values]
@@ -122,7 +122,7 @@ def _is_cut_markup(values: list[str]) -> bool:
 
 
 def _with_headings(observations: list[Segment], values: list[str]) -> Iterator[str]:
-    several = len({obx.raw(3) for obx in observations}) > 1
+    several = len(set(column(observations, 3))) > 1
     previous = ""
     for obx, value in zip(observations, values, strict=False):
         if several and obx.raw(3) != previous:

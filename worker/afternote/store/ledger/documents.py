@@ -4,11 +4,12 @@ Every read and write of a document goes through `Ledger`, within a transaction, 
 """
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from afternote.digests import digest
+from afternote.digests import CACHED_KEYS, digest
 from afternote.lifecycle import Document, Event, PublishLevel, Record
 from afternote.notes import Identity
 from afternote.settings import Settings
@@ -34,24 +35,21 @@ class Ledger:
         self.tally = Tally()
         self._archived: dict[str, archive.Archived | None] = {}
         self._counted: dict[str, bytes] = {}
-        self._records: dict[bytes, Record] = {}
         self._events: dict[bytes, tuple[Event, ...]] = {}
 
     def fetch(self, documents: Iterable[str]) -> None:
         documents = list(documents)
         self.transaction.fetch([prefix + key for key in documents for prefix in (keys.RECORD, keys.CONTENTS)])
-        missing = [key for key in documents if not self.transaction.peek(keys.RECORD + key)]
-        if unsought := [key for key in missing if key not in self._archived]:
+        unsought = [key for key in documents if key not in self._archived]
+        if unsought := [key for key in unsought if not self.transaction.peek(keys.RECORD + key)]:
             self._archived |= dict.fromkeys(unsought) | archive.look_up(self.transaction, unsought)
 
     def record(self, key: str) -> Record:
-        packed = self.transaction.read(keys.RECORD + key)
-        if not packed:
-            self.fetch([key])
-            return archived.record if (archived := self._archived[key]) else _NO_RECORD
-        if packed not in self._records:
-            self._records[packed] = unpack_record(packed)
-        return self._records[packed]
+        record = self.transaction.read_as(keys.RECORD + key, unpack_record)
+        if record != _NO_RECORD:
+            return record
+        self.fetch([key])
+        return archived.record if (archived := self._archived[key]) else record
 
     def stored_record(self, key: str) -> dict[str, bytes]:
         """The record as Redis has it, for a later transaction to start from."""
@@ -59,7 +57,7 @@ class Ledger:
 
     def document(self, key: str) -> Document:
         # The record's revision changes with the events, so guarding it guards both.
-        self.fetch([key])
+        self.transaction.fetch([keys.RECORD + key, keys.CONTENTS + key])
         record, packed = self.record(key), self.transaction.peek(keys.CONTENTS + key)
         if packed not in self._events:
             self._events[packed] = unpack(self.transaction.redis, packed)
@@ -98,8 +96,7 @@ class Ledger:
         days = self.settings.ledger_days if record.is_lasting else self._contents_days(record)
         if days and record.caveat:
             days = max(days, self.settings.failure_days + 1)  # so long may its text wait to be replayed
-        self._records[packed := pack_record(record) if record != _NO_RECORD else b""] = record
-        self.transaction.write(keys.RECORD + key, packed, days)
+        self.transaction.write_as(keys.RECORD + key, record, pack_record, days)
 
     def settle(self, key: str, record: Record) -> None:
         """Store a record that delivery has finished with, and start its events' retention."""
@@ -181,6 +178,7 @@ def identifiers(patient: Identity | None) -> list[Name]:
     return [(name, issuer) for name, issuer in names if name]
 
 
+@lru_cache(CACHED_KEYS)
 def patient_key(name: str) -> str:
     return digest(name, size=9)
 

@@ -70,7 +70,7 @@ _links: dict[str, Link] = {}
 
 
 def pack_record(record: Record) -> bytes:
-    return _deflate(record, _RECORD_DICTIONARY)
+    return _deflate(record, _RECORD_DICTIONARY) if record != Record() else b""
 
 
 def unpack_record(packed: bytes) -> Record:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afternote.digests import digest
+from afternote.digests import CACHED_KEYS, digest
 from afternote.links import Link
 from afternote.notes import Identity
 from afternote.store import keys
@@ -37,6 +37,7 @@ _NONE = _Share(0, 0, ())
 _shares = msgspec.msgpack.Decoder(dict[str, _Share])
 
 
+@lru_cache(CACHED_KEYS)
 def pages_key(patient: Identity) -> str:
     return digest(patient.reference or (patient.value, patient.system or patient.authority), size=9)
 

@@ -4,12 +4,13 @@ Recording writes an entry under each of the patient's names, and delivery reads 
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from afternote.digests import digest
+from afternote.digests import CACHED_KEYS, digest
 from afternote.notes import Identity
 from afternote.store import keys
 from afternote.store.ledger.documents import Ledger, Name, identifiers
@@ -32,10 +33,12 @@ class Person(Struct, frozen=True, array_like=True, omit_defaults=True):
 _decode = msgspec.msgpack.Decoder(Person).decode
 
 
+@lru_cache(CACHED_KEYS)
 def person_key(name: Name) -> str:
     return keys.PERSON + digest(*name, size=9)
 
 
+@lru_cache(CACHED_KEYS)
 def visits_key(name: Name) -> str:
     return keys.VISITS + digest(*name, size=9)
 
