@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks import commands, features, hl7_output, listener, memory, pipeline, refresh, review
+from benchmarks import commands, hl7_output, listener, memory, pipeline, refresh, review
 from benchmarks.bench import Bench
+from benchmarks.features import FEATURES
 from benchmarks.figures import hardware, keep_to_two_cores, table
 
 ROWS = {
@@ -26,13 +27,6 @@ ROWS = {
     "review-page": review.review_page,
     "report": review.report,
     "year": memory.redis_after_a_year,
-}
-FEATURES = {
-    "formats": features.formats,
-    "long-notes": features.long_notes,
-    "explain": features.explain,
-    "training": features.training,
-    "operating": features.operating,
 }
 
 

@@ -1,6 +1,7 @@
 """What the rows of one run share: the notes, the full library and the peer's rate."""
 
 import shutil
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -33,6 +34,10 @@ class BenchSite(Served):
         while not self.is_idle() and time.monotonic() < deadline:
             time.sleep(0.05)
         self.settle(1)
+
+    def stop(self, process: subprocess.Popen) -> None:
+        process.terminate()
+        process.wait()
 
     def seconds(self, *arguments: object, exit_code: int = 0) -> float:
         """How long a command takes, from a cold start."""
@@ -76,8 +81,7 @@ class Bench:
         if name not in self._rates:
             workload = self.hospitals[name]
             with self.working_site(workload) as site:
-                site.processes[0].terminate()
-                site.processes[0].wait()
+                site.stop(site.processes[0])
                 first = Workload(workload.timed[: self.scaled(1000)], workload.warming)
                 self._rates[name] = one_core_rates(self.shared, site, first, self.rounds)
         return self._rates[name]
@@ -85,7 +89,7 @@ class Bench:
     @contextmanager
     def site(self, **settings: object) -> Iterator[BenchSite]:
         folder = Path(tempfile.mkdtemp(dir=self.folder))
-        with BenchSite(folder, home=self.home, **settings) as site:
+        with BenchSite(folder, **{"home": self.home} | settings) as site:
             yield site
         shutil.rmtree(folder)
 
