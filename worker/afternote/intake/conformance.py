@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import lru_cache
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from afternote.errors import PermanentError
@@ -84,8 +84,6 @@ def _defined_segments(reference: Any, required: bool) -> Iterator[tuple[str, boo
 
 
 def _segment_faults(segment: Segment, version: str) -> Iterator[str]:
-    from hl7apy.parser import parse_segment
-
     syntax = segment.syntax
     fields = [segment.name, *segment.fields[2:]] if segment.name == "MSH" else list(segment.fields)
     if any("\n" in field for field in fields):
@@ -93,18 +91,23 @@ def _segment_faults(segment: Segment, version: str) -> Iterator[str]:
     if segment.name == "OBX" and segment.raw(5):
         fields[5] = "x"  # hl7apy has no rules for it, and takes long over a document
     marks = (syntax.field, syntax.component, syntax.subcomponent, syntax.repeat, syntax.escape, "\r", "\r")
+    yield from _validate(syntax.field.join(fields), version, marks)
+
+
+@lru_cache(1024)  # hl7apy takes a millisecond over a segment, and most of a batch's are alike
+def _validate(segment: str, version: str, marks: tuple[str, ...]) -> list[str]:
+    from hl7apy.parser import parse_segment
+
+    name = segment.partition(marks[0])[0]
     names = ("FIELD", "COMPONENT", "SUBCOMPONENT", "REPETITION", "ESCAPE", "SEGMENT", "GROUP")
-    with TemporaryDirectory() as folder:
-        report = Path(folder, "report")  # hl7apy gives all its findings only as a file
+    with NamedTemporaryFile("r", errors="replace") as report:  # hl7apy gives all its findings only as a file
         try:
-            parsed = parse_segment(syntax.field.join(fields), version, dict(zip(names, marks, strict=True)))
-            parsed.validate(report_file=report)
+            parse_segment(segment, version, dict(zip(names, marks, strict=True))).validate(report_file=report.name)
         except Exception as error:  # hl7apy raises built-in errors of many kinds besides its own
-            if not report.exists():
-                yield f"{segment.name}: {error}"
-        for line in report.read_text(errors="replace").splitlines() if report.exists() else ():
-            if line.startswith("Error: "):  # its warnings are of local codes and lengths, which sites may extend
-                yield _in_plain_words(segment.name, line.removeprefix("Error: "))
+            # Its warnings are of local codes and lengths, which sites may extend.
+            errors = [line.removeprefix("Error: ") for line in report.read().splitlines() if line.startswith("Error: ")]
+            return [_in_plain_words(name, each) for each in errors] or [f"{name}: {error}"]
+    return []
 
 
 def _in_plain_words(segment: str, finding: str) -> str:
