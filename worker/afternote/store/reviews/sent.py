@@ -4,9 +4,9 @@ Each change is a decision like any other, so delivery carries it out. Only notes
 be seen or changed.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import date
-from functools import partial
+from functools import cache, partial
 
 from msgspec import Struct
 
@@ -40,11 +40,15 @@ class NoteLinks(Struct, frozen=True):
 
 def note_links(ledger: Ledger, key: str) -> NoteLinks | None:
     """None unless the note stands, and delivery has found its patient."""
+    return _note_links(ledger, key, partial(PatientReviews, ledger.transaction, ledger.settings))
+
+
+def _note_links(ledger: Ledger, key: str, reviews_of: Callable[[str], PatientReviews]) -> NoteLinks | None:
     text, record = ledger.text(key), ledger.record(key)
     patient = record.reviews or record.pages or next((pages_key(each.patient) for each in record.written.records), "")
     if not (text and text.analysis and patient) or record.moved or record.reach is PublishLevel.COUNTERS:
         return None
-    reviews = PatientReviews(ledger.transaction, ledger.settings, patient)
+    reviews = reviews_of(patient)
     # The first note of a visit carries the links of the others.
     related = [each.analysis for other in record.related if (each := ledger.text(other)) and each.analysis]
     amend = partial(Reviewed(key, reviews.decisions).amend, notes=(key,))
@@ -62,7 +66,8 @@ def patient_notes(ledger: Ledger, indexes: Collection[str]) -> list[NoteLinks]:
     documents = sorted({member.decode().partition(" ")[0] for member in members})
     ledger.fetch(documents)
     theirs = (key for key in documents if not set(indexes).isdisjoint(ledger.record(key).patients))
-    found = [each for key in theirs if (each := note_links(ledger, key))]
+    reviews_of = cache(partial(PatientReviews, ledger.transaction, ledger.settings))  # they grow with the notes
+    found = [each for key in theirs if (each := _note_links(ledger, key, reviews_of))]
     return sorted(found, key=lambda each: each.note.visit_date or date.min, reverse=True)
 
 
