@@ -34,6 +34,9 @@ def test_a_site_learns_its_templates_and_stores_no_text(tmp_path):
         assert titles(site.run("link", "--site", "--json", file)) - {"Foot pain"} == {"Gout"}
         site.run("explain", "--site", file, "--html", tmp_path / "why.html")
         assert 'class="template">Today' in (tmp_path / "why.html").read_text()
+        file.write_text(f"HPI: 60-year-old man.\n{STOCK}\nAssessment: Stable.")
+        assert "held for review" in site.run("handout", file, "--out", "handout.txt").stderr
+        assert "calls for no links" in site.run("handout", "--site", file, "--out", "handout.txt").stderr
 
         site.send(mdm(NOTE, document="live", patient="new"))
         [bundle] = site.bundles()

@@ -6,6 +6,7 @@ import click
 from msgspec.structs import replace
 
 from afternote.cli.private_files import replace_private
+from afternote.cli.site_counts import published_counts, site_option
 from afternote.delivery.handout.model import Handout, compose
 from afternote.delivery.handout.render import ContentType, render
 from afternote.errors import PermanentError
@@ -14,6 +15,7 @@ from afternote.linking.linker import Case, Linker
 from afternote.notes import DocumentId, NoteEvent, Outcome, language_code
 from afternote.policy.plan import LinkStatus, plan_links
 from afternote.policy.visits import corrected
+from afternote.salience.frequencies import Snapshot
 from afternote.settings import Settings, load_settings
 
 _FORMS: dict[str, ContentType] = {".pdf": "application/pdf", ".html": "text/html", ".txt": "text/plain"}
@@ -26,7 +28,8 @@ _FORMS: dict[str, ContentType] = {".pdf": "application/pdf", ".html": "text/html
 )
 @click.option("--language", metavar="CODE", help="The patient's language, such as es, in place of the message's.")
 @click.option("--source", metavar="NAME", help="Read the file with this source's settings.")
-def handout(file: Path, out: Path, language: str | None, source: str | None) -> None:
+@site_option
+def handout(file: Path, out: Path, language: str | None, source: str | None, site: bool) -> None:
     """Write the patient's handout for a note, with no server. Held links are left out.
 
     Of several notes about one patient, it takes the last discharge summary, or else the last note, less what an
@@ -34,7 +37,8 @@ def handout(file: Path, out: Path, language: str | None, source: str | None) -> 
     """
     if out.suffix.lower() not in _FORMS:
         raise PermanentError("--out must end in .pdf, .html or .txt")
-    made, held = handout_for_file(file, load_settings(), language, source)
+    settings = load_settings()
+    made, held = handout_for_file(file, settings, language, source, published_counts(settings) if site else None)
     replace_private(out, render(made, _FORMS[out.suffix.lower()]), made_from=file)
     pages = sum(len(group.items) for group in made.groups)
     left_out = f" Held for review, and left out: {held}." if held else ""
@@ -42,13 +46,17 @@ def handout(file: Path, out: Path, language: str | None, source: str | None) -> 
 
 
 def handout_for_file(
-    file: Path, settings: Settings, language: str | None = None, source: str | None = None
+    file: Path,
+    settings: Settings,
+    language: str | None = None,
+    source: str | None = None,
+    snapshot: Snapshot | None = None,
 ) -> tuple[Handout, int]:
     """The handout, and the number of held links that it leaves out."""
     note, *addenda = _note_and_addenda(file, settings, source)
     if language:
         note = replace(note, demographics=replace(note.demographics, language=language_code([language])))
-    explanations = Linker.open(settings).explain_all([Case.of(each) for each in (note, *addenda)])
+    explanations = Linker.open(settings).explain_all([Case.of(each) for each in (note, *addenda)], snapshot)
     analysis, *corrections = (each.analysis for each in explanations)
     plan = plan_links(note, corrected(analysis, corrections), settings)
     active, held = plan.with_status(LinkStatus.ACTIVE), plan.with_status(LinkStatus.HELD)
