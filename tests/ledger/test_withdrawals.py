@@ -66,7 +66,7 @@ def test_a_move_with_an_earlier_date_withdraws_the_links_and_is_put_to_a_person(
     site.send(case.message(2, ASTHMA), case.message(1, text, event, patient="b"))
     assert (charts(server)[case.a], charts(server)[case.b]) == ([], [])
     assert [each.document for each in failures.list_failures(site.redis, DISPUTED_AND_WITHDRAWN)] == [f"{case.name}-1"]
-    failures.replay(site.redis, site.settings, cause=DISPUTED_AND_WITHDRAWN)
+    site.replay(cause=DISPUTED_AND_WITHDRAWN)
     site.send(case.message(2, ASTHMA))
     assert (charts(server)[case.a], failures.list_failures(site.redis, DISPUTED_AND_WITHDRAWN)) == ([], [])
     site.send(case.message(3, ASTHMA, "T08", patient="b"))
@@ -136,7 +136,7 @@ def test_sources_may_be_named_and_renamed_and_an_unlisted_sender_waits(tmp_path)
         assert "lab|general" in alert.what
 
         restarted(site, {"epic": {"senders": ["EHR|GENERAL"]}, "default": {"mode": "live"}})
-        failures.replay(site.redis, site.settings)
+        site.replay()
         site.send(mdm(None, event="T11", document="4", patient="4", time=later))
         assert (standing(site), site.status().failed) == ([("1001", "migraine"), ("9", "gout")], 0)
 

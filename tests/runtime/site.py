@@ -11,9 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+from msgspec.structs import asdict
+
 from afternote.demo.private_redis import PrivateRedis
 from afternote.settings import Settings
-from afternote.store import keys
+from afternote.store import failures, keys
 from afternote.store.connection import connect
 from afternote.store.frequencies.counters import running_counts
 from afternote.store.history import trace
@@ -143,6 +145,11 @@ class Site:
 
     def status(self):
         return read_status(self.redis)
+
+    def replay(self, **like):
+        """Replay the failures whose fields have these values, and say how many."""
+        chosen = [each for each in failures.list_failures(self.redis) if like.items() <= asdict(each).items()]
+        return failures.replay(self.redis, self.settings, chosen)
 
     def is_idle(self):
         status = self.status()

@@ -233,7 +233,7 @@ def test_a_move_clears_the_wrong_chart_even_while_the_right_patient_is_unknown(s
     assert charts(server)[case.a] == []
     [failure] = [each for each in failures.list_failures(site.redis) if each.document == f"{case.name}-1"]
     server.add_patient(case.b, case.b)
-    assert failures.replay(site.redis, site.settings, cause=failure.cause) == 1
+    assert site.replay(cause=failure.cause) == 1
     site.settle()
     assert (charts(server)[case.b], site.status().failed) == (active("asthma"), 0)
     assert [outcome for outcome, _ in site.history(failure.entry)] == [
@@ -251,7 +251,7 @@ def test_a_restriction_takes_links_down_even_while_the_patient_cannot_be_matched
     site.send(case.message(2, event="T03", confidentiality="R"))
     assert (charts(server)[case.a], site.history(f"{case.name}-1")[-1][0]) == ([], "failed")
     server.add_patient(case.name + "twin", case.name + "twin")
-    failures.replay(site.redis, site.settings, ids=[keys.document_key(DocumentId("ehr|general", f"{case.name}-1"))])
+    site.replay(id=keys.document_key(DocumentId("ehr|general", f"{case.name}-1")))
     site.settle()
     assert charts(server)[case.a] == held("asthma")
 
@@ -329,7 +329,7 @@ def test_a_bad_document_fails_its_message_and_spares_the_others(site, server, ca
     good = document_reference(GOUT, id=f"{case.name}-1", patient=f"Patient/{case.a}")
     [entry] = site.put(bundle(document_reference(id=f"{case.name}-2", subject=None), good))
     site.settle()
-    assert failures.replay(site.redis, site.settings, ids=[entry]) == 1
+    assert site.replay(entry=entry) == 1
     site.settle()
     assert (charts(server)[case.a], site.status().failed) == (active("gout"), 1)
     erase(site.redis, site.settings, f"Patient/{case.a}")

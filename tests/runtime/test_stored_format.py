@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from afternote.store import failures, keys
+from afternote.store import keys
 from afternote.store.connection import FORMAT_VERSION
 from afternote.store.erasure import erase
 from afternote.store.frequencies.counters import PublishedSnapshot
@@ -61,7 +61,7 @@ def test_a_worker_carries_on_from_stored_data(tmp_path, fixture):
         assert site.history("first") == [("processed", ""), ("delivered", "1 active, 0 held")]
         assert [link.page.title for link in sample_shadow(site.redis, site.settings, 1)[0].analysis.links] == ["Gout"]
         assert erase(site.redis, site.settings, "4").documents == 1
-        assert failures.replay(site.redis, site.settings) == 1
+        assert site.replay() == 1
 
         site.redis.delete(keys.OUTBOX)
         site.start_worker(1)

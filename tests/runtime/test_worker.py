@@ -65,7 +65,7 @@ def test_unreadable_entries_are_kept_with_their_cause_and_the_batch_goes_on(site
     assert [line["error"] for line in site.log_lines() if "linked together" in line["event"]] == [
         "internal error (ValueError)"
     ]
-    assert failures.replay(site.redis, site.settings) == 3
+    assert site.replay() == 3
     site.settle()
     assert site.status().failed == 3
 

@@ -11,7 +11,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from afternote.store import failures, keys
+from afternote.store import keys
 from afternote.store.frequencies.refresh import refresh
 from afternote.store.ledger.archiving import archive_old_records
 from afternote.store.removals import list_removals
@@ -36,7 +36,7 @@ def upgraded(name, folder, fhir, **settings):
         site.start_worker(1)
         resume(site.redis)
         fhir.add_patient("unregistered", "unregistered")
-        assert failures.replay(site.redis, site.settings) == 2
+        assert site.replay() == 2
         site.send(
             mdm(ASTHMA, document="resent", patient="resent"),
             mdm(GOUT, event="T08", document="edited", patient="edited", time=LATER),

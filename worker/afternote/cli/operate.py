@@ -91,7 +91,7 @@ def replay(ids: tuple[str, ...], cause: str | None, everything: bool) -> None:
     """Try failures again: all of them, unless IDs or --cause choose some. Replaying never doubles a note."""
     operator = _operator()
     chosen = _choose(operator, ids, cause, everything)
-    click.echo(sentence(operator.replay([failure.id for failure in chosen])))
+    click.echo(sentence(operator.replay(chosen)))
 
 
 @failed.command()

@@ -31,8 +31,8 @@ class Operator:
         restores.record_restore(self.redis, self.settings)
         return self.record("recorded that Redis was restored from a backup")
 
-    def replay(self, ids: Collection[str] | None = None, cause: str | None = None) -> str:
-        return self.record(replay(self.redis, self.settings, ids, cause))
+    def replay(self, chosen: Sequence[failures.Failure]) -> str:
+        return self.record(replay(self.redis, self.settings, chosen))
 
     def discard(self, chosen: Sequence[failures.Failure]) -> str:
         failures.give_up(self.redis, self.settings, chosen, f"discarded by {self._who}")

@@ -1,29 +1,30 @@
 """Replays failures for `Operator`, and waits a few seconds so as to report how many failed again."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Sequence
 
 from afternote.operations.words import count
 from afternote.settings import Settings
 from afternote.store import failures
+from afternote.store.clock import redis_now
 from afternote.store.connection import Redis
 from afternote.store.status import read_status
 
 _TIMEOUT_SECONDS = 8
 
 
-def replay(redis: Redis, settings: Settings, ids: Collection[str] | None, cause: str | None) -> str:
-    """Replay all failures, those of one cause, or those with these ids."""
-    before = {each.id: each for each in failures.list_failures(redis)}
-    replayed = failures.replay(redis, settings, ids=ids, cause=cause)
+def replay(redis: Redis, settings: Settings, chosen: Sequence[failures.Failure]) -> str:
+    """A phrase that says what became of them."""
+    started = redis_now(redis)
+    replayed = failures.replay(redis, settings, chosen)
     said = f"replayed {count(replayed, 'failure')}"
     if not replayed:
         return said
     finished = _wait_for_workers(redis)
     # A message that is read this time may go on to fail in delivery, under its document's id.
-    documents = {(each.source, each.document) for each in before.values()}
+    ids, documents = {each.id for each in chosen}, {(each.source, each.document) for each in chosen}
     again = sum(
-        each != before.get(each.id) and (each.id in before or (each.source, each.document) in documents)
+        each.id in ids or ((each.source, each.document) in documents and each.at.timestamp() >= started)
         for each in failures.list_failures(redis)
     )
     if finished:

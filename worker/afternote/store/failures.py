@@ -4,7 +4,7 @@ Recording and delivery add them, and operators replay them. A failed message is 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
@@ -98,10 +98,9 @@ def by_cause(redis: Redis, examples: int = 10) -> list[Cause]:
     return sorted(causes, key=lambda cause: -cause.count)
 
 
-def replay(redis: Redis, settings: Settings, *, ids: Collection[str] | None = None, cause: str | None = None) -> int:
-    """Try failures again, and say how many: all, those of one cause, or those with these failure or entry ids."""
-    chosen = None if ids is None else set(ids)
-    names = [each.id for each in list_failures(redis, cause) if chosen is None or chosen & {each.id, each.entry}]
+def replay(redis: Redis, settings: Settings, chosen: Sequence[Failure]) -> int:
+    """Try failures again, and say how many were still there to try."""
+    names = [failure.id for failure in chosen]
     return sum(transact(redis, partial(_replay, settings, chunk)) for chunk in chunks(names, _AT_ONCE))
 
 

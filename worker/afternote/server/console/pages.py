@@ -21,14 +21,15 @@ from afternote.server.console.rendering import render
 from afternote.server.login.pages import Form, Login, Page, read_form, see
 from afternote.server.login.sessions import Role, Session
 from afternote.settings import Settings
+from afternote.store.failures import list_failures
 
 OFF = "the console is off: to turn it on, give a user a password, as in AFTERNOTE_CONSOLE_USERS__ALICE=..."
 
 _ACTIONS: dict[str, Callable[[Operator, Form], str]] = {
     "pause": lambda operator, _: operator.pause(),
     "resume": lambda operator, _: operator.resume(),
-    "replay-all": lambda operator, _: operator.replay(),
-    "replay": lambda operator, form: operator.replay(cause=form.get("cause", "")),
+    "replay-all": lambda operator, _: operator.replay(list_failures(operator.redis)),
+    "replay": lambda operator, form: operator.replay(list_failures(operator.redis, form.get("cause", ""))),
     "removed": lambda operator, form: operator.removed([form.get("resource", "")]),
     "put-back": lambda operator, form: operator.put_back(form.get("resource", "")),
 }
