@@ -6,7 +6,7 @@ from tests.runtime.site import Site
 from tests.runtime.test_note_life import Case
 
 SOURCES = {
-    "default": {"excluded_units": ["PSYCH"], "excluded_classes": ["preadmission"]},
+    "default": {"excluded_units": ["PSYCH"], "excluded_classes": ["preadmission"], "ignored_note_types": ["IGNORED"]},
     "daily": {"links_per": "note"},
 }
 

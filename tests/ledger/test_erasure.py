@@ -1,9 +1,14 @@
+import json
+
 import pytest
 
+from afternote.operations.actions import Operator
 from afternote.store.erasure import erase
+from afternote.store.removals import list_removals
 from tests.messages import adt, document_reference, mdm
 from tests.runtime.site import ASTHMA, GOUT
 from tests.runtime.test_note_life import Case, stored_bytes
+from tests.servers.fhir import patient
 
 
 @pytest.mark.parametrize("life", ["cancelled", "no links", "none"])
@@ -54,3 +59,27 @@ def test_visits_merges_and_a_death_are_erased(site, server, case):
     assert erase(site.redis, site.settings, case.b).documents == 2
     after = {key for kind in ("person", "visits") for key in site.redis.keys(f"afternote:{kind}:*")}
     assert (after, case.name in stored_bytes(site.redis)) == (before, False)
+
+
+def test_the_history_of_ignored_messages_is_erased(site, case):
+    site.put(adt("A08", case.a), mdm(ASTHMA, document=f"{case.name}-1", patient=case.a, note_type="IGNORED"))
+    unwanted = {"type": {"coding": [{"code": "IGNORED"}]}, "patient": f"Patient/{case.a}"}
+    site.put(document_reference(ASTHMA, id=f"{case.name}-2", **unwanted))
+    site.send(json.dumps(patient(case.a, case.a)).encode())
+    assert [outcome for name in ("-1", "-2", "a") for outcome, _ in site.history(case.name + name)] == ["ignored"] * 3
+    assert erase(site.redis, site.settings, case.a).traces == 4
+    assert case.name not in stored_bytes(site.redis)
+
+
+def test_what_must_be_removed_by_hand_stays_listed_without_its_note(site, server, case):
+    site.send(case.message(1, ASTHMA), case.message(1, GOUT, document="2"))
+    server.fail(400, on="^POST", times=None)
+    try:
+        site.send(case.message(2, event="T11"), case.message(2, event="T11", document="2"))
+    finally:
+        server.heal()
+    done, left = (each.resource for each in list_removals(site.redis) if each.document.startswith(case.name))
+    Operator(site.redis, site.settings, "ana").removed([done])
+    erase(site.redis, site.settings, case.a)
+    assert (left, "(erased)") in [(each.resource, each.document) for each in list_removals(site.redis)]
+    assert (case.name in stored_bytes(site.redis), done in stored_bytes(site.redis)) == (False, True)

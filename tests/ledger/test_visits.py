@@ -9,6 +9,7 @@ from afternote.store.transaction import Transaction
 from tests.messages import adt, document_reference, hl7, mdm, msh, obr, obx_lines, pid, resource, segment
 from tests.runtime.site import ASTHMA, GOUT, MIGRAINE, Site, charts, until
 from tests.runtime.test_note_life import Case, active, held, play
+from tests.servers.fhir import patient
 
 STAY = {"patient_class": "I", "visit": "V1"}
 SUMMARY = {"note_type": "DS", **STAY}
@@ -199,6 +200,28 @@ def test_a_death_withdraws_recent_links_and_stops_later_ones(site, server):
     site.send(adt("A13", mistaken.a, pid_fields={30: "Y"}), mistaken.message(4, ASTHMA, document="3"))
     site.send(adt("A13", mistaken.a, pv1_fields={2: "I", 36: "20"}), mistaken.message(5, MIGRAINE, document="4"))
     assert charts(server)[mistaken.a] == active("migraine")
+
+
+def test_only_the_registration_that_told_of_a_death_takes_it_back_and_only_later(site, server):
+    def says(case, died, day, **fields):
+        return adt("A08", case.a, time=f"202603{day:02}120000", pid_fields={30: died}, **fields)
+
+    def resource(case, died, day):
+        meta = {"lastUpdated": f"2026-03-{day:02}T12:00:00Z"}
+        return json.dumps(patient(case.a, case.a, deceasedBoolean=died, meta=meta)).encode()
+
+    corrected, by_fhir, *still_dead = cases = [Case(server, "a") for _ in range(6)]
+    earlier, unsaid, by_another, by_discharge = still_dead
+    lives = [
+        [says(corrected, "Y", 2), says(corrected, "N", 3)],
+        [resource(by_fhir, True, 2), resource(by_fhir, False, 3)],
+        [says(earlier, "Y", 2), says(earlier, "N", 1)],
+        [says(unsaid, "Y", 2), says(unsaid, "", 3)],
+        [says(by_another, "Y", 2), says(by_another, "N", 3, sender="LAB|GENERAL")],
+        [says(by_discharge, "N", 2, pv1_fields={36: "20"}), says(by_discharge, "N", 3)],
+    ]
+    play(site, [[*life, case.message(1, ASTHMA)] for case, life in zip(cases, lives, strict=True)])
+    assert [charts(server)[case.a] for case in cases] == [active("asthma")] * 2 + [[]] * 4
 
 
 def test_a_death_withdraws_without_a_look_up_and_also_when_only_the_server_knows(site, server):

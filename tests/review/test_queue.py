@@ -246,6 +246,7 @@ def test_a_link_expires_unsent_and_only_a_new_note_asks_again(ward):
     ward.send(HIV)
     impatient = ward.site.settings.model_copy(update={"review_days": 1e-9})
     until(lambda: settle_due(ward.site.redis, impatient) and not ward.waiting())
+    assert [each.pages[0].title for each in read_audit(ward.site.redis) if each.action == "expired"][-1:] == ["HIV"]
     ward.send(HIV, event="T08")
     assert (ward.chart(), ward.waiting()) == ([], [])
     ward.send(HIV, document="2")

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from afternote.notes import CONFIDENTIALITY
 from afternote.operations.alerts import stale_settings
 from afternote.store import failures, keys
 from tests.messages import MRN_SYSTEM, attachment, document_reference, mdm
@@ -44,9 +45,9 @@ def note(name, text=ASTHMA, /, **fields):
     return mdm(text, **{"document": name, "patient": name} | fields)
 
 
-def behind_binary(name, url=None):
+def behind_binary(name, url=None, **elements):
     content = [{"attachment": {"contentType": "text/plain", "url": url or f"Binary/{name}"}}]
-    return document_reference(id=name, patient=f"Patient/{name}", content=content)
+    return document_reference(id=name, patient=f"Patient/{name}", content=content, **elements)
 
 
 def store_text(fhir, name):
@@ -97,6 +98,17 @@ def test_notes_that_are_always_refused_hold_up_no_other_and_fail_with_their_caus
         time.sleep(0.1)
     assert sorted(causes(site).values()) == [6, 6]
     assert all("403" in cause for cause in causes(site))
+
+
+def test_a_login_that_may_read_no_text_is_no_outage_so_a_restriction_still_applies(site, fhir):
+    register(fhir, "r1")
+    store_text(fhir, "r1")
+    site.send(behind_binary("r1"))
+    fhir.fail(403, on="^GET Binary", times=None)
+    label = [{"coding": [{"system": CONFIDENTIALITY, "code": "R"}]}]
+    site.put(behind_binary("r1", securityLabel=label, updated="2026-03-02T12:00:00Z"))
+    site.settle(30)
+    assert (list(causes(site).values()), charts(fhir)) == ([1], {})
 
 
 def test_an_outage_fails_no_note(site, fhir):

@@ -137,16 +137,24 @@ class CodedFacts(Struct, frozen=True, omit_defaults=True):
     allergens: tuple[Allergen, ...] = ()
 
 
+class Registration(Struct, frozen=True, array_like=True):
+    """Which system sent a patient's own record, as ADT or a Patient, and the time of that version."""
+
+    sender: str
+    time: datetime
+
+
 class PatientEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Something that happened to a patient, and not to a document. A message of any outcome may bring one."""
 
-    kind: Literal["admission", "admission_cancelled", "discharge", "discharge_cancelled", "death", "merge"]
+    kind: Literal["admission", "admission_cancelled", "discharge", "discharge_cancelled", "death", "alive", "merge"]
     source: str
     patient: Identity  # in a merge, the one that survives
     time: datetime | None = None  # when it happened, else the message's time
     encounter: Identity | None = None
     visit: Visit | None = None
     prior: Identity | None = None  # in a merge, the one that is retired
+    registered: Registration | None = None  # if the patient's own record says that they have died, or have not
 
 
 class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -188,6 +196,7 @@ class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     name_keys: tuple[str, ...] = ()  # `names.name_keys`, stored if the patient is to be found by number
     partly_read: bool = False  # a part of it, such as a scanned page, gave no text
     revision: Literal["status", "edit"] | None = None  # it says that it follows an earlier version, whatever its date
+    mentions: Identity | None = None  # the patient of an ignored message, by whom erasure finds its history
 
     @property
     def visit_date(self) -> date | None:

@@ -136,6 +136,7 @@ def if_listed(event: NoteEvent, settings: IntakeSettings) -> NoteEvent:
     unlisted = taken and event.document and not settings.is_listed(event.document.source)
     if not unlisted and trusted == event.patient_events:
         return event
-    if event.outcome is Outcome.RETRACTED:
+    is_routine = not unlisted and all(each in trusted or each.kind == "alive" for each in event.patient_events)
+    if event.outcome is Outcome.RETRACTED or is_routine:
         return replace(event, patient_events=trusted)
     return replace(event, outcome=Outcome.REJECTED, reason=UNLISTED, patient_events=trusted)

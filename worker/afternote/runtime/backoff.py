@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 from afternote.errors import PermanentError, TransientError
+from afternote.fhir.errors import Forbidden
 from afternote.settings import Settings
 from afternote.store.connection import Redis
 from afternote.store.faults import Action, forget_faults, record_fault, record_success
@@ -60,6 +61,8 @@ class Backoff:
             return False
         self._faults_in_a_row += 1
         self._last_fault = time.monotonic()
+        if action == "fetch-text" and isinstance(error, Forbidden) and self._server_is_up():
+            record_success(self._redis, action, 0)  # the login works, so it is no outage even if no text may be read
         trouble = record_fault(self._redis, action, note)
         if trouble.seconds < self._limit or trouble.faults < _FAULTS_TO_GIVE_UP:
             return False

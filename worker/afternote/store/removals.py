@@ -8,11 +8,14 @@ from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from afternote.notes import DocumentId
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.transaction import Transaction, write
+
+ERASED = "(erased)"  # in place of a note's id
 
 
 class Removal(Struct, frozen=True):
@@ -20,6 +23,9 @@ class Removal(Struct, frozen=True):
     source: str
     document: str
     since: datetime
+
+    def is_of(self, document: DocumentId) -> bool:
+        return (self.source, self.document) == (document.source, document.value)
 
 
 def ask_removal(transaction: Transaction, resource: str, document: DocumentId) -> None:
@@ -45,3 +51,10 @@ def clear_removals(redis: Redis, resources: Collection[str]) -> list[Removal]:
 
 def restore_removal(redis: Redis, removal: Removal) -> None:
     write(redis, "HSETNX", keys.BY_HAND, removal.resource, msgspec.msgpack.encode(removal))
+
+
+def erase_from_removals(transaction: Transaction, document: DocumentId) -> None:
+    """The resource must still be removed, so its line stays and loses only the note's id."""
+    for each in list_removals(transaction.redis):
+        if each.is_of(document):
+            transaction.run("HSET", keys.BY_HAND, each.resource, msgspec.msgpack.encode(replace(each, document=ERASED)))

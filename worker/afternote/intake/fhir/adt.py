@@ -11,7 +11,7 @@ from afternote.fhir.patient import demographics_of, linked_patients
 from afternote.intake.codes import DIED
 from afternote.intake.fhir.context import visit_of
 from afternote.intake.fhir.references import ReferenceScope, identity_of
-from afternote.notes import Identity, PatientEvent
+from afternote.notes import Identity, PatientEvent, Registration
 from afternote.times import fhir_time
 
 _ENDED = ("finished", "discharged", "completed")  # R4's word, and R5's two
@@ -39,15 +39,29 @@ def patient_events(resource: Json, scope: ReferenceScope) -> Iterator[PatientEve
             yield from _of_encounter(resource, scope)
 
 
+def patient_in(resource: Json, scope: ReferenceScope) -> Identity | None:
+    """The patient that a resource is, or that is its subject."""
+    with suppress(PermanentError):
+        read = lenient(resource, _Resource)
+        if resource.get("resourceType") == "Patient":
+            return identity_of(Reference(f"Patient/{read.id}"), "Patient", scope, resource)
+        return _patient(read.subject, scope)
+    return None
+
+
 def _of_patient(resource: Json, scope: ReferenceScope) -> Iterator[PatientEvent]:
     read, zone = lenient(resource, _Resource), scope.source.time_zone
-    patient = identity_of(Reference(f"Patient/{read.id}"), "Patient", scope, resource)
+    patient = patient_in(resource, scope)
     if not patient:
         return
     updated = fhir_time(read.meta.last_updated, zone)
     event = PatientEvent(kind="merge", source=scope.source_name, patient=patient, time=updated)
+    registered = Registration(scope.source_name, updated) if updated else None
     if demographics_of(resource).deceased:
-        yield replace(event, kind="death", time=fhir_time(read.deceased_date_time, zone) or updated)
+        died = fhir_time(read.deceased_date_time, zone) or updated
+        yield replace(event, kind="death", time=died, registered=registered)
+    elif registered and resource.get("deceasedBoolean") is False and not scope.bundled:  # not a note's copy
+        yield replace(event, kind="alive", registered=registered)
     for link in linked_patients(resource, "replaced-by"):
         if survivor := _patient(link, scope):
             yield replace(event, patient=survivor, prior=patient)

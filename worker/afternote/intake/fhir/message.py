@@ -11,6 +11,7 @@ from afternote.charsets import decode
 from afternote.errors import PermanentError
 from afternote.fhir.elements import Bundle, BundleEntry, Element, Json, Meta, Reference, lenient, parse, typed
 from afternote.fhir.errors import Deleted
+from afternote.intake.fhir.adt import patient_in
 from afternote.intake.fhir.note import NOTE_TYPES, document_at, document_bearing, read_note
 from afternote.intake.fhir.origin import confirmed, confirmed_events
 from afternote.intake.fhir.references import Fetch, ReferenceScope, Target, search_of, target_of
@@ -88,7 +89,7 @@ def _read(resource: Any, scope: ReferenceScope, meta: Meta, settings: Settings, 
             yield rejected(_UNREADABLE[kind], message_id)
         else:
             event = ignored("not a DocumentReference or DiagnosticReport", message_id)
-            yield replace(event, patient_events=confirmed_events(resource, scope))
+            yield replace(event, patient_events=confirmed_events(resource, scope), mentions=patient_in(resource, scope))
     except PermanentError as error:
         yield rejected(str(error), message_id)
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from afternote.errors import PermanentError
 from afternote.fhir.elements import Identifier, Json, Meta, Note, Reference, lenient, typed
 from afternote.fhir.patient import demographics_of, name_of
+from afternote.intake.fhir.adt import patient_in
 from afternote.intake.fhir.context import coded_facts, signer_of, visit_of
 from afternote.intake.fhir.references import ReferenceScope, Target, identity_of, search_of, target_of
 from afternote.intake.fhir.text import text_of_note
@@ -49,7 +50,7 @@ def read_note(resource: Json, scope: ReferenceScope, bundle_meta: Meta, settings
         event = replace(event, outcome=Outcome.REJECTED, reason=fault)
     may_ignore = event.outcome not in (Outcome.REJECTED, Outcome.RETRACTED)
     if may_ignore and (reason := reason_to_ignore(scope.source, note_type)):
-        return replace(event, outcome=Outcome.IGNORED, reason=reason)
+        return replace(event, outcome=Outcome.IGNORED, reason=reason, mentions=patient_in(resource, scope))
     try:
         event = _with_patient(event, note, scope)
     except PermanentError as error:

@@ -9,7 +9,7 @@ from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment
 from afternote.intake.hl7.events import Hl7Message
 from afternote.intake.hl7.patient import encounter_of, has_died, patient_of, prior_patient_of, visit_of
-from afternote.notes import PatientEvent
+from afternote.notes import PatientEvent, Registration
 
 # Those that retire a patient's number. The other events with an MRG move an account or a visit.
 _MERGES = {"A18", "A30", "A34", "A36", "A39", "A40", "A47"}
@@ -47,8 +47,12 @@ def _events(group: dict[str, Segment], trigger: str, message: Hl7Message) -> Ite
         encounter=encounter_of(pv1, source),
         visit=visit_of(pv1, source),
     )
+    registered = Registration(message.sender.lower(), event.time) if trigger and event.time else None
     if died:
-        yield replace(event, time=message.time((pid, 29), (pv1, 45)) or event.time)
+        time = message.time((pid, 29), (pv1, 45)) or event.time
+        yield replace(event, time=time, registered=registered if has_died(pid, None) else None)
+    elif registered and pid.code(30) in ("N", "NO"):
+        yield replace(event, kind="alive", registered=registered)
     if trigger in ("A01", "A06"):
         yield replace(event, kind="admission")
     elif trigger in ("A07", "A11"):

@@ -7,7 +7,15 @@ from msgspec.structs import replace
 
 from afternote.errors import PermanentError
 from afternote.hl7.er7 import Segment, codes
-from afternote.intake.hl7.patient import demographics_of, encounter_of, name_of, patient_of, universal_system, visit_of
+from afternote.intake.hl7.patient import (
+    demographics_of,
+    encounter_of,
+    name_of,
+    patient_if_any,
+    patient_of,
+    universal_system,
+    visit_of,
+)
 from afternote.intake.hl7.text import text_of_observations
 from afternote.intake.labels import labelled
 from afternote.intake.screening import NoteType, reason_to_ignore, with_text
@@ -118,7 +126,7 @@ def completed(event: NoteEvent, parts: DocumentSegments, note_type: NoteType, me
     event = labelled(event, message.labels)
     retracted = event.outcome is Outcome.RETRACTED
     if not retracted and (reason := reason_to_ignore(source, note_type)):
-        return replace(event, outcome=Outcome.IGNORED, reason=reason)
+        return replace(event, outcome=Outcome.IGNORED, reason=reason, mentions=patient_if_any(parts.pid, source))
     try:
         patient, encounter = patient_of(parts.pid, source), encounter_of(parts.pv1, source)
     except PermanentError as error:

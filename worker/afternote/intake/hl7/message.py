@@ -15,6 +15,7 @@ from afternote.intake.hl7.adt import patient_events
 from afternote.intake.hl7.events import Hl7Message
 from afternote.intake.hl7.mdm import read_mdm
 from afternote.intake.hl7.oru import read_oru
+from afternote.intake.hl7.patient import patient_if_any
 from afternote.intake.labels import hl7_labels
 from afternote.intake.screening import ignored, rejected, with_patient_events
 from afternote.notes import NoteEvent
@@ -74,6 +75,7 @@ def _note_events(kind: str, message: Hl7Message) -> Iterator[NoteEvent]:
         elif kind == "ORU":
             yield from read_oru(message)
         else:
-            yield ignored(_NOT_A_NOTE, message.id)
+            patient = patient_if_any(message.first.get("PID"), message.source)
+            yield replace(ignored(_NOT_A_NOTE, message.id), mentions=patient)
     except PermanentError as error:
         yield rejected(message.fault or str(error), message.id)

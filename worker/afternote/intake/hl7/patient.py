@@ -84,6 +84,13 @@ def encounter_of(pv1: Segment | None, source: Source) -> Identity | None:
     return numbers[0].identity(source.visit_systems) if numbers else None
 
 
+def patient_if_any(pid: Segment | None, source: Source) -> Identity | None:
+    try:
+        return patient_of(pid, source)
+    except PermanentError:
+        return None
+
+
 def prior_patient_of(mrg: Segment, source: Source) -> Identity:
     """The number that a merge retires, chosen from MRG-1 as the patient's is from PID-3."""
     return patient_of(Segment(["PID", "", "", mrg.raw(1)], mrg.syntax), source)

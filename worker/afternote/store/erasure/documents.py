@@ -9,18 +9,17 @@ from afternote.lifecycle import Event, Record, patient_names
 from afternote.notes import DocumentId
 from afternote.settings import Settings
 from afternote.store import failures, keys
+from afternote.store.actions import erase_from_actions
 from afternote.store.connection import Redis
 from afternote.store.erasure.patient import ErasedPatient
 from afternote.store.frequencies.counters import bucket_of
 from afternote.store.history import lines_named, patient_name_in_history
 from afternote.store.ledger.documents import Ledger, Name, change_ledger, identifiers, patient_key
 from afternote.store.ledger.repeats import ActivePages
-from afternote.store.removals import ask_removal
+from afternote.store.removals import ERASED, ask_removal, erase_from_removals
 from afternote.store.reviews.evidence import drop_evidence
 from afternote.store.reviews.following import NoteReviews
 from afternote.store.visits.people import person_key, person_named, visits_key
-
-ERASED = "(erased)"
 
 
 def erase_documents(redis: Redis, settings: Settings, them: ErasedPatient) -> tuple[int, int]:
@@ -53,6 +52,8 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
         for resource in record.written.records:
             ask_removal(transaction, resource.reference, DocumentId(record.document.source, ERASED))
     if record.document:
+        erase_from_removals(transaction, record.document)
+        erase_from_actions(transaction, record.document)
         for line_id, line in lines_named(transaction.redis, ledger.settings, record.document.value).items():
             if line.source == record.document.source:
                 transaction.run("XDEL", keys.HISTORY, line_id)

@@ -17,12 +17,11 @@ from afternote.notes import DocumentId, Identity, NoteEvent
 from afternote.settings import Settings
 from afternote.store import failures, keys
 from afternote.store.connection import Redis, scan_stream
-from afternote.store.erasure.documents import ERASED
 from afternote.store.erasure.patient import ErasedPatient
 from afternote.store.history import lines_named
 from afternote.store.queues.claims import InboxEntry
 from afternote.store.queues.inbox import Lane, Message
-from afternote.store.removals import ask_removal
+from afternote.store.removals import ERASED, ask_removal
 from afternote.store.transaction import writing
 
 _SHORTEST_SAFE_MATCH = 6
@@ -104,8 +103,8 @@ def _is_theirs_alone(
 
 def _patients(event: NoteEvent) -> Iterator[tuple[Identity | None, ...]]:
     """Each patient's identities. The two of a merge are one patient's."""
-    if event.patient:
-        yield (event.patient,)
+    if patient := event.patient or event.mentions:
+        yield (patient,)
     yield from ((each.patient, each.prior) for each in event.patient_events)
 
 

@@ -106,7 +106,7 @@ class Recording:
         # Erasure finds most lines by the patient's documents, and these by the patient.
         patients = [each.patient for each in event.patient_events]
         if event.outcome is not Outcome.PROCESSED or reason:
-            patients += [event.patient] if event.patient else []
+            patients += filter(None, (event.patient, event.mentions))
         also = [patient_name_in_history(name) for patient in patients for name, _ in identifiers(patient)]
         append(self._transaction, self._settings, line, also=[entry.replay_of, *also])
         return line

@@ -15,7 +15,7 @@ _DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
 _NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
 _NOT_STORED = {
     name: _DEFAULTS[name]
-    for name in ("unknown_status", "sender", "patient_name", "segments", "coded", "patient_events")
+    for name in ("unknown_status", "sender", "patient_name", "segments", "coded", "patient_events", "mentions")
 }
 
 

@@ -124,6 +124,8 @@ def _settle(link_ids: Iterable[str], now: float, oldest: float, ledger: Ledger) 
         # A patient's decisions take effect together, so that a run of them makes one handout.
         due = max((each.answer.due for each in reviews.questions.values() if each.answer), default=0)
         if due <= now if question.answer else question.asked <= oldest:
+            if not question.answer:
+                _audit(reviews, question, _EXPIRY.who, _EXPIRY.verdict, url)
             _decide(ledger, reviews, url, question.answer or _EXPIRY)
             reviews.save()
             expired += not question.answer

@@ -15,6 +15,7 @@ from afternote.store.visits.people import (
     person_key,
     person_of,
     recent_notes,
+    record_alive,
     record_death,
     record_merge,
     take_back_death,
@@ -23,7 +24,7 @@ from afternote.store.visits.people import (
 
 
 def keys_to_fetch(note: NoteEvent) -> list[str]:
-    names = identifiers(note.patient)
+    names = identifiers(note.mentions if note.mentions and note.patient_events else note.patient)
     return [*map(person_key, names), *map(visits_key, names[-1:])]
 
 
@@ -89,7 +90,10 @@ def follow_patient_event(ledger: Ledger, event: PatientEvent) -> None:
     if event.kind == "discharge_cancelled":  # which is also how a death that was entered in error is taken back
         take_back_death(ledger, event.patient)
     if event.kind == "death":
-        record_death(ledger, event.patient)
+        record_death(ledger, event.patient, event.registered)
+    elif event.kind == "alive":
+        assert event.registered
+        record_alive(ledger, event.patient, event.registered)
     elif event.kind == "merge":
         if event.prior and identifiers(event.prior):
             lists = [person_of(ledger, each).visits_key for each in (event.patient, event.prior)]

@@ -5,13 +5,14 @@ Recording writes an entry under each of the patient's names, and delivery reads 
 
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.digests import CACHED_KEYS, digest
-from afternote.notes import Identity
+from afternote.notes import Identity, Registration
 from afternote.store import keys
 from afternote.store.ledger.documents import Ledger, Name, identifiers
 from afternote.store.ledger.repeats import pages_key
@@ -21,6 +22,7 @@ class Person(Struct, frozen=True, array_like=True, omit_defaults=True):
     names: tuple[Name, ...]  # the surviving one first
     died: bool = False
     page_lists: tuple[str, ...] = ()  # the lists of active pages that were kept apart until a merge
+    registered: Registration | None = None  # the latest version of the patient's own record that told of the death
 
     @property
     def visits_key(self) -> str:
@@ -55,16 +57,26 @@ def person_named(ledger: Ledger, names: list[Name]) -> Person:
     return _joined([*known, Person(tuple(dict.fromkeys(names)))]) if known else Person(tuple(names))
 
 
-def record_death(ledger: Ledger, patient: Identity) -> None:
-    if not (person := person_of(ledger, patient)).died:
-        _store(ledger, replace(person, died=True))
+def record_death(ledger: Ledger, patient: Identity, registered: Registration | None) -> None:
+    person = person_of(ledger, patient)
+    latest = max(filter(None, (person.registered, registered)), key=attrgetter("time"), default=None)
+    if (dead := replace(person, died=True, registered=latest)) != person:
+        _store(ledger, dead)
+    if not person.died:
         _withdraw_recent_links(ledger, person)
+
+
+def record_alive(ledger: Ledger, patient: Identity, registered: Registration) -> None:
+    """Many systems say "not dead" until they are told otherwise, so only the one that told of a death corrects it."""
+    told = person_of(ledger, patient).registered
+    if told and told.sender == registered.sender and told.time < registered.time:
+        take_back_death(ledger, patient)
 
 
 def take_back_death(ledger: Ledger, patient: Identity) -> None:
     """This affects only later notes, since the discharge may be entered again as it was."""
     if (person := person_of(ledger, patient)).died:
-        _store(ledger, replace(person, died=False))
+        _store(ledger, replace(person, died=False, registered=None))
 
 
 def record_merge(ledger: Ledger, survivor: Identity, prior: Identity) -> Person:
@@ -111,6 +123,7 @@ def _joined(people: Iterable[Person]) -> Person:
         tuple(dict.fromkeys(name for each in people for name in each.names)),
         any(each.died for each in people),
         tuple(dict.fromkeys(pages for each in people for pages in each.page_lists)),
+        next((each.registered for each in people if each.registered), None),
     )
 
 
