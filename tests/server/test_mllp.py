@@ -220,33 +220,40 @@ def test_a_bad_frame_is_answered_and_the_connection_goes_on(listen, redis_client
     assert (event.outcome, event.message_id, event.reason) == ("rejected", "L", NOT_KEPT)
 
 
-def send_and_stop(data):
-    """The listener is stopped as soon as the sender has written."""
+def send_and_stop(*each_connections_data, meanwhile=lambda: None):
+    """The listener is stopped as soon as the senders have written, before it has accepted their connections."""
 
     async def run():
         chosen = Settings(mllp_port=0)
         inbox = AsyncInbox(chosen)
         with ExitStack() as stack:
             async with mllp_listener(chosen, inbox) as port:
-                sender = stack.enter_context(connection(port))
-                await asyncio.sleep(0.1)
-                sender.sendall(data)
+                for data in each_connections_data:
+                    stack.enter_context(connection(port)).sendall(data)
+                other = asyncio.create_task(asyncio.to_thread(meanwhile))
+        await other
         await inbox.close()
 
     asyncio.run(run())
 
 
-def test_a_stop_stores_what_a_sender_who_wants_no_reply_has_sent(redis_client):
+@pytest.mark.parametrize("connections", [1, 20])
+def test_a_stop_stores_what_senders_who_want_no_reply_have_sent(redis_client, connections):
     messages = [asking("NE", "NE", f"M{number}") for number in range(20)]
-    send_and_stop(b"".join(START + message + END for message in messages))
-    assert stored(redis_client) == messages
+    send_and_stop(*(b"".join(START + one + END for one in messages[at::connections]) for at in range(connections)))
+    assert sorted(stored(redis_client)) == sorted(messages)
 
 
-def test_a_stop_while_redis_is_down_logs_from_when_that_sender_must_send_again(own_redis, monkeypatch):
+def test_a_stop_waits_for_redis_only_for_a_sender_who_will_not_send_again(own_redis, monkeypatch):
+    def restart_redis():
+        until(lambda: any("since" in line for line in lines), 10)
+        own_redis.start()
+
     monkeypatch.setattr("afternote.server.mllp.listener._CLOSING_SECONDS", 0.2)
     own_redis.kill()
     with capture_logs() as lines:
-        send_and_stop(START + asking("NE", "NE") + END + START + mdm() + END)
+        send_and_stop(START + asking("NE", "NE") + END, START + mdm() + END, meanwhile=restart_redis)
+    assert stored(redis.Redis.from_url(own_redis.url)) == [asking("NE", "NE")]
     assert [line["log_level"] for line in lines if "since" in line] == ["error"]
 
 

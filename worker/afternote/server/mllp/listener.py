@@ -7,6 +7,7 @@ again, where Mirth would file a negative reply as an error and go on to the next
 import asyncio
 import re
 import socket
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -14,7 +15,7 @@ from itertools import islice
 
 from afternote.errors import PermanentError, TransientError
 from afternote.hl7.acknowledgements import AckKind, acknowledgement, awaits_reply, prepare
-from afternote.hl7.er7 import header_of, trimmed
+from afternote.hl7.er7 import HEADER_BYTES, header_of, trimmed
 from afternote.hl7.frames import END, START, Frame, Framer
 from afternote.intake.reader import stand_in_for
 from afternote.intake.splitting import TOO_LARGE, hl7_messages, is_json
@@ -28,8 +29,9 @@ _READ_BYTES = 2**16
 _BATCH_MESSAGES = 200  # stored at once
 _RETRY_SECONDS = 0.5
 _OUTAGE_SECONDS = 3  # less than an engine usually waits for a reply
+_ACCEPTING_SECONDS = 0.1
 _CLOSING_SECONDS = 5
-_LOST = "stopped before a message was stored, and its sender asks for no acknowledgement: have it send again"
+_WAITING = "not stopping until messages that ask for no acknowledgement are stored: if killed, have them sent again"
 # Bare HL7, a TLS greeting, or HTTP, by which a web page could otherwise post a frame to a loopback port.
 _OTHER_PROTOCOL = re.compile(rb"MSH|\x16\x03|[A-Z]{3,7} /")
 
@@ -50,6 +52,7 @@ async def mllp_listener(settings: Settings, inbox: AsyncInbox) -> AsyncIterator[
     try:
         yield server.sockets[0].getsockname()[1]
     finally:
+        await asyncio.sleep(_ACCEPTING_SECONDS)  # a connection may hold a whole message before it is accepted
         server.close()
         await listener.close()
 
@@ -63,6 +66,7 @@ class _Listener:
         self._settings = settings
         self._inbox = inbox
         self._connections: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
+        self._latest: dict[asyncio.StreamWriter, tuple[bytes, float]] = {}  # the start of its last frame, and when
         self._budget = Budget(settings.max_message_bytes)
         self._refusal = ""
 
@@ -82,8 +86,12 @@ class _Listener:
                 writer.get_extra_info("socket").shutdown(socket.SHUT_RD)
         if self._connections:
             await asyncio.wait(self._connections, timeout=_CLOSING_SECONDS)
-        for task in self._connections:
-            task.cancel()
+        for task, writer in self._connections.items():
+            start, arrived = self._latest.get(writer, (b"", 0))
+            if awaits_reply(start[max(start.find(b"MSH"), 0) :]):  # a batch's own header comes first
+                task.cancel()
+            else:
+                log.error(_WAITING, since=datetime.fromtimestamp(arrived, UTC).isoformat(timespec="seconds"))
         await asyncio.gather(*self._connections, return_exceptions=True)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -100,6 +108,7 @@ class _Listener:
         except Exception:
             log.exception("MLLP connection failed")
         finally:
+            self._latest.pop(writer, None)
             writer.close()
 
     async def _read_frames(
@@ -127,6 +136,8 @@ class _Listener:
 
     async def _answer_all(self, frames: list[Frame], writer: asyncio.StreamWriter) -> None:
         """In order, and none after a frame that gets no answer, since its sender would take the next for it."""
+        if frames:
+            self._latest[writer] = frames[-1].body[:HEADER_BYTES], time.time()
         for reply in await asyncio.gather(*map(self._answer, frames), return_exceptions=True):
             if isinstance(reply, BaseException):
                 raise reply
@@ -161,20 +172,15 @@ class _Listener:
         return await self._keep(message, message, AckKind.STORED)
 
     async def _keep(self, stored: bytes, message: bytes, verdict: AckKind) -> bytes | None:
-        arrived = datetime.now(UTC)
-        try:
-            while not await self._store(stored):
-                if self._settings.mllp_outage_reply == "reject":
-                    if refusal := acknowledgement(message, AckKind.NOT_STORED):
-                        return refusal
-                elif awaits_reply(message) and (datetime.now(UTC) - arrived).total_seconds() > _OUTAGE_SECONDS:
-                    raise _Unanswered(self._refusal)
-                # A sender that awaits no reply would not send again, so it waits for as long as it takes.
-                await asyncio.sleep(_RETRY_SECONDS)
-        except asyncio.CancelledError:
-            if not acknowledgement(message, verdict):
-                log.error(_LOST, since=arrived.isoformat(timespec="seconds"))
-            raise
+        arrived = time.monotonic()
+        while not await self._store(stored):
+            if self._settings.mllp_outage_reply == "reject":
+                if refusal := acknowledgement(message, AckKind.NOT_STORED):
+                    return refusal
+            elif awaits_reply(message) and time.monotonic() - arrived > _OUTAGE_SECONDS:
+                raise _Unanswered(self._refusal)
+            # A sender that awaits no reply would not send again, so it waits for as long as it takes.
+            await asyncio.sleep(_RETRY_SECONDS)
         return acknowledgement(message, verdict)
 
     async def _store(self, message: bytes) -> bool:
