@@ -15,8 +15,11 @@ from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
 from afternote.store.transaction import Transaction
 
-# Part of the stored format: values that were packed with these bytes cannot be read with any others.
+# Part of the stored format. Packed values count back from a dictionary's end, so it may grow only at its start.
 _EVENT_DICTIONARY = (
+    b"\xa5visit\xadpatient_class\xa9inpatient\xaaoutpatient\xaaclass_code\xa4unit\xa6signer\xa9name_keys\xaaassessment\xc3"
+    b"\xa8possible\xa7planned\xa7ordered\xa7started\xa7changed\xa9continued\xa4done\xa9diagnosed\xa0\x90\xc2\x98\xac"
+    b"\xc2\xa0\xa0\xa7synonym\xa5brand\xa4kind\xc2\xa0\xa0\xa0\x90\xc2\x98\xac\xa8software\xa50.2.0\xa5model\xac"
     b"\x91\x92\x96\xcf\x00\x06\x00\x92\xcf\x00\x00\x01\xde\x00\x0b\xa7outcome\xa9processed\xaamessage_id\xd9$"
     b"\xa8document\x83\xa6source\xa4fhir\xa5value\xd9$\xa9namespace\xb1DocumentReference\xa7version\xd6\xff"
     b"\xa7written\xd6\xff\xa7patient\x84\xa9reference\xd9,Patient/\xa9server_id\xd9$\xa6system\xafurn:oid:2."
@@ -32,6 +35,7 @@ _EVENT_DICTIONARY = (
     b"\xa8software\xa5model\xa7library\xabfrequencies\xa3age\xcbYour note mentions , which means "
 )
 _RECORD_DICTIONARY = (
+    b"\x00\x00\xa0\x00\xc2\xc2\x90\x00\xc0\xa0\xc0\x90\xa0\x90\x90\xa0\xc2\xc2\xc2"
     b"\xdc\x00\x10\xc0\x01\x00\xc0\x94\xa0\x90\x00\xc2\x90\xa0\x00\x00\xa0\x00\xc2\xc2\x91\xb0"
     b"\xdc\x00\x10\x83\xa6source\xa4fhir\xa5value\xd9$\xa9namespace\xb1DocumentReference\x01\x02\x94\xcf\x00\x06"
     b"\xb4CommunicationRequest\xc2\x81\xa9reference\xd9,Patient/\x00\x00\xa0\x00\xc2\xc2\x90\x00\xc0"
@@ -70,11 +74,11 @@ _links: dict[str, Link] = {}
 
 
 def pack_record(record: Record) -> bytes:
-    return _deflate(record, _RECORD_DICTIONARY) if record != Record() else b""
+    return deflate(record, _RECORD_DICTIONARY) if record != Record() else b""
 
 
 def unpack_record(packed: bytes) -> Record:
-    return _records.decode(_inflate(packed, _RECORD_DICTIONARY)) if packed else Record()
+    return _records.decode(inflate(packed, _RECORD_DICTIONARY)) if packed else Record()
 
 
 def pack(transaction: Transaction, events: tuple[Event, ...]) -> bytes:
@@ -87,7 +91,7 @@ def pack(transaction: Transaction, events: tuple[Event, ...]) -> bytes:
         for link in links:
             mentions.append(_Mention(keep_link(transaction, link), **_per_note(link)))
         rows.append((_with_links(event, ()), mentions))
-    return _deflate(rows, _EVENT_DICTIONARY)
+    return deflate(rows, _EVENT_DICTIONARY)
 
 
 def keep_link(transaction: Transaction, link: Link) -> str:
@@ -106,16 +110,16 @@ def kept_pages(redis: Redis) -> list[Page]:
 def unpack(redis: Redis, packed: bytes) -> tuple[Event, ...]:
     if not packed:
         return ()
-    rows = _events.decode(_inflate(packed, _EVENT_DICTIONARY))
+    rows = _events.decode(inflate(packed, _EVENT_DICTIONARY))
     return tuple(_with_links(event, tuple(_link(redis, each) for each in mentions)) for event, mentions in rows)
 
 
-def _deflate(value: object, dictionary: bytes) -> bytes:
+def deflate(value: object, dictionary: bytes) -> bytes:
     compressor = zlib.compressobj(wbits=_WINDOW_BITS, memLevel=4, zdict=dictionary)
     return compressor.compress(msgspec.msgpack.encode(value)) + compressor.flush()
 
 
-def _inflate(packed: bytes, dictionary: bytes) -> bytes:
+def inflate(packed: bytes, dictionary: bytes) -> bytes:
     return zlib.decompressobj(_WINDOW_BITS, dictionary).decompress(packed)
 
 

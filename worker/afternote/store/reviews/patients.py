@@ -19,9 +19,17 @@ from afternote.policy.review import SAMPLED, Decision, Verdict
 from afternote.settings import Settings
 from afternote.store import keys
 from afternote.store.clock import today
+from afternote.store.ledger.packing import deflate, inflate
 from afternote.store.transaction import Transaction
 
 _PATIENT_DIGITS = 18
+# Part of the stored format, like the ledger's.
+_DICTIONARY = (
+    b"a grave diagnosis: a sensitive topic: sexual and reproductive health, mental health, substance use"
+    b"the patient's age is unknown, is aged 12 to 17\xa8language\xa9authority\xa6system\xafurn:oid:2.Encounter/"
+    b"\x83\xa6source\xa4fhir\xa5value\xd9$\xa9namespace\xb1DocumentReference\x84\xa9reference\xd9,Patient/\xa9server_id"
+    b"\x95\x82\xa3url\xd9/https://medlineplus.gov/ency/article/000.htm\xa5title/druginfo/meds/a6.html\xa5title"
+)
 
 
 class Request(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -86,7 +94,19 @@ class _Stored(Struct, frozen=True, array_like=True):
     decisions: dict[str, Decision] = {}
 
 
-_decoder = msgspec.msgpack.Decoder(_Stored)
+_decoder = msgspec.msgpack.Decoder(_Stored | bytes)
+
+
+def _pack(stored: _Stored) -> bytes:
+    """Questions repeat each other, so a value that has any is deflated."""
+    if stored.questions:
+        return msgspec.msgpack.encode(deflate(stored, _DICTIONARY))
+    return msgspec.msgpack.encode(stored) if stored.decisions else b""
+
+
+def _unpack(packed: bytes) -> _Stored:
+    stored: _Stored | bytes = _decoder.decode(packed) if packed else _Stored()
+    return _unpack(inflate(stored, _DICTIONARY)) if isinstance(stored, bytes) else stored
 
 
 class PatientReviews:
@@ -95,8 +115,7 @@ class PatientReviews:
     def __init__(self, transaction: Transaction, settings: Settings, patient: str) -> None:
         self.transaction, self.settings, self.patient = transaction, settings, patient
         self.today = today(transaction.redis)
-        packed = transaction.read(keys.REVIEWS + patient)
-        self._stored = _decoder.decode(packed) if packed else _Stored()
+        self._stored = transaction.read_as(keys.REVIEWS + patient, _unpack)
         self.questions = dict(self._stored.questions)
         self.decisions = {url: each for url, each in self._stored.decisions.items() if self._days_left(each) > 0}
 
@@ -117,9 +136,8 @@ class PatientReviews:
                 self.transaction.run("ZREM", index, self.id_of(url))
             for index, score in new.items() - old.items():
                 self.transaction.run("ZADD", index, score, self.id_of(url))
-        packed = msgspec.msgpack.encode(after) if after.questions or after.decisions else b""
         days = None if after.questions else max(map(self._days_left, after.decisions.values()), default=None)
-        self.transaction.write(keys.REVIEWS + self.patient, packed, days)
+        self.transaction.write_as(keys.REVIEWS + self.patient, after, _pack, days)
         self._stored = after
 
     def _days_left(self, decision: Decision) -> int:
