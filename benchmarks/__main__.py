@@ -24,6 +24,7 @@ ROWS = {
     "library": commands.library,
     "refresh": refresh.refresh,
     "memory": memory.memory,
+    "note-bytes": memory.redis_with_a_server,
     "review-page": review.review_page,
     "report": review.report,
     "year": memory.redis_after_a_year,

@@ -9,8 +9,9 @@ from afternote.store import keys
 from afternote.store.queues.inbox import Lane
 from afternote.store.transaction import chunks
 from benchmarks.bench import Bench, BenchSite
-from benchmarks.figures import Figure, number
-from benchmarks.workload import FORMATS
+from benchmarks.figures import MOST_NOTE_BYTES, Figure, number
+from benchmarks.pipeline import drain_rate, site_with_server
+from benchmarks.workload import FORMATS, as_fhir
 from benchmarks.year import Year
 from tests.runtime.site import descendants
 
@@ -23,15 +24,17 @@ _BOUNDED = {"attributes", "counts", "folded", "lines", "links", "minute", "repor
 
 def memory(bench: Bench) -> Iterator[Figure]:
     notes = bench.scaled(200_000)
-    share, sizes = notes // len(FORMATS), []
+    share, sizes, stored = notes // len(FORMATS), [], []
     with bench.working_site() as site:
         started = time.perf_counter()
-        for first, form in zip(range(0, notes, share), FORMATS.values(), strict=True):
+        for first, (name, form) in zip(range(0, notes, share), FORMATS.items(), strict=True):
+            before = _growing_bytes(site)
             for wave in range(first, first + share, _WAVE):
                 _make_room(site)
                 site.load(bench.workload.messages(form, range(wave, wave + _WAVE)))
                 sizes.append(_megabytes(site.processes[0].pid))
             site.drain()
+            stored.append(_note_bytes(f"{name} to outbox", (_growing_bytes(site) - before) / share))
         rate = notes / (time.perf_counter() - started)
         site.assert_finished(notes)
     settled, last = sizes[int(len(sizes) * _SETTLING_SHARE)], sizes[-1]
@@ -41,6 +44,17 @@ def memory(bench: Bench) -> Iterator[Figure]:
     growth = max(last[pid] - settled[pid] for pid in last)
     path = f"Its growth from note {number(notes * _SETTLING_SHARE)} to {notes:,}"
     yield Figure(path, growth, " MB", at_most=10)
+    yield from stored
+
+
+def redis_with_a_server(bench: Bench) -> Iterator[Figure]:
+    count = bench.scaled(5000)
+    with site_with_server(bench, bench.workload, range(2 * count)) as site:
+        drain_rate(site, bench.workload.messages(as_fhir, range(count)))
+        # By now Redis has all that does not grow with the notes.
+        before = _growing_bytes(site)
+        drain_rate(site, bench.workload.messages(as_fhir, range(count, 2 * count)))
+        yield _note_bytes("FHIR to a server", (_growing_bytes(site) - before) / count)
 
 
 def redis_after_a_year(bench: Bench) -> Iterator[Figure]:
@@ -54,6 +68,15 @@ def redis_after_a_year(bench: Bench) -> Iterator[Figure]:
     yield Figure(f"Redis a note, after a year of {notes:,}", (used - bounded) / notes, " bytes", detail=detail)
     total = (bounded + (used - bounded) * _YEARS_NOTES / notes) / 1e9
     yield Figure("Redis after a year of ten million notes, by that measure", total, " GB", at_most=4)
+
+
+def _note_bytes(path: str, size: float) -> Figure:
+    return Figure(f"Redis for a new note with its held links waiting, {path}", size, " bytes", at_most=MOST_NOTE_BYTES)
+
+
+def _growing_bytes(site: BenchSite) -> int:
+    """Without the sample of lines, which stops growing at 16,384 notes."""
+    return site.lasting_bytes() - int(site.redis.memory_usage(keys.LINES, samples=0))
 
 
 def _bytes_by_kind(site: BenchSite) -> Counter[str]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -11,8 +12,8 @@ from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.inbox import Inbox, Lane
 from afternote.store.status import pause, resume
 from benchmarks.bench import Bench, BenchSite
-from benchmarks.figures import MOST_NOTE_BYTES, Figure, number, percentile
-from benchmarks.workload import FORMATS, as_fhir, as_hl7, fhir_id, record_number, visit_number
+from benchmarks.figures import Figure, number, percentile
+from benchmarks.workload import FORMATS, Workload, as_fhir, as_hl7, fhir_id, record_number, visit_number
 from tests.messages import MRN_SYSTEM
 from tests.runtime.site import until
 from tests.servers.fhir import FhirServer, patient
@@ -31,22 +32,23 @@ def opensearch(bench: Bench) -> Iterator[Figure]:
 
 
 def fhir_server(bench: Bench) -> Iterator[Figure]:
-    count = bench.scaled(2500)
+    for (hospital, workload), (name, form) in zip(bench.hospitals.items(), FORMATS.items(), strict=True):
+        notes = range(len(workload.timed))
+        with site_with_server(bench, workload, notes) as site:
+            rate = drain_rate(site, workload.messages(form, notes))
+        yield Figure(f"Inbox to a FHIR server that takes 50 ms, {hospital} as {name}", rate, " notes/s", at_least=500)
+
+
+@contextmanager
+def site_with_server(bench: Bench, workload: Workload, patients: range) -> Iterator[BenchSite]:
     with FhirServer() as server:
         server.validate_writes(False)
-        server.put_all([resource for each in range(3 * count) for resource in _registration(each)])
+        server.put_all([resource for each in patients for resource in _registration(each)])
         server.configure(latency=0.05)
         sources = {"default": {}, "fhir": {"is_fhir_server": True}}
-        with bench.working_site(fhir_url=server.url, sources=sources) as site:
-            for turn, (name, form) in enumerate(FORMATS.items()):
-                rate = drain_rate(site, bench.workload.messages(form, range(turn * count, (turn + 1) * count)))
-                yield Figure(f"Inbox to a FHIR server that takes 50 ms, {name}", rate, " notes/s", at_least=500)
-            # By now Redis has all that does not grow with the notes.
-            before = _growing_bytes(site)
-            drain_rate(site, bench.workload.messages(as_fhir, range(2 * count, 3 * count)))
-            each = (_growing_bytes(site) - before) / count
-            assert len(server.all()) >= site.status().totals.delivered
-    yield Figure("Redis for a finished note, FHIR to that server", each, " bytes", at_most=MOST_NOTE_BYTES)
+        with bench.working_site(workload, fhir_url=server.url, sources=sources) as site:
+            yield site
+            assert len(server.all()) >= 2 * len(patients) + site.status().totals.delivered
 
 
 def latency(bench: Bench) -> Iterator[Figure]:
@@ -59,11 +61,6 @@ def latency(bench: Bench) -> Iterator[Figure]:
         until(lambda: site.redis.xlen(Lane.BACKFILL.value))
         yield _waits(", during a backfill", site, bench.workload.messages(as_hl7, range(live, 2 * live)))
         assert site.redis.xlen(Lane.BACKFILL.value), "the backfill ended before the live notes did"
-
-
-def _growing_bytes(site: BenchSite) -> int:
-    """Without the sample of lines, which stops growing at 16,384 notes."""
-    return site.lasting_bytes() - int(site.redis.memory_usage(keys.LINES, samples=0))
 
 
 def _registration(number: int) -> list[dict[str, object]]:
