@@ -3,7 +3,6 @@
 `afternote trace` and the console's look-up both show it. It never says what the links are about.
 """
 
-import re
 from typing import Literal
 
 from msgspec import Struct
@@ -12,13 +11,12 @@ from afternote.operations.words import count
 from afternote.policy.plan import ALL_DECLINED, ALL_HELD
 from afternote.settings import Settings
 from afternote.store.connection import Redis
-from afternote.store.history import HistoryEntry
+from afternote.store.history import HistoryEntry, links_of
 from afternote.store.lookup import FoundNote, find_notes
 from afternote.store.status import SystemStatus, read_status
 
 Tone = Literal["ok", "quiet", "warning", "critical"]
 
-_COUNTS = re.compile(r"(\d+) active, (\d+) held")
 _NO_LINKS = {
     "unsigned": "is not signed yet",
     "no_text": "came with no text that could be read",
@@ -84,8 +82,7 @@ def _why_no_links(cause: HistoryEntry, lines: list[HistoryEntry], to_review: int
 
 
 def _sent(line: HistoryEntry, to_review: int, *, drafts: bool) -> str:
-    found = _COUNTS.match(line.reason)
-    active, held = map(int, found.groups()) if found else (0, 0)
+    active, held = links_of(line)
     sent = f"{count(active, 'link') if active else 'no link'} went to the patient's chart"
     if to_review:
         return f"{sent}, and {_held_now(to_review)}"

@@ -42,6 +42,17 @@ class TimedEntry(Struct, frozen=True):
     line: HistoryEntry
 
 
+def describe_links(active: int, held: int) -> str:
+    """How the reason of a `delivered` line begins."""
+    return f"{active} active, {held} held"
+
+
+def links_of(line: HistoryEntry) -> tuple[int, int]:
+    """The active and held links of a `delivered` line."""
+    found = re.match(r"(\d+) active, (\d+) held", line.reason)
+    return (int(found[1]), int(found[2])) if found else (0, 0)
+
+
 def append(transaction: Transaction, settings: Settings, line: HistoryEntry, *, also: Iterable[str] = ()) -> None:
     """Add a line, which `trace` finds by its ids and by `also`."""
     line = replace(line, document=line.document[:_LONGEST_ID], message_id=line.message_id[:_LONGEST_ID])

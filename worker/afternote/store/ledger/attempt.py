@@ -17,7 +17,7 @@ from afternote.notes import NoteEvent
 from afternote.policy.plan import DeliveryPlan, LinkStatus, Subject, plan_delivery, withdrawal
 from afternote.policy.visits import ELSEWHERE
 from afternote.store import failures, keys
-from afternote.store.history import HistoryEntry, append
+from afternote.store.history import HistoryEntry, append, describe_links
 from afternote.store.ledger.documents import Ledger, identifiers
 from afternote.store.ledger.packing import DAMAGE
 from afternote.store.ledger.repeats import ActivePages, pages_key
@@ -264,7 +264,7 @@ def _outcome(plan: DeliveryPlan, result: DeliveryResult) -> tuple[str, str]:
         return "skipped", f"a clinician has changed or deleted its resource, which is left as it is{by_hand}"
     if plan.active or plan.held:
         repeats = f", {len(plan.repeats)} not repeated" if plan.repeats else ""
-        return "delivered", f"{len(plan.active)} active, {len(plan.waiting or plan.held)} held{repeats}{by_hand}"
+        return "delivered", describe_links(len(plan.active), len(plan.waiting or plan.held)) + repeats + by_hand
     return "withdrawn" if plan.retraction else "skipped", plan.reason + by_hand
 
 
