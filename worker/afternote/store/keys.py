@@ -16,6 +16,7 @@ OUTBOX = "afternote:outbox"
 PAUSED = "afternote:paused"
 WORKERS = "afternote:workers"
 FIRST_START = "afternote:first-start"
+SITE = "afternote:site"
 RESTORED = "afternote:restored"
 
 DELIVERY = "afternote:delivery"

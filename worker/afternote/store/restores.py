@@ -4,6 +4,7 @@ A worker notices by itself, or an operator says so. Recording and `status` read 
 """
 
 from contextlib import suppress
+from secrets import token_hex
 
 from afternote.logs import log
 from afternote.settings import Settings
@@ -36,9 +37,12 @@ class RestoreWatch:
         with suppress(OSError):  # before Redis is asked, since workers may share the file
             kept = self._file.read_text(errors="replace")
         kept_site, _, kept_count = kept.partition(" ")
-        first_start, messages = self._redis.pipeline().get(keys.FIRST_START).hget(keys.TOTALS, "messages").execute()
-        site, count = str(int(first_start or 0)), int(messages or 0)
-        if first_start and kept_site == site and kept_count.isdecimal() and count < int(kept_count):
+        name, messages = self._redis.pipeline().get(keys.SITE).hget(keys.TOTALS, "messages").execute()
+        if not name:  # by which a home that is used with another Redis is told apart
+            write(self._redis, "SET", keys.SITE, token_hex(8), "NX")
+            return
+        site, count = name.decode(), int(messages or 0)
+        if kept_site == site and kept_count.isdecimal() and count < int(kept_count):
             record_restore(self._redis, self._settings)
             log.error("Redis was restored from a backup: have senders resend", lost_messages=int(kept_count) - count)
         # A failover may undo the last moment's work, which is then done again.
