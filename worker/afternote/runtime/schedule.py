@@ -24,6 +24,7 @@ from afternote.store.visits.members import settle_discharges
 from afternote.store.workers import first_start
 
 _SYNC_RETRY_SECONDS = 3600
+_SYNC_TRIED, _SYNC_DONE = "sync-tried", "sync-done"
 
 
 def keep_schedule(redis: Redis, settings: Settings) -> None:
@@ -35,8 +36,8 @@ def keep_schedule(redis: Redis, settings: Settings) -> None:
     send_reminders(redis, settings, now := datetime.fromtimestamp(redis_now(redis), UTC))
     if refresh_is_due(redis, settings, now):
         _nightly(redis, settings, now)
-    if settings.library_sync_days:
-        _sync_library(settings, settings.library_sync_days)
+    if library_sync_is_due(settings):
+        sync_library(settings)
 
 
 def latest_night(settings: Settings, now: datetime) -> datetime:
@@ -79,28 +80,35 @@ def _nightly(redis: Redis, settings: Settings, now: datetime) -> None:
     compact_disk(redis)
 
 
-def _sync_library(settings: Settings, days: int) -> None:
+def library_sync_is_due(settings: Settings) -> bool:
     """Timed by files in the home folder, since machines that do not share one each need their own library."""
+    if not settings.library_sync_days:
+        return False
+    due = latest_night(settings, datetime.now(UTC)) - timedelta(days=settings.library_sync_days - 1)
+    tried, done = (_touched(settings.home / name) for name in (_SYNC_TRIED, _SYNC_DONE))
+    return done < due.timestamp() and time.time() - tried >= _SYNC_RETRY_SECONDS
+
+
+def sync_library(settings: Settings) -> None:
+    """Unless another process with this home has taken it on. `serve` calls it too."""
     from afternote.library.sync import sync
     from afternote.linking.linker import prepare
 
     settings.home.mkdir(parents=True, exist_ok=True)
-    tried, done = settings.home / "sync-tried", settings.home / "sync-done"
-    due = latest_night(settings, datetime.now(UTC)) - timedelta(days=days - 1)
     with (settings.home / "sync.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return
-        if _touched(done) >= due.timestamp() or time.time() - _touched(tried) < _SYNC_RETRY_SECONDS:
+        if not library_sync_is_due(settings):
             return
-        tried.touch()
+        (settings.home / _SYNC_TRIED).touch()
         try:
             built = sync(settings, prepare)
         except AfternoteError as error:
             log.error("the library sync failed, so the old library stays in use", exc_info=error)
         else:
-            done.touch()
+            (settings.home / _SYNC_DONE).touch()
             log.info("synchronised the library", version=built.version)
 
 

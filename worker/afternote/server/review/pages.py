@@ -6,6 +6,7 @@ Every action is a plain form. review.js sends the queue's forms in the backgroun
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -22,6 +23,7 @@ from afternote.server.console.rendering import render
 from afternote.server.login.pages import Form, Login, read_form, see
 from afternote.server.login.sessions import Role, Session
 from afternote.server.review import layout
+from afternote.server.review.library import keep_library_synced
 from afternote.settings import Settings
 from afternote.store.connection import Redis
 from afternote.store.removals import list_removals
@@ -37,6 +39,7 @@ _HANDOUT_POLICY = (
 
 def mount_review(app: web.Application, settings: Settings, redis: Redis, login: Login) -> None:
     search = PageSearch(settings)
+    app.cleanup_ctx.append(partial(keep_library_synced, settings))
 
     def handler(run: Callable[["_Request"], web.Response]) -> Handler:
         async def page(request: web.Request, session: Session) -> web.Response:
