@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 import httpx
 
@@ -52,8 +51,9 @@ def command(site: BenchSite, words: str, *more: object, expect: str = "", exit_c
     return f"`{words}`", cpu(run)
 
 
-def page(client: httpx.Client, path: str, loads: int = 5) -> float:
-    return median(client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(loads))
+def page(client: httpx.Client, path: str, loads: int = 3) -> float:
+    """The slowest load, since a cache may serve all but the first."""
+    return max(client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(loads))
 
 
 def longest_in_redis(site: BenchSite, during: str) -> tuple[str, float]:
