@@ -116,7 +116,8 @@ def discard(ids: tuple[str, ...], cause: str | None, everything: bool, yes: bool
 def save(name: str, file: Path) -> None:
     """Write a failed message to a new FILE, for `afternote check FILE`. It holds patient data."""
     operator = _operator()
-    message = failures.kept_message(operator.redis, _choose(operator, [name], None, False)[0])
+    chosen = _choose(operator, [name], None, False)[:1]
+    _, message = next(failures.kept_messages(operator.redis, chosen), (None, None))
     if message is None:
         raise click.ClickException("that message was read and then deleted; it is its delivery that failed")
     operator.record("saved a failed message to a file", entry=name)

@@ -4,7 +4,7 @@ Recording and delivery add them, and operators replay them. A failed message is 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
@@ -104,11 +104,14 @@ def replay(redis: Redis, settings: Settings, chosen: Sequence[Failure]) -> int:
     return sum(transact(redis, partial(_replay, settings, chunk)) for chunk in chunks(names, _AT_ONCE))
 
 
-@redis_errors()
-def kept_message(redis: Redis, failure: Failure) -> Message | None:
-    """The message as it was sent, so with patient data. A failed delivery has none."""
-    packed = redis.hget(keys.FAILED_BODIES, failure.id)
-    return msgspec.msgpack.decode(packed, type=_Kept).message if packed else None
+def kept_messages(redis: Redis, chosen: Sequence[Failure]) -> Iterator[tuple[Failure, Message]]:
+    """Each with its message as it was sent, so with patient data. A failed delivery has none, and is left out."""
+    for chunk in chunks(chosen, _AT_ONCE):
+        with redis_errors():
+            bodies = redis.hmget(keys.FAILED_BODIES, [failure.id for failure in chunk])
+        for failure, packed in zip(chunk, bodies, strict=True):
+            if packed:
+                yield failure, msgspec.msgpack.decode(packed, type=_Kept).message
 
 
 def expire_failures(redis: Redis, settings: Settings) -> int:

@@ -83,8 +83,8 @@ def _history(redis: Redis, settings: Settings, line: HistoryEntry) -> list[Timed
 def _refused_entries(redis: Redis, failed: list[failures.Failure], name: str) -> Iterator[str]:
     """A message that is refused whole has no document id in its history."""
     unnamed = [each for each in reversed(failed) if not each.document][:MOST_SEARCHED]
-    for failure in unnamed:
-        if (message := failures.kept_message(redis, failure)) and bears_id(message.body, name):
+    for failure, message in failures.kept_messages(redis, unnamed):
+        if bears_id(message.body, name):
             yield failure.entry
 
 

@@ -37,10 +37,9 @@ def erase_messages(redis: Redis, settings: Settings, them: ErasedPatient) -> int
                     removal.run("XACK", lane.value, keys.GROUP, entry_id)
                     removal.run("XDEL", lane.value, entry_id)
                 erased += 1
-    for failure in failures.list_failures(redis):
-        message = failures.kept_message(redis, failure)
+    for failure, message in failures.kept_messages(redis, failures.list_failures(redis)):
         readable = failure.cause != failures.CRASHES  # one that crashes its reader must not be read here
-        if message and _is_theirs_alone(settings, them, mention, failure.entry, message, readable=readable):
+        if _is_theirs_alone(settings, them, mention, failure.entry, message, readable=readable):
             with writing(redis) as removal:
                 failures.forget(removal, failure.id)
                 for line_id in lines_named(redis, settings, failure.entry):
