@@ -24,8 +24,8 @@ from afternote.store.visits.following import follow_change
 
 _MOST_BEARERS = 16
 _MOST_PARENTS = 16
-_RESTORED = "Redis was restored, and may have forgotten links that this note no longer calls for: check the chart"
-_NAMESAKE = "a cancellation from another sender or namespace has its note's id: check whether it is meant"
+_RESTORED = "changed after a restore: check the chart for links that Redis forgot"
+_NAMESAKE = "another sender or namespace cancelled a note with this id"
 
 
 class Changes:
