@@ -11,8 +11,8 @@ from pathlib import Path
 from afternote.parallel import cores
 
 MOST_NOTE_BYTES = 2000
-NOISE_SECONDS = 0.15
-MOST_GROWTH = 15  # for ten times the input; the margin is for caches and a busy machine
+NOISE_SECONDS, NOISE_SHARE = 0.15, 0.15  # the share is of the fixed cost
+GROWTH_MARGIN = 1.5  # for caches and a busy machine
 
 
 @dataclass(frozen=True)
@@ -46,19 +46,31 @@ class Growth:
     small: float
     usual: float
     tenfold: float
+    linear: float = 10  # the factor by which the input grows, less the small one
+    at_most: float = math.inf
+
+    @property
+    def noise(self) -> float:
+        return max(NOISE_SECONDS, NOISE_SHARE * self.small)
 
     @property
     def factor(self) -> float:
-        return max(self.tenfold - self.small, 0) / max(self.usual - self.small, NOISE_SECONDS)
+        return max(self.tenfold - self.small, 0) / max(self.usual - self.small, self.noise)
+
+    @property
+    def fault(self) -> str:
+        if self.tenfold > self.at_most:
+            return f"OVER {self.at_most:g} s"
+        return "FASTER THAN ITS INPUT" if self.factor > GROWTH_MARGIN * self.linear else ""
 
     @property
     def is_short(self) -> bool:
-        return self.factor > MOST_GROWTH
+        return bool(self.fault)
 
     def cells(self) -> list[str]:
         times = (f"{number(seconds)} s" for seconds in (self.small, self.usual, self.tenfold))
-        factor = f"{self.factor:.0f}×" if self.usual - self.small > NOISE_SECONDS or self.is_short else "too quick"
-        return [self.feature, self.size, *times, factor, "FASTER THAN ITS INPUT" if self.is_short else "met"]
+        factor = f"{self.factor:.0f}×" if self.usual - self.small > self.noise or self.is_short else "too quick"
+        return [self.feature, self.size, *times, factor, self.fault or "met"]
 
 
 HEADINGS = {

@@ -43,6 +43,7 @@ def reviewing(bench: Bench, notes: int) -> Timings:
         yield command(site, "review undo", ids[0])
         for words in ("review audit", "review export"):
             yield command(site, words, f"{words}.csv")
+        yield "`evaluate`, of that export", command(site, "evaluate", "review export.csv")[1]
         yield longest_in_redis(site, "reviewing")
 
 

@@ -3,6 +3,7 @@
 Commands and the worker are timed by CPU, with Redis's, since that varies less than the clock. Pages go by the clock.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,6 +18,8 @@ from tests.runtime.site import descendants
 
 Timings = Iterator[tuple[str, float]]  # each feature, and its seconds
 
+_BLOCKED, _MOST_BLOCKED_SECONDS = "Redis's longest command", 0.1
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -28,8 +31,10 @@ class Scenario:
     def __call__(self, bench: Bench) -> Iterator[Growth]:
         usual = max(bench.scaled(self.usual), self.small)
         runs = [dict(self.run(bench, size)) for size in (self.small, usual, 10 * usual)]
+        linear = (10 * usual - self.small) / max(usual - self.small, 1)
         for feature in runs[0]:
-            yield Growth(feature, self.input.format(f"{usual:,}"), *(run[feature] for run in runs))
+            at_most = _MOST_BLOCKED_SECONDS if feature.startswith(_BLOCKED) else math.inf
+            yield Growth(feature, self.input.format(f"{usual:,}"), *(run[feature] for run in runs), linear, at_most)
 
 
 def cpu(work: Callable[[], object]) -> float:
@@ -59,7 +64,7 @@ def page(client: httpx.Client, path: str, loads: int = 3) -> float:
 def longest_in_redis(site: BenchSite, during: str) -> tuple[str, float]:
     """Redis answers nobody else for that long. Its slow log has the commands that took over 10 ms."""
     slow = site.redis.slowlog_get(128)
-    return f"Redis's longest command, {during}", max((each["duration"] for each in slow), default=0) / 1e6
+    return f"{_BLOCKED}, {during}", max((each["duration"] for each in slow), default=0) / 1e6
 
 
 def _used_by_ended() -> float:

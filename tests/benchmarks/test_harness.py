@@ -28,11 +28,15 @@ def test_the_table_says_which_figures_fall_short():
 
 @pytest.mark.parametrize(
     ("seconds", "flagged"),
-    [((1, 1.5, 6), False), ((1, 1.5, 51), True), ((1, 0.99, 1.1), False), ((1, 1, 11), True)],
-    ids=["linear", "quadratic", "noise", "hidden by the start-up"],
+    [((1, 1.5, 6), False), ((1, 1.5, 51), True), ((1, 0.99, 1.1), False), ((1, 1, 11), True), ((30, 31, 60), False)],
+    ids=["linear", "quadratic", "noise", "hidden by the start-up", "a large fixed cost"],
 )
 def test_growth_is_judged_without_the_fixed_cost(seconds, flagged):
     assert Growth("", "", *seconds).is_short is flagged
+
+
+def test_a_feature_with_a_limit_is_judged_by_it_too():
+    assert [Growth("", "", 0, 0, last, at_most=0.1).cells()[-1] for last in (0.05, 0.3)] == ["met", "OVER 0.1 s"]
 
 
 def test_a_percentile_is_one_of_the_values():
