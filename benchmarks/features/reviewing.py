@@ -53,10 +53,10 @@ def searching(site: BenchSite, expect: str) -> Timings:
     site.stop(worker)
     site.serve()
     with closing(site.log_in("carol")[0]) as client:
-        path = _address(client, "review-search") + "&q=asthma"
+        path = _address(client, "review-search").partition("&")[0] + "&q=asthma"  # to add a page, not swap one
         yield "Review page, the first search", page(client, path, loads=1)
         yield "Review page, a search", page(client, path)
-        assert expect in client.get(path.replace("&id=", "&not=")).text
+        assert expect in client.get(path).text
 
 
 def _address(client: httpx.Client, route: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import count, islice
 
 from afternote.store import keys
 from benchmarks.bench import Bench, BenchSite
@@ -16,38 +17,35 @@ PATIENTS = 10
 def visits(bench: Bench, notes: int) -> Timings:
     """Each turn has a message for every patient, and is finished before the next, as live notes come hours apart."""
     start = datetime.now(UTC) - timedelta(days=1)
-    minutes = (f"{start + timedelta(minutes=minute):%Y%m%d%H%M%S}" for minute in range(24 * 60))
+    minutes = (f"{start + timedelta(minutes=minute):%Y%m%d%H%M%S}" for minute in count())
+    numbers = count()
     stayers, visitors = range(PATIENTS), range(PATIENTS, 2 * PATIENTS)
 
-    def note_turns(patients: range, count: int, **fields: str) -> Iterator[list[bytes]]:
-        for _ in range(count):
-            time = next(minutes)
-            yield [
-                as_hl7(
-                    bench.workload.text(number := int(time[-8:-2]) * 100 + each),
-                    number,
-                    **{"patient": record_number(each), "visit": visit_number(each), "time": time} | fields,
-                )
-                for each in patients
-            ]
+    def note_turns(patients: range, turns: int, **fields: str) -> Iterator[list[bytes]]:
+        for time in islice(minutes, turns):
+            yield [note(each, next(numbers), time=time, **fields) for each in patients]
 
-    def adt_turn(event: str, patients: range, **fields: object) -> list[bytes]:
+    def note(patient: int, number: int, **fields: str) -> bytes:
+        names = {"patient": record_number(patient), "visit": visit_number(patient)}
+        return as_hl7(bench.workload.text(number), number, **names, **fields)
+
+    def adt_turn(event: str, **fields: object) -> list[bytes]:
         time = next(minutes)
         return [
             adt(event, record_number(each), time=time, pv1_fields={2: "I", 19: visit_number(each)}, **fields)
-            for each in patients
+            for each in stayers
         ]
 
     steps = {
         "a stay, from A01 to its summary and A03": [
-            adt_turn("A01", stayers),
+            adt_turn("A01"),
             *note_turns(stayers, notes - 1, patient_class="I"),
             *note_turns(stayers, 1, patient_class="I", note_type="DS"),
-            adt_turn("A03", stayers),
+            adt_turn("A03"),
         ],
         "the notes of one clinic visit": list(note_turns(visitors, notes)),
         "a merge (A40)": [[adt("A40", record_number(each), prior=record_number(PATIENTS + each)) for each in stayers]],
-        "a death (A08)": [adt_turn("A08", stayers, pid_fields={30: "Y"})],
+        "a death (A08)": [adt_turn("A08", pid_fields={30: "Y"})],
     }
     with bench.site() as site:
         site.start_worker(1)
