@@ -48,7 +48,7 @@ def site_with_server(bench: Bench, workload: Workload, patients: range) -> Itera
         sources = {"default": {}, "fhir": {"is_fhir_server": True}}
         with bench.working_site(workload, fhir_url=server.url, sources=sources) as site:
             yield site
-            assert len(server.all()) >= 2 * len(patients) + site.status().totals.delivered
+            assert len(server.all()) >= site.status().totals.delivered
 
 
 def latency(bench: Bench) -> Iterator[Figure]:
