@@ -2,7 +2,6 @@
 
 import gc
 import os
-import sys
 from importlib import import_module
 from typing import Any
 
@@ -47,8 +46,8 @@ def tune_python() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A batch of notes makes fewer objects than this, and frees them with no help from the garbage collector.
     gc.set_threshold(50_000)
-    # Each thread that waits for the interpreter wakes this often, and delivery has hundreds.
-    sys.setswitchinterval(0.05)
+    # Once it has freed a block this large, glibc keeps twice as much between batches: see mallopt(3).
+    bytes(8 * 2**20)
 
 
 class Commands(click.Group):

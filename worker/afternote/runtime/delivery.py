@@ -20,6 +20,7 @@ from afternote.errors import AfternoteError, PermanentError, TransientError
 from afternote.fhir.errors import NotYet, PatientNotFound
 from afternote.linking.lookup import still_allowed
 from afternote.logs import cause_of, log
+from afternote.parallel import on_one_core
 from afternote.policy.holds import is_confidential
 from afternote.policy.plan import DeliveryPlan, Subject, needs_subject, withdrawal
 from afternote.runtime.backoff import Backoff, retry_delay
@@ -179,7 +180,7 @@ class DeliveryStage:
         threads = self._settings.delivery_threads
         running: set[str] = set()
         committer = Committer(self._redis, self._settings, loop, running)
-        with ThreadPoolExecutor(threads) as pool:
+        with on_one_core(), ThreadPoolExecutor(threads) as pool:
             while loop.goes_on():
                 with loop.outages():
                     in_hand = running.copy()
