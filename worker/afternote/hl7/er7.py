@@ -6,7 +6,9 @@ hl7apy is a thousand times slower at this, and drops text and segments.
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
 
 from msgspec import Struct
 
@@ -88,15 +90,12 @@ def _escapes(character: str) -> re.Pattern[str]:
     return re.compile(rf"{mark}(?:([FSRETP])|({hexadecimal})|({command}) ?[+-]?\d*|{unseen}){mark}")
 
 
-class Segment:
+class Segment(Struct, eq=False, gc=False):
     """Positions count from 1, as the standard's do. What is absent, or the null `""`, reads as empty."""
 
-    __slots__ = ("fields", "name", "syntax")
-
-    def __init__(self, fields: list[str], syntax: Syntax) -> None:
-        self.name = fields[0]
-        self.fields = fields
-        self.syntax = syntax
+    name: str
+    fields: list[str]  # the first is the name
+    syntax: Syntax
 
     def raw(self, field: int) -> str:
         fields = self.fields
@@ -142,11 +141,10 @@ class Segment:
 
 def column(segments: list[Segment], field: int) -> list[str]:
     """A field of each segment, as `raw` gives it. A note may have an OBX a line, so it is read in one pass."""
-    try:
-        values = [segment.fields[field] for segment in segments]
-    except IndexError:
-        values = ['""']
-    return [segment.raw(field) for segment in segments] if '""' in values else values
+    with suppress(IndexError):
+        if '""' not in (values := [segment.fields[field] for segment in segments]):
+            return values
+    return [segment.raw(field) for segment in segments]
 
 
 def codes(segments: list[Segment], field: int) -> set[str]:
@@ -166,7 +164,7 @@ def read_header(body: bytes) -> Segment:
         raise PermanentError("the HL7 message does not begin with an MSH segment")
     separator = match[1].decode("latin-1")
     fields = match[2].decode("latin-1").split(separator, 30)
-    return Segment(["MSH", separator, *fields], _syntax(separator, fields[0], "latin-1"))
+    return Segment("MSH", ["MSH", separator, *fields], _syntax(separator, fields[0], "latin-1"))
 
 
 def header_of(message: bytes) -> Segment | None:
@@ -209,7 +207,7 @@ def read_segments(body: bytes, header: Segment, codec: str | None) -> list[Segme
     separator = syntax.field
     if not all(start[3:] == separator and start[:3] in _SEGMENTS for start in {line[:4] for line in lines}):
         lines = list(_whole_segments(lines, separator))
-    segments = [Segment(line.split(separator), syntax) for line in lines]
+    segments = [Segment(fields[0], fields, syntax) for fields in map(str.split, lines, repeat(separator))]
     segments[0].fields.insert(1, syntax.field)
     for segment in segments:
         if len(segment.fields) > 12 and segment.name == "OBX" and len(segment.fields[11]) != 1:

@@ -93,7 +93,7 @@ def patient_if_any(pid: Segment | None, source: Source) -> Identity | None:
 
 def prior_patient_of(mrg: Segment, source: Source) -> Identity:
     """The number that a merge retires, chosen from MRG-1 as the patient's is from PID-3."""
-    return patient_of(Segment(["PID", "", "", mrg.raw(1)], mrg.syntax), source)
+    return patient_of(Segment("PID", ["PID", "", "", mrg.raw(1)], mrg.syntax), source)
 
 
 def visit_of(pv1: Segment | None, source: Source) -> Visit | None:

@@ -39,7 +39,7 @@ def comment_on(obx: Segment, nte: Segment) -> list[Segment]:
     """An NTE as one more line of the narrative that it follows. One under a measurement is the laboratory's legend."""
     if obx.code(2) not in (*_TEXT, "ED") or obx.raw(6) or obx.raw(7):
         return []
-    return [Segment(["OBX", "", "FT", obx.raw(3), "", nte.raw(3), *[""] * 5, obx.raw(11)], obx.syntax)]
+    return [Segment("OBX", ["OBX", "", "FT", obx.raw(3), "", nte.raw(3), *[""] * 5, obx.raw(11)], obx.syntax)]
 
 
 def with_comments(segments: list[Segment]) -> list[Segment]:
