@@ -52,8 +52,7 @@ def advance(document: Document, event: Event, reach: PublishLevel) -> tuple[Docu
     earlier_copy = next((other for other in document.events if other.fingerprint == event.fingerprint), None)
     if earlier_copy:
         event = _sent_again(earlier_copy, event)
-    others = (other for other in document.events if other is not earlier_copy)
-    after = _rebuilt(record, [*others, _as_kept(event)], expired)
+    after = _rebuilt(record, [*(other for other in document.events if other is not earlier_copy), event], expired)
     kept = next((other for other in after.events if other.fingerprint == event.fingerprint), None)
     text = after.text
     if kept is None or (event.is_signed_text and not text):
@@ -96,11 +95,6 @@ def with_patient(document: Document, patient: Identity | None, is_them: Callable
         for each in document.events
     ]
     return _rebuilt(document.record, events, None)
-
-
-def _as_kept(event: Event) -> Event:
-    """Many feeds sign every note by a change of status, so that mark is not worth its bytes once it has been read."""
-    return replace(event, note=replace(event.note, revision=None)) if event.note.revision == "status" else event
 
 
 def _backdated_move(events: Sequence[Event], new: Event, text: Event, after: Document) -> Event | None:

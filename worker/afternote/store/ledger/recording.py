@@ -183,8 +183,7 @@ class Recording:
         assert note.document
         text, mode = document.desired_state, self._settings.source(note.document.source).mode
         if analysis and not event.signs:
-            is_kept = any(each.analysis and each.first_arrival == event.arrival for each in document.events)
-            if is_kept and mode != "shadow" and entry.lane is Lane.LIVE:
+            if event in document.events and mode != "shadow" and entry.lane is Lane.LIVE:
                 keep_evidence(self._transaction, self._settings, key, event, note, analysis, review=False)
         elif isinstance(text, Event) and document.record.undelivered == entry.name:
             own = analysis if text.fingerprint == event.fingerprint else None
