@@ -7,7 +7,7 @@ from io import BytesIO
 import msgspec
 import pytest
 
-from afternote.lifecycle.transitions import DISPUTED_AND_WITHDRAWN, EDIT_EXPIRED
+from afternote.lifecycle.transitions import DISPUTED, EDIT_EXPIRED
 from afternote.store import failures, keys
 from afternote.store.erasure import erase
 from afternote.store.frequencies.refresh import refresh
@@ -158,15 +158,26 @@ def test_an_archived_note_is_cancelled_over_hl7(tmp_path, receiver):
     assert (receiver.documents, receiver.faults) == ({}, [])
 
 
-def test_an_earlier_date_hides_no_restriction_or_move_from_an_archived_note(site, server):
+def test_an_earlier_date_hides_no_restriction_from_an_archived_note_and_a_move_is_put_to_a_person(site, server):
     restricted, with_text, moved, stale = cases = [Case(server) for _ in range(4)]
     play(site, [[case.message(2, ASTHMA)] for case in cases])
     a_month_passes(site)
     site.put(restricted.message(1, event="T03", confidentiality="R"), stale.message(1, GOUT))
     site.put(with_text.message(1, GOUT, "T08", confidentiality="V"))
     site.send(moved.message(1, ASTHMA, "T08", patient="b"), restricted.message(2, ASTHMA))
-    assert [charts(server)[case.a] for case in cases] == [[], [], [], active("asthma")]
-    assert [each.document for each in failures.list_failures(site.redis, DISPUTED_AND_WITHDRAWN)] == [f"{moved.name}-1"]
+    assert [charts(server)[case.a] for case in cases] == [[], [], active("asthma"), active("asthma")]
+    assert [each.document for each in failures.list_failures(site.redis, DISPUTED)] == [f"{moved.name}-1"]
+
+
+def test_history_that_is_resent_after_it_has_expired_leaves_a_moved_note_with_its_patient(site, server):
+    early, late = cases = Case(server), Case(server)
+    signed = [case.message(1, ASTHMA, "T04") for case in cases]
+    moved = [case.message(2, ASTHMA, "T08", patient="b") for case in cases]
+    site.send(*signed, moved[0])
+    a_month_passes(site)
+    site.send(moved[1], *signed, *moved)
+    found = charts(server)
+    assert [found[each] for each in (early.a, late.a, early.b, late.b)] == [[], [], active("asthma"), active("asthma")]
 
 
 @pytest.mark.parametrize(("addendum", "asked"), [("She does not have asthma.", 1), ("Call in a week.", 0)])

@@ -73,6 +73,15 @@ def test_a_move_with_an_earlier_date_withdraws_the_links_and_is_put_to_a_person(
     assert (charts(server)[case.a], charts(server)[case.b]) == ([], active("asthma"))
 
 
+@pytest.mark.parametrize("seen", [True, False])
+def test_history_that_is_resent_or_backfilled_leaves_a_moved_note_with_its_patient(site, server, case, seen):
+    signed, moved = case.message(1, ASTHMA, "T04"), case.message(2, ASTHMA, "T08", patient="b")
+    site.send(*[signed] * seen, moved)
+    site.send(signed, lane=Lane.BACKFILL)
+    site.send(signed, moved)
+    assert (charts(server)[case.a], charts(server)[case.b]) == ([], active("asthma"))
+
+
 def test_a_cancellation_from_another_sender_is_put_to_a_person(site, server, case):
     site.send(case.message(1, ASTHMA), case.message(2, event="T11", sender="HIM|GENERAL", patient="b"))
     assert not list_removals(site.redis)
@@ -151,18 +160,30 @@ def test_history_and_logs_do_not_say_why_a_note_is_excluded(site, server, case, 
     assert charts(server)[case.a] == []
 
 
-def test_a_copy_of_a_cancellation_that_overtakes_it_spares_the_text_signed_in_between(redis_client):
-    cancellation, text = mdm(None, event="T11"), mdm(ASTHMA, event="T08", time="20260302120000")
-    settings, bodies = Settings(), [cancellation, text, cancellation]
+def recorded(redis_client, bodies, order):
+    """The note's text in force, once workers have recorded its messages in this order."""
+    settings = Settings()
     names = Inbox(settings).put_many([Message(body) for body in bodies])
-    for at in (2, 1, 0):
+    for at in order:
         entry, [event] = InboxEntry(Lane.LIVE, names[at], 1, Message(bodies[at])), read_message(bodies[at], settings)
         analysis = Analysis(links=(), attributes=(), versions=Versions("", "", "", "")) if event.text else None
         with writing(redis_client) as transaction:
             Recording(transaction, settings, AttributeNumbers(redis_client)).record(
                 [AnalysedEntry(entry, [(event, analysis)])]
             )
-    assert Ledger(Transaction(redis_client), settings).text(document_key(event.document))
+    return Ledger(Transaction(redis_client), settings).text(document_key(event.document))
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.parametrize(("event", "text"), [("T03", None), ("T04", ASTHMA), ("T08", ASTHMA)])
+def test_a_move_with_an_earlier_date_withdraws_whichever_a_worker_records_first(redis_client, event, text, order):
+    bodies = [mdm(ASTHMA, time="20260302120000"), mdm(text, event=event, patient="1002", time="20260301120000")]
+    assert recorded(redis_client, bodies, order) is None
+
+
+def test_a_copy_of_a_cancellation_that_overtakes_it_spares_the_text_signed_in_between(redis_client):
+    cancellation, text = mdm(None, event="T11"), mdm(ASTHMA, event="T08", time="20260302120000")
+    assert recorded(redis_client, [cancellation, text, cancellation], (2, 1, 0))
 
 
 def test_a_cancellation_reaches_its_patients_note_though_only_one_of_them_gives_a_namespace(site, server):

@@ -29,10 +29,11 @@ def date(number):
     return number if number in BAD_DATES else PAST + number * HOUR
 
 
-def event(kind, version, arrival, patient="a", **marks):
+def event(kind, version, arrival, patient="a", may_move=False, **marks):
     analysis = Analysis(links=(), attributes=(str(arrival),), versions=Versions("", "", "", ""))
     note = NoteEvent(document=DocumentId("ehr", "1"), patient=Identity(value=patient), **KINDS[kind], **marks)
-    return Event(date(version), (NOW, arrival), str(arrival), note, analysis if kind in ("signed", "draft") else None)
+    analysis = analysis if kind in ("signed", "draft") else None
+    return Event(date(version), (NOW, arrival), str(arrival), note, analysis, may_move=may_move)
 
 
 def cancellation(version, arrival, kind="cancelled"):
@@ -68,6 +69,7 @@ def random_life(generator, dates=(2, 3, 4, 5, 6, *BAD_DATES)):
             life.append(cancellation(min(version, SOON), arrival, generator.choice(["cancelled", "replaced"])))
         else:
             marks = {name: generator.random() < 0.2 for name in ("restricted", "unavailable")}
+            marks["may_move"] = generator.random() < 0.5
             life.append(event(generator.choice(list(KINDS)), version, arrival, generator.choice("aaab"), **marks))
     return life
 
@@ -127,10 +129,16 @@ def test_an_older_version_that_names_another_patient_is_disputed():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_change_with_an_earlier_date_that_names_another_patient_withdraws_whichever_a_worker_takes_first(kind):
-    text, move = event("signed", 5, 0), event(kind, 4, 1, "b", revision="edit")
+    text, move = event("signed", 5, 0), event(kind, 4, 1, "b", may_move=True)
     assert [after(text, move).desired_state, after(move, text).desired_state] == ["cancelled"] * 2
-    in_order = event(kind, 4, 0, "b", revision="edit"), event("signed", 5, 1)
+    in_order = event(kind, 4, 0, "b", may_move=True), event("signed", 5, 1)
     assert after(*in_order, resent(in_order[0], 2)).text.fingerprint == after(*in_order[::-1]).text.fingerprint == "1"
+
+
+def test_a_change_that_a_flood_of_drafts_pushed_out_is_not_a_move_when_sent_again():
+    first = event("signed", 2, 0, may_move=True)
+    document = after(first, event("signed", 3, 1, "b"), *(event("draft", at, at, "b") for at in range(4, 50)))
+    assert shown(after(resent(first, 50), document=document)) == shown(document) != "cancelled"
 
 
 @pytest.mark.parametrize("version", [date(5), FAR])

@@ -195,8 +195,8 @@ class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     unknown_status: str = ""  # why it counts as unsigned, if that is for a code that we do not know
     name_keys: tuple[str, ...] = ()  # `names.name_keys`, stored if the patient is to be found by number
     partly_read: bool = False  # a part of it, such as a scanned page, gave no text
-    revision: Literal["status", "edit"] | None = None  # it says that it follows an earlier version, whatever its date
-    mentions: Identity | None = None  # the patient of an ignored message, by whom erasure finds its history
+    change: Literal["status", "edit"] | None = None  # it says that it follows an earlier version, whatever its date
+    ignored_patient: Identity | None = None  # the patient of an ignored message, by whom erasure finds its history
 
     @property
     def visit_date(self) -> date | None:

@@ -43,6 +43,8 @@ class Event(Struct, frozen=True, array_like=True, omit_defaults=True):
     analysis: Analysis | None = None
     counted: bytes = b""  # what it adds to the counters
     earlier_arrival: Arrival | None = None  # of the first copy, if it was sent again
+    may_move: bool = False  # it is a new change to the note, so its patient counts whatever its date
+    named: tuple[str, ...] = ()  # if so, its `patient_names`, once a later text has superseded it
 
     @property
     def first_arrival(self) -> Arrival:
@@ -62,6 +64,11 @@ class Event(Struct, frozen=True, array_like=True, omit_defaults=True):
     def is_signed_text(self) -> bool:
         return self.note.outcome is Outcome.PROCESSED
 
+    def names_another(self, names: tuple[str, ...]) -> bool:
+        """Whether it names a patient who has none of these `patient_names`."""
+        own = self.named or patient_names(self.note.patient)
+        return bool(own) and set(own).isdisjoint(names)
+
     @property
     def signs(self) -> bool:
         return self.is_signed_text or is_signature(self.note)
@@ -75,6 +82,7 @@ class TextSummary(Struct, frozen=True, array_like=True, omit_defaults=True):
     patient: tuple[str, ...]
     marks: tuple[str, ...] = ()  # its restrictions
     edited: int = 0  # the date of a later draft that has other links
+    follows_expired: bool = False  # the note had earlier events, which expired before this text came
 
 
 class Record(Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -145,7 +153,7 @@ class Document(Struct, frozen=True):
         text, summary = self.text, self.record.summary
         later = self.amendments(text)
         if text:
-            if has_moved(patient_names(text.note.patient), later):
+            if has_moved(patient_names(text.note.patient), later) or self.is_disputed(text):
                 return "cancelled"
             return replace(text, note=amended(text.note, later)) if later else text
         if summary is None:
@@ -168,10 +176,19 @@ class Document(Struct, frozen=True):
 
     def amendments(self, text: Event | None) -> list[NoteEvent]:
         """The messages that bear on the text. A restriction that arrived after it does, whatever its date says."""
-        later = self.after(text)
-        earlier = self.events[: len(self.events) - len(later)]
-        late = (each.note for each in earlier if text and each.first_arrival > text.first_arrival)
-        return [*(restrictions_only(note) for note in late if restrictions(note)), *(each.note for each in later)]
+        late = [restrictions_only(each.note) for each in self.backdated(text) if restrictions(each.note)]
+        return [*late, *(each.note for each in self.after(text))]
+
+    def backdated(self, text: Event | None) -> Sequence[Event]:
+        """The events that arrived after the text and are dated before it."""
+        if text is None or self.events[0] is text:
+            return ()
+        return [each for each in self.events[: self.events.index(text)] if each.first_arrival > text.first_arrival]
+
+    def is_disputed(self, text: Event) -> bool:
+        """Whether a backdated change names another patient. It may be a real move, from a slower clock."""
+        late = self.backdated(text)
+        return any(each.may_move and each.names_another(patient_names(text.note.patient)) for each in late)
 
 
 def patient_names(patient: Identity | None) -> tuple[str, ...]:

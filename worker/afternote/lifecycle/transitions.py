@@ -49,6 +49,8 @@ def advance(document: Document, event: Event, reach: PublishLevel) -> tuple[Docu
     if expired and event.is_ordered_by_date and event.version < expired.version < event.arrival[0] * 1000:
         return _older_than_expired_text(Document(record, document.events), event, expired)
 
+    if event.may_move and _has_forgotten_events(document):  # so it may be history that is sent again
+        event = replace(event, may_move=False)
     earlier_copy = next((other for other in document.events if other.fingerprint == event.fingerprint), None)
     if earlier_copy:
         event = _sent_again(earlier_copy, event)
@@ -57,8 +59,8 @@ def advance(document: Document, event: Event, reach: PublishLevel) -> tuple[Docu
     text = after.text
     if kept is None or (event.is_signed_text and not text):
         return after, WITHDRAWN if record.withdrawn_until else STALE
-    if text and not earlier_copy and (move := _backdated_move((*document.events, event), event, text, after)):
-        return _disputed(after, move)
+    if text and not earlier_copy and _raises_dispute((*document.events, event), event, text, after):
+        return after, DISPUTED_AND_WITHDRAWN if after.is_disputed(text) else DISPUTED
     if text and kept is not text and kept not in after.after(text):
         late = not earlier_copy and event.arrival > text.first_arrival
         return after, "" if late and after.desired_state != document.desired_state else STALE
@@ -97,36 +99,37 @@ def with_patient(document: Document, patient: Identity | None, is_them: Callable
     return _rebuilt(document.record, events, None)
 
 
-def _backdated_move(events: Sequence[Event], new: Event, text: Event, after: Document) -> Event | None:
-    """An event that arrived after the text, is dated before it and names another patient. Either may be `new`."""
-    for each in events:
-        is_late = each.first_arrival > text.first_arrival and new.fingerprint in (each.fingerprint, text.fingerprint)
-        is_backdated = is_late and all(each.fingerprint != later.fingerprint for later in after.after(text))
-        if is_backdated and has_moved(patient_names(text.note.patient), [each.note]):
-            return each
-    return None
+def _has_forgotten_events(document: Document) -> bool:
+    summary = document.record.summary
+    has_expired = summary is not None and (summary.follows_expired or not document.text)
+    return has_expired or len(document.events) >= _MOST_EVENTS
 
 
-def _disputed(document: Document, move: Event) -> tuple[Document, str]:
-    """An original may only have been delayed. A change may be a real move from a slower clock, so the links go."""
-    if not move.note.revision:
-        return document, DISPUTED
-    return withdraw(document, move.version, "cancelled", move.first_arrival), DISPUTED_AND_WITHDRAWN
+def _raises_dispute(events: Sequence[Event], new: Event, text: Event, after: Document) -> bool:
+    """Whether one of `events` is backdated and names another patient than the text. `new` must be one of the two."""
+    backdated = {each.fingerprint for each in after.backdated(text)}
+    if new.fingerprint != text.fingerprint:
+        backdated &= {new.fingerprint}
+    return any(
+        each.fingerprint in backdated and each.names_another(patient_names(text.note.patient)) for each in events
+    )
 
 
 def _older_than_expired_text(document: Document, event: Event, expired: TextSummary) -> tuple[Document, str]:
-    """As for a text that is still kept: the event's restrictions apply, and naming another patient is disputed."""
+    """The event's restrictions apply. If it names another patient it is most likely history, so a person decides."""
     reason = STALE
     if set(restrictions(event.note)) - set(expired.marks):
         others = [each for each in document.events if each.fingerprint != event.fingerprint]
         document, reason = _rebuilt(document.record, [*others, _superseded(event)], expired), ""
-    return _disputed(document, event) if has_moved(expired.patient, [event.note]) else (document, reason)
+    return document, DISPUTED if event.names_another(expired.patient) else reason
 
 
 def _sent_again(earlier_copy: Event, event: Event) -> Event:
     """The first analysis stands, so that sending a note again never changes its links."""
     first, last = min(earlier_copy.first_arrival, event.arrival), max(earlier_copy.arrival, event.arrival)
-    event = replace(earlier_copy if earlier_copy.note.document else event, arrival=first, earlier_arrival=None)
+    original = event if event.arrival < earlier_copy.first_arrival else earlier_copy
+    event = earlier_copy if earlier_copy.note.document else event
+    event = replace(event, arrival=first, earlier_arrival=None, may_move=original.may_move)
     # Of two texts with one date or none, the one that is sent again has been restored.
     restored = first != last and (event.is_ordered_by_date or event.version == UNDATED)
     return replace(event, arrival=last, earlier_arrival=first) if restored else event
@@ -143,6 +146,8 @@ def _rebuilt(record: Record, events: Sequence[Event], expired: TextSummary | Non
         version = max((each.version for each in earlier if each.is_ordered_by_date), default=UNDATED)
         marks = restrictions(amended(text.note, document.amendments(text)))
         summary = TextSummary(version, text.fingerprint, patient_names(text.note.patient), marks)
+        if expired or (before and before.follows_expired):
+            summary = replace(summary, follows_expired=True)
     later = document.after(text)
     if summary and (drafts := [each for each in later if each.analysis]):
         summary = replace(summary, edited=_date_if_links_differ(drafts[-1], text))
@@ -185,7 +190,8 @@ def _in_order(events: Sequence[Event]) -> tuple[Event, ...]:
 
 
 def _superseded(event: Event) -> Event:
-    return replace(event, note=restrictions_only(event.note), analysis=None, counted=b"")
+    named = (event.named or patient_names(event.note.patient)) if event.may_move else ()
+    return replace(event, note=restrictions_only(event.note), analysis=None, counted=b"", named=named)
 
 
 def _caveat(later: Sequence[Event], summary: TextSummary | None) -> Event | None:

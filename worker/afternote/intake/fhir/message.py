@@ -89,7 +89,9 @@ def _read(resource: Any, scope: ReferenceScope, meta: Meta, settings: Settings, 
             yield rejected(_UNREADABLE[kind], message_id)
         else:
             event = ignored("not a DocumentReference or DiagnosticReport", message_id)
-            yield replace(event, patient_events=confirmed_events(resource, scope), mentions=patient_in(resource, scope))
+            yield replace(
+                event, patient_events=confirmed_events(resource, scope), ignored_patient=patient_in(resource, scope)
+            )
     except PermanentError as error:
         yield rejected(str(error), message_id)
 

@@ -50,7 +50,7 @@ def read_note(resource: Json, scope: ReferenceScope, bundle_meta: Meta, settings
         event = replace(event, outcome=Outcome.REJECTED, reason=fault)
     may_ignore = event.outcome not in (Outcome.REJECTED, Outcome.RETRACTED)
     if may_ignore and (reason := reason_to_ignore(scope.source, note_type)):
-        return replace(event, outcome=Outcome.IGNORED, reason=reason, mentions=patient_in(resource, scope))
+        return replace(event, outcome=Outcome.IGNORED, reason=reason, ignored_patient=patient_in(resource, scope))
     try:
         event = _with_patient(event, note, scope)
     except PermanentError as error:
@@ -95,7 +95,7 @@ def _status(note: Note, note_type: NoteType, scope: ReferenceScope) -> NoteEvent
         note_type=note_type.key,
         psychotherapy=note_type.is_psychotherapy(scope.source),
         discharge_summary=note_type.is_discharge_summary,
-        revision="edit" if (note.doc_status or note.status) in _EDITED else None,
+        change="edit" if (note.doc_status or note.status) in _EDITED else None,
     )
     if outcome is Outcome.RETRACTED:
         kind = _RETRACTIONS.get(note.doc_status) or _RETRACTIONS[note.status]

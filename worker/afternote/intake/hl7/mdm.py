@@ -59,7 +59,7 @@ def read_mdm(message: Hl7Message) -> NoteEvent:
         unavailable=txa.code(19) == "UN",
         signer=signer_of(txa, (22, 10, 9, 5)),
         appends=_appended_to(txa, document) if trigger in ("T05", "T06") else None,
-        revision="status" if trigger in ("T03", "T04") else "edit" if trigger in ("T07", "T08") else None,
+        change="status" if trigger in ("T03", "T04") else "edit" if trigger in ("T07", "T08") else None,
     )
     if trigger in ("T09", "T10"):
         event = _replacing_parent(event, txa, document)

@@ -76,6 +76,6 @@ def _note_events(kind: str, message: Hl7Message) -> Iterator[NoteEvent]:
             yield from read_oru(message)
         else:
             patient = patient_if_any(message.first.get("PID"), message.source)
-            yield replace(ignored(_NOT_A_NOTE, message.id), mentions=patient)
+            yield replace(ignored(_NOT_A_NOTE, message.id), ignored_patient=patient)
     except PermanentError as error:
         yield rejected(message.fault or str(error), message.id)

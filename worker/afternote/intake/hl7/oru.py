@@ -116,7 +116,7 @@ def _report(document: DocumentId, about: Identity | None, orders: list[_Order], 
         signed=bool(final),
         report=True,
         signer=signer_of(first.obr, (32,)),
-        revision="edit" if first.obr.code(25) == "C" else None,
+        change="edit" if first.obr.code(25) == "C" else None,
     )
     if not standing:
         event = cancelled(event, "the report was cancelled")

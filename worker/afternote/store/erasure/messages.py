@@ -102,7 +102,7 @@ def _is_theirs_alone(
 
 def _patients(event: NoteEvent) -> Iterator[tuple[Identity | None, ...]]:
     """Each patient's identities. The two of a merge are one patient's."""
-    if patient := event.patient or event.mentions:
+    if patient := event.patient or event.ignored_patient:
         yield (patient,)
     yield from ((each.patient, each.prior) for each in event.patient_events)
 

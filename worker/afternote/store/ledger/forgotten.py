@@ -15,7 +15,7 @@ def may_have_forgotten(ledger: Ledger, event: NoteEvent, before: Document, after
     record = before.record
     withdraws = after.record.withdrawn_until > record.withdrawn_until
     restricts = event.restricted or (is_confidential(event) and not event.unavailable)  # drafts often are unavailable
-    if not (withdraws or restricts or event.revision == "edit") or record.alias_of:
+    if not (withdraws or restricts or event.change == "edit") or record.alias_of:
         return False
     searches = ledger.settings.finds_own_writes
     if searches and (after.text or not (withdraws or (restricts and event.status_only))):

@@ -106,7 +106,7 @@ class Recording:
         # Erasure finds most lines by the patient's documents, and these by the patient.
         patients = [each.patient for each in event.patient_events]
         if event.outcome is not Outcome.PROCESSED or reason:
-            patients += filter(None, (event.patient, event.mentions))
+            patients += filter(None, (event.patient, event.ignored_patient))
         also = [patient_name_in_history(name) for patient in patients for name, _ in identifiers(patient)]
         append(self._transaction, self._settings, line, also=[entry.replay_of, *also])
         return line
@@ -150,7 +150,8 @@ class Recording:
         )
         mark = fingerprint(replace(sent, document=document))
         stored = stored_note(note, for_hl7=bool(analysis) and self._settings.destination == "hl7")
-        event = Event(version_of(sent.version), changes.arrival, mark, stored)
+        may_move = bool(sent.change) and entry.lane is Lane.LIVE  # a backfill is history, whenever it arrives
+        event = Event(version_of(sent.version), changes.arrival, mark, stored, may_move=may_move)
         if analysis:
             corrects = bool(parents) or follows_another(self._ledger, key, note)
             kept = stored_analysis(note, analysis, shadow=mode == "shadow", corrects=corrects)
@@ -183,7 +184,8 @@ class Recording:
         assert note.document
         text, mode = document.desired_state, self._settings.source(note.document.source).mode
         if analysis and not event.signs:
-            if event in document.events and mode != "shadow" and entry.lane is Lane.LIVE:
+            is_kept = any(each.analysis and each.first_arrival == event.arrival for each in document.events)
+            if is_kept and mode != "shadow" and entry.lane is Lane.LIVE:
                 keep_evidence(self._transaction, self._settings, key, event, note, analysis, review=False)
         elif isinstance(text, Event) and document.record.undelivered == entry.name:
             own = analysis if text.fingerprint == event.fingerprint else None

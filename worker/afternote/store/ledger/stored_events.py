@@ -13,10 +13,8 @@ from afternote.policy.visits import has_assessment, may_be_of_stay
 
 _DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
 _NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
-_NOT_STORED = {
-    name: _DEFAULTS[name]
-    for name in ("unknown_status", "sender", "patient_name", "segments", "coded", "patient_events", "mentions")
-}
+_READ_ONCE = ("unknown_status", "coded", "patient_events", "change", "ignored_patient")
+_NOT_STORED = {name: _DEFAULTS[name] for name in (*_READ_ONCE, "sender", "patient_name", "segments")}
 
 
 def stored_note(event: NoteEvent, *, for_hl7: bool) -> NoteEvent:

@@ -24,7 +24,7 @@ from afternote.store.visits.people import (
 
 
 def keys_to_fetch(note: NoteEvent) -> list[str]:
-    names = identifiers(note.mentions if note.mentions and note.patient_events else note.patient)
+    names = identifiers(note.ignored_patient if note.ignored_patient and note.patient_events else note.patient)
     return [*map(person_key, names), *map(visits_key, names[-1:])]
 
 
