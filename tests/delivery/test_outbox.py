@@ -30,10 +30,10 @@ class Outbox:
     def __init__(self, fhir, **settings):
         self.fhir, self.settings, self.written = fhir, Settings(fhir_drafts=True, **settings), DeliveryState()
 
-    def send(self, *links, patient="p1", for_visit=False):
+    def send(self, *links, patient="p1"):
         event = note(Identity(reference=f"Patient/{patient}"))
         plan = plan_delivery(event, analysis(*links, age=50), Subject.as_sent(event), (), self.settings)
-        return self.apply(replace(plan, for_visit=for_visit))
+        return self.apply(plan)
 
     def withdraw(self, why):
         return self.apply(withdrawal(DOCUMENT, why))
@@ -81,12 +81,11 @@ def test_an_edit_brings_back_nothing_that_a_clinician_stopped(fhir, status):
     assert [titles(one) for one in fhir.all() if one["status"] == "active"] == [["Anemia"]]
 
 
-def test_a_visits_later_note_brings_back_nothing_though_it_gives_a_page_another_reason(fhir):
+def test_a_page_with_another_reason_is_sent_again(fhir):
     box = Outbox(fhir)
-    box.send(replace(ASTHMA, status=Status.POSSIBLE), ANEMIA)
-    change(fhir, "active", status="revoked")
-    box.send(GOUT, replace(ASTHMA, status=Status.DIAGNOSED), ANEMIA, for_visit=True)
-    assert summary(fhir) == [("p1", "active", ["Gout"]), ("p1", "revoked", ["Asthma", "Anemia"])]
+    box.send(replace(ASTHMA, status=Status.DIAGNOSED))
+    box.send(replace(ASTHMA, status=Status.POSSIBLE))
+    assert summary(fhir) == [("p1", "active", ["Asthma"]), ("p1", "revoked", [])]
 
 
 def test_a_move_is_withdrawn_in_a_bundle_of_its_own(fhir):

@@ -105,7 +105,6 @@ class DeliveryPlan(Struct, frozen=True, kw_only=True):
     written: datetime | None = None
     versions: Versions | None = None
     waiting: tuple[PlannedLink, ...] = ()  # held links that wait for review in Afternote
-    for_visit: bool = False  # it is the one set of several notes
 
 
 def withdrawal(document: DocumentId, retraction: Retraction) -> DeliveryPlan:

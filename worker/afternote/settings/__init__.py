@@ -41,6 +41,16 @@ class Settings(
         return "hl7" if self.hl7_destination else "fhir" if self.fhir_url else "outbox"
 
     @property
+    def finds_patients_on_server(self) -> bool:
+        """Whether the destination is a server on which each note's patient must first be found."""
+        return self.destination == "fhir"
+
+    @property
+    def answers_sender(self) -> bool:
+        """Whether the links go back in a message that repeats the note's sender, PID and PV1."""
+        return self.destination == "hl7"
+
+    @property
     def finds_own_writes(self) -> bool:
         """Whether the destination can be asked for all that was written for a note, in whichever chart."""
         return self.destination == "fhir" and self.fhir_writes == "transaction"

@@ -68,8 +68,7 @@ class Outbox:
             return False
         plan = replace(plan, held_labels=tuple(label for label in plan.held_labels if label.code in record.labels))
         now = resources.resource_for(plan, [by_mark[mark] for mark in record.pages], record.held, self._settings).record
-        # A visit's later note may give a page another reason, which does not make the first one untrue.
-        return record.digest == now.digest if plan.for_visit else record.says(now)
+        return record.says(now)
 
     def _missing(
         self, planned: list[PlannedResource], kept: list[ResourceRecord], plan: DeliveryPlan

@@ -95,7 +95,7 @@ class DeliveryAttempt:
         self._keep_reviews_under(ledger, whose if reviewing else "", mistaken=True)
         reason = ELSEWHERE if visit.share.carrier and not analysis.links else plan.reason
         # Its source may since have been renamed.
-        return replace(plan, document=self.record.document, reason=reason, for_visit=bool(visit.share.carries))
+        return replace(plan, document=self.record.document, reason=reason)
 
     def save(self, ledger: Ledger, written: DeliveryState) -> None:
         """Record a write before it is sent. A failover must not forget it, or it could be sent twice."""
@@ -190,7 +190,7 @@ class DeliveryAttempt:
     def _settle(self, ledger: Ledger, *, failed: bool) -> bool:
         """Unlock the document, and say whether this delivery was of its latest change."""
         record = self._locked_record(ledger)
-        if self.looked_up is not None and record.document and ledger.settings.destination == "fhir":
+        if self.looked_up is not None and record.document and ledger.settings.finds_patients_on_server:
             ledger.tally.result("patient", self.looked_up, record.document.source)
         is_latest = record.undelivered == self.record.undelivered
         if is_latest and record.document:
