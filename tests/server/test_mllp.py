@@ -244,7 +244,8 @@ def test_a_stop_stores_what_senders_who_want_no_reply_have_sent(redis_client, co
     assert sorted(stored(redis_client)) == sorted(messages)
 
 
-def test_a_stop_waits_for_redis_only_for_a_sender_who_will_not_send_again(own_redis, monkeypatch):
+@pytest.mark.parametrize("after", [b"", START + END, START + mdm() + END], ids=["alone", "keep-alive", "wants reply"])
+def test_a_stop_waits_for_redis_only_for_a_sender_who_will_not_send_again(own_redis, monkeypatch, after):
     def restart_redis():
         until(lambda: any("since" in line for line in lines), 10)
         own_redis.start()
@@ -252,8 +253,8 @@ def test_a_stop_waits_for_redis_only_for_a_sender_who_will_not_send_again(own_re
     monkeypatch.setattr("afternote.server.mllp.listener._CLOSING_SECONDS", 0.2)
     own_redis.kill()
     with capture_logs() as lines:
-        send_and_stop(START + asking("NE", "NE") + END, START + mdm() + END, meanwhile=restart_redis)
-    assert stored(redis.Redis.from_url(own_redis.url)) == [asking("NE", "NE")]
+        send_and_stop(START + asking("NE", "NE") + END + after, START + mdm() + END, meanwhile=restart_redis)
+    assert stored(redis.Redis.from_url(own_redis.url)).count(asking("NE", "NE")) == 1
     assert [line["log_level"] for line in lines if "since" in line] == ["error"]
 
 

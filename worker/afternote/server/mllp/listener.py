@@ -15,7 +15,7 @@ from itertools import islice
 
 from afternote.errors import PermanentError, TransientError
 from afternote.hl7.acknowledgements import AckKind, acknowledgement, awaits_reply, prepare
-from afternote.hl7.er7 import HEADER_BYTES, header_of, trimmed
+from afternote.hl7.er7 import header_of, trimmed
 from afternote.hl7.frames import END, START, Frame, Framer
 from afternote.intake.reader import stand_in_for
 from afternote.intake.splitting import TOO_LARGE, hl7_messages, is_json
@@ -66,7 +66,7 @@ class _Listener:
         self._settings = settings
         self._inbox = inbox
         self._connections: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
-        self._latest: dict[asyncio.StreamWriter, tuple[bytes, float]] = {}  # the start of its last frame, and when
+        self._unstored: dict[object, tuple[bytes, float]] = {}  # each message in hand, and when it came
         self._budget = Budget(settings.max_message_bytes)
         self._refusal = ""
 
@@ -84,15 +84,23 @@ class _Listener:
         for writer in self._connections.values():
             with suppress(OSError, AttributeError):  # it has just closed
                 writer.get_extra_info("socket").shutdown(socket.SHUT_RD)
+        await self._let_connections_end()
+        while arrived := self._oldest_never_resent():
+            log.error(_WAITING, since=datetime.fromtimestamp(arrived, UTC).isoformat(timespec="seconds"))
+            while self._oldest_never_resent():
+                await asyncio.sleep(_RETRY_SECONDS)
+            await self._let_connections_end()  # more may wait to be read behind those
+        for task in self._connections:
+            task.cancel()
+        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    async def _let_connections_end(self) -> None:
         if self._connections:
             await asyncio.wait(self._connections, timeout=_CLOSING_SECONDS)
-        for task, writer in self._connections.items():
-            start, arrived = self._latest.get(writer, (b"", 0))
-            if awaits_reply(start[max(start.find(b"MSH"), 0) :]):  # a batch's own header comes first
-                task.cancel()
-            else:
-                log.error(_WAITING, since=datetime.fromtimestamp(arrived, UTC).isoformat(timespec="seconds"))
-        await asyncio.gather(*self._connections, return_exceptions=True)
+
+    def _oldest_never_resent(self) -> float | None:
+        """When the first of the unstored messages came whose senders await no reply."""
+        return next((arrived for message, arrived in self._unstored.values() if not awaits_reply(message)), None)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -108,7 +116,6 @@ class _Listener:
         except Exception:
             log.exception("MLLP connection failed")
         finally:
-            self._latest.pop(writer, None)
             writer.close()
 
     async def _read_frames(
@@ -136,8 +143,6 @@ class _Listener:
 
     async def _answer_all(self, frames: list[Frame], writer: asyncio.StreamWriter) -> None:
         """In order, and none after a frame that gets no answer, since its sender would take the next for it."""
-        if frames:
-            self._latest[writer] = frames[-1].body[:HEADER_BYTES], time.time()
         for reply in await asyncio.gather(*map(self._answer, frames), return_exceptions=True):
             if isinstance(reply, BaseException):
                 raise reply
@@ -172,6 +177,13 @@ class _Listener:
         return await self._keep(message, message, AckKind.STORED)
 
     async def _keep(self, stored: bytes, message: bytes, verdict: AckKind) -> bytes | None:
+        self._unstored[ticket := object()] = message, time.time()
+        try:
+            return await self._store_or_refuse(stored, message, verdict)
+        finally:
+            del self._unstored[ticket]
+
+    async def _store_or_refuse(self, stored: bytes, message: bytes, verdict: AckKind) -> bytes | None:
         arrived = time.monotonic()
         while not await self._store(stored):
             if self._settings.mllp_outage_reply == "reject":
