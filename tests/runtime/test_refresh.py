@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from afternote.cli import main
 from afternote.digests import digest
 from afternote.errors import TransientError
-from afternote.runtime.schedule import latest_night, refresh_is_due
+from afternote.runtime.schedule import refresh_is_due
 from afternote.salience.frequencies import ALL_NOTES, Counts
 from afternote.settings import Settings
 from afternote.store import keys
@@ -138,7 +138,7 @@ def test_a_refresh_is_due_once_a_night_has_passed_without_one(redis_client, firs
 
 
 def test_the_night_may_be_given_with_an_offset():
-    night = latest_night(Settings(refresh_at="02:00-06:00"), datetime(2026, 3, 2, 7, tzinfo=UTC))
+    night = Settings(refresh_at="02:00-06:00").latest_night(datetime(2026, 3, 2, 7, tzinfo=UTC))
     assert night == datetime(2026, 3, 1, 8, tzinfo=UTC)
 
 

@@ -1,6 +1,6 @@
 """Redis, workers, schedules and retention."""
 
-from datetime import time
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -89,3 +89,9 @@ class RuntimeSettings(BaseModel):
     @property
     def replicas(self) -> int:
         return int(bool(self.redis_sentinels)) if self.redis_replicas is None else self.redis_replicas
+
+    def latest_night(self, now: datetime) -> datetime:
+        """The last time that the nightly jobs were due."""
+        zone = self.refresh_at.tzinfo or UTC
+        today = datetime.combine(now.astimezone(zone).date(), self.refresh_at, zone)
+        return today if today <= now else today - timedelta(days=1)

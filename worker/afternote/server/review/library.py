@@ -11,7 +11,7 @@ from multiprocessing import get_context
 from aiohttp import web
 
 from afternote import logs
-from afternote.runtime.schedule import library_sync_is_due, sync_library
+from afternote.runtime.library_sync import library_sync_is_due, sync_library
 from afternote.settings import Settings
 
 _CHECK_SECONDS = 300
