@@ -2,9 +2,12 @@ import json
 
 import pytest
 
+from afternote.notes import DocumentId
 from afternote.operations.actions import Operator
+from afternote.operations.standing import look_up
 from afternote.store.erasure import erase
-from afternote.store.removals import list_removals
+from afternote.store.removals import ask_removal, list_removals
+from afternote.store.transaction import writing
 from tests.messages import adt, document_reference, mdm
 from tests.runtime.site import ASTHMA, GOUT
 from tests.runtime.test_note_life import Case, stored_bytes
@@ -83,3 +86,16 @@ def test_what_must_be_removed_by_hand_stays_listed_without_its_note(site, server
     erase(site.redis, site.settings, case.a)
     assert (left, "(erased)") in [(each.resource, each.document) for each in list_removals(site.redis)]
     assert (case.name in stored_bytes(site.redis), done in stored_bytes(site.redis)) == (False, True)
+
+
+@pytest.mark.parametrize(("erased", "kept"), [("LAB", ""), ("", "LAB")])
+def test_another_patients_note_with_the_same_id_keeps_its_removal_and_its_history(site, case, erased, kept):
+    for namespace, whose in ((erased, case.a), (kept, case.b)):
+        site.send(mdm(ASTHMA, document=f"{case.name}^{namespace}", patient=whose))
+    history = site.history(case.name)
+    [source] = {each.note.source for each in look_up(site.redis, site.settings, case.name)}
+    with writing(site.redis) as transaction:
+        ask_removal(transaction, f"CommunicationRequest/{case.b}", DocumentId(source, case.name, kept))
+    erase(site.redis, site.settings, case.a)
+    assert case.name in [each.document for each in list_removals(site.redis)]
+    assert site.history(case.name) == history[len(history) // 2 :]

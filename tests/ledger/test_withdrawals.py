@@ -7,6 +7,7 @@ from afternote.intake.screening import UNLISTED
 from afternote.lifecycle.transitions import DISPUTED_AND_WITHDRAWN
 from afternote.links import Analysis, Versions
 from afternote.operations.alerts import alerts
+from afternote.operations.standing import look_up
 from afternote.settings import Settings
 from afternote.store import failures
 from afternote.store.frequencies.counters import AttributeNumbers
@@ -66,6 +67,9 @@ def test_a_move_with_an_earlier_date_withdraws_the_links_and_is_put_to_a_person(
     site.send(case.message(2, ASTHMA), case.message(1, text, event, patient="b"))
     assert (charts(server)[case.a], charts(server)[case.b]) == ([], [])
     assert [each.document for each in failures.list_failures(site.redis, DISPUTED_AND_WITHDRAWN)] == [f"{case.name}-1"]
+    [found] = look_up(site.redis, site.settings, f"{case.name}-1")
+    assert found.sentence.startswith("Failed: two messages name different patients")
+    assert "stays as it was" not in found.sentence
     site.replay(cause=DISPUTED_AND_WITHDRAWN)
     site.send(case.message(2, ASTHMA))
     assert (charts(server)[case.a], failures.list_failures(site.redis, DISPUTED_AND_WITHDRAWN)) == ([], [])
@@ -114,6 +118,17 @@ def standing(site):
     latest = {each["identifier"][0]["value"]: each for each in resources if "subject" in each}
     found = [(each["subject"]["identifier"]["value"], each) for each in latest.values() if each["status"] == "active"]
     return sorted((patient, topic) for patient, each in found for topic in topics(each))
+
+
+def test_an_edit_in_a_visit_of_two_notes_leaves_no_untrue_reason_in_the_outbox(tmp_path):
+    visit = {"visit": "V1", "patient_class": "O"}
+    with Site(tmp_path) as site:
+        site.start_worker(1)
+        site.send(mdm(ASTHMA, document="2", **visit), mdm("Assessment: gout.", **visit))
+        before = len(site.bundles())
+        site.send(mdm("Assessment: possible gout.", event="T08", time="20260302120000", **visit))
+        assert "revoked" in str(site.bundles()[before:])
+        assert standing(site) == [("1001", "asthma"), ("1001", "gout")]
 
 
 def restarted(site, sources):

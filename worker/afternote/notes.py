@@ -197,6 +197,7 @@ class NoteEvent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     partly_read: bool = False  # a part of it, such as a scanned page, gave no text
     change: Literal["status", "edit"] | None = None  # it says that it follows an earlier version, whatever its date
     ignored_patient: Identity | None = None  # the patient of an ignored message, by whom erasure finds its history
+    of_ignored_type: bool = False  # its source's settings leave such notes out, though a withdrawal still applies
 
     @property
     def visit_date(self) -> date | None:

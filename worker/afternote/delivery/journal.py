@@ -95,9 +95,7 @@ class DeliveryResult(Struct, frozen=True):
     by_hand: tuple[str, ...] = ()  # resources that a person must remove, as the server or a clinician's change stops us
     drafts: int = 0  # newly written
     changed: bool = False
-    bundles: tuple[
-        bytes, ...
-    ] = ()  # for the outbox, to which they are added in the transaction that records this result
+    bundles: tuple[bytes, ...] = ()  # added to the outbox in the transaction that records this result
     left: bool = False  # a clinician's version stands where ours would
     refusal: str = ""  # the cause with which the note fails, once the rest of this result is recorded
 

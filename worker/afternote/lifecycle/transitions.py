@@ -33,6 +33,7 @@ DISPUTED_AND_WITHDRAWN = (
     "a change with an earlier date names another patient, so the links are withdrawn: "
     "check whose note it is, and have its text sent again with a later date"
 )
+DISPUTES = (DISPUTED, DISPUTED_AND_WITHDRAWN)
 EDIT_EXPIRED = "it signs an edit that has expired, so the links are withdrawn until the text is sent again"
 
 

@@ -78,7 +78,7 @@ class Reviewer:
     def find(self, number: str) -> list[str]:
         """The indexes to give to `patient`. A FHIR note names its patient by reference, so the server is asked."""
         names = list(dict.fromkeys((number, number.upper())))  # a phone's keyboard types lower case
-        if self.settings.destination == "fhir" and number and not number.startswith("Patient/"):
+        if self.settings.finds_patients_on_server and number and not number.startswith("Patient/"):
             with suppress(AfternoteError):
                 names += sorted(
                     name for name, system in other_names(FhirClient(self.settings), number, "") if not system

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from afternote.lifecycle.transitions import DISPUTES
 from afternote.operations.words import count
 from afternote.policy.plan import ALL_DECLINED, ALL_HELD
 from afternote.settings import Settings
@@ -54,6 +55,11 @@ def _describe(note: FoundNote, status: SystemStatus, *, drafts: bool) -> tuple[T
         return (
             "warning",
             f"The note has been read, and is waiting to be written{_why_waiting(status, 'delivery')}.{still}",
+        )
+    if note.failure and note.failure.cause in DISPUTES:
+        return (
+            "critical",
+            "Failed: two messages name different patients for this note. Check whose it is.",
         )
     if note.failure:
         step = "read" if note.failure.stage == "analysis" else "written to the chart"

@@ -16,6 +16,7 @@ from afternote.store.connection import Redis, redis_errors
 from afternote.store.transaction import Transaction, write
 
 ERASED = "(erased)"  # in place of a note's id
+_WHOLE_NOTE = "Note/"
 
 
 class Removal(Struct, frozen=True):
@@ -23,14 +24,21 @@ class Removal(Struct, frozen=True):
     source: str
     document: str
     since: datetime
+    namespace: str | None = None  # the document's; earlier releases kept none
 
     def is_of(self, document: DocumentId) -> bool:
-        return (self.source, self.document) == (document.source, document.value)
+        has_its_id = (self.source, self.document) == (document.source, document.value)
+        return has_its_id and self.namespace in (None, document.namespace)
 
 
 def ask_removal(transaction: Transaction, resource: str, document: DocumentId) -> None:
-    removal = Removal(resource, document.source, document.value, datetime.now(UTC))
+    removal = Removal(resource, document.source, document.value, datetime.now(UTC), document.namespace)
     transaction.run("HSETNX", keys.BY_HAND, resource, msgspec.msgpack.encode(removal))
+
+
+def ask_check_of_note(transaction: Transaction, document: DocumentId, why: str) -> None:
+    """For links whose resources are not known, so that a person has only the note's id by which to find them."""
+    ask_removal(transaction, f"{_WHOLE_NOTE}{keys.document_key(document)} ({why})", document)
 
 
 @redis_errors()
@@ -54,7 +62,7 @@ def restore_removal(redis: Redis, removal: Removal) -> None:
 
 
 def erase_from_removals(transaction: Transaction, document: DocumentId) -> None:
-    """The resource must still be removed, so its line stays and loses only the note's id."""
+    """The resource must still be removed, so its line stays. It loses the note's id, unless it has no other."""
     for each in list_removals(transaction.redis):
-        if each.is_of(document):
+        if each.is_of(document) and not each.resource.startswith(_WHOLE_NOTE):
             transaction.run("HSET", keys.BY_HAND, each.resource, msgspec.msgpack.encode(replace(each, document=ERASED)))

@@ -14,11 +14,10 @@ from afternote.store.frequencies.counters import documents_counted
 from afternote.store.frequencies.refresh import Refresh, last_refresh
 from afternote.store.queues.claims import arrival_of
 from afternote.store.queues.inbox import Lane
-from afternote.store.restores import restored_at
 from afternote.store.results import Results, latest_results
 from afternote.store.scripts import run_script
 from afternote.store.tally import LATENCY_BOUNDS
-from afternote.store.transaction import DAY, Transaction, write
+from afternote.store.transaction import DAY, write
 from afternote.store.workers import STAGES, Heartbeat, Stage, live_workers
 
 
@@ -89,8 +88,8 @@ def read_status(redis: Redis) -> SystemStatus:
     pipeline = redis.pipeline(transaction=False)
     pipeline.hlen(keys.FAILURES).get(keys.PAUSED).xlen(keys.OUTBOX).hlen(keys.BY_HAND).hgetall(keys.TOTALS)
     pipeline.zrange(keys.SOURCES, 0, -1, withscores=True).get(keys.FIRST_START).info("memory")
-    pipeline.mget([keys.OBSTACLE + stage for stage in STAGES])
-    failed, paused, outbox, by_hand, totals, sources, first_start, memory, obstacles = pipeline.execute()
+    pipeline.mget([keys.OBSTACLE + stage for stage in STAGES]).get(keys.RESTORED)
+    failed, paused, outbox, by_hand, totals, sources, first_start, memory, obstacles, restored = pipeline.execute()
     minutes, results = _minutes(redis, int(now) // 60, 5), latest_results(redis)
     held, oldest = pipeline.zcard(keys.REVIEW_WAITING).zrange(keys.REVIEW_WAITING, 0, 0, withscores=True).execute()
     return SystemStatus(
@@ -116,7 +115,7 @@ def read_status(redis: Redis) -> SystemStatus:
         sources={name.decode(): _moment(milliseconds / 1000) for name, milliseconds in sources},
         workers=live_workers(redis),
         first_start=_moment(float(first_start)) if first_start else None,
-        restored=_moment(restored / 1000) if (restored := restored_at(Transaction(redis))) else None,
+        restored=_moment(int(restored) / 1000) if restored else None,
         last_refresh=last_refresh(redis),
         redis_bytes=memory["used_memory"],
         redis_limit_bytes=memory.get("maxmemory", 0),

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from afternote.store import keys
 from afternote.store.connection import Redis, redis_errors
+from afternote.store.transaction import writing
 
 
 class PollState(Struct, frozen=True):
@@ -22,13 +23,12 @@ def read_poll_state(redis: Redis) -> PollState:
     return PollState(received, followed, {search: datetime.fromisoformat(at) for search, at in fields.items()})
 
 
-@redis_errors()
 def record_notification(redis: Redis, searches: Iterable[str], start: datetime) -> None:
     """A search that has no cursor yet begins at `start`."""
-    pipeline = redis.pipeline()
-    for search in searches:
-        pipeline.hsetnx(keys.HOOK_POLL, search, start.isoformat())
-    pipeline.hincrby(keys.HOOK_POLL, "received").execute()
+    with writing(redis) as transaction:
+        for search in searches:
+            transaction.run("HSETNX", keys.HOOK_POLL, search, start.isoformat())
+        transaction.run("HINCRBY", keys.HOOK_POLL, "received", 1)
 
 
 @redis_errors()

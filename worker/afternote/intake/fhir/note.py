@@ -48,9 +48,10 @@ def read_note(resource: Json, scope: ReferenceScope, bundle_meta: Meta, settings
     event = labelled(event, fhir_labels(note, bundle_meta))
     if fault and event.outcome is not Outcome.RETRACTED:
         event = replace(event, outcome=Outcome.REJECTED, reason=fault)
-    may_ignore = event.outcome not in (Outcome.REJECTED, Outcome.RETRACTED)
-    if may_ignore and (reason := reason_to_ignore(scope.source, note_type)):
-        return replace(event, outcome=Outcome.IGNORED, reason=reason, ignored_patient=patient_in(resource, scope))
+    if reason := reason_to_ignore(scope.source, note_type):
+        event = replace(event, of_ignored_type=bool(note_type.key))
+        if event.outcome not in (Outcome.REJECTED, Outcome.RETRACTED):
+            return replace(event, outcome=Outcome.IGNORED, reason=reason, ignored_patient=patient_in(resource, scope))
     try:
         event = _with_patient(event, note, scope)
     except PermanentError as error:

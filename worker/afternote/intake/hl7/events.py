@@ -125,8 +125,11 @@ def completed(event: NoteEvent, parts: DocumentSegments, note_type: NoteType, me
     )
     event = labelled(event, message.labels)
     retracted = event.outcome is Outcome.RETRACTED
-    if not retracted and (reason := reason_to_ignore(source, note_type)):
-        return replace(event, outcome=Outcome.IGNORED, reason=reason, ignored_patient=patient_if_any(parts.pid, source))
+    if reason := reason_to_ignore(source, note_type):
+        event = replace(event, of_ignored_type=bool(note_type.key))
+        if not retracted:
+            patient = patient_if_any(parts.pid, source)
+            return replace(event, outcome=Outcome.IGNORED, reason=reason, ignored_patient=patient)
     try:
         patient, encounter = patient_of(parts.pid, source), encounter_of(parts.pv1, source)
     except PermanentError as error:

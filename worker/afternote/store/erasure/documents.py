@@ -5,6 +5,8 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from afternote.lifecycle import Event, Record, patient_names
 from afternote.notes import DocumentId
 from afternote.settings import Settings
@@ -54,9 +56,7 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
     if record.document:
         erase_from_removals(transaction, record.document)
         erase_from_actions(transaction, record.document)
-        for line_id, line in lines_named(transaction.redis, ledger.settings, record.document.value).items():
-            if line.source == record.document.source:
-                transaction.run("XDEL", keys.HISTORY, line_id)
+        _erase_history(ledger, record.document)
     for index in record.patients:
         for member in transaction.redis.sscan_iter(keys.PATIENT + index, f"{key} *", 1000):
             transaction.run("SREM", keys.PATIENT + index, member)
@@ -76,6 +76,18 @@ def _erase_document(them: ErasedPatient, key: str, name: Name, ledger: Ledger) -
     transaction.unlock_document(key)
     failures.forget(transaction, key)
     return True
+
+
+def _erase_history(ledger: Ledger, document: DocumentId) -> None:
+    """Another patient's note may have the same id in another namespace. The lines of a replay name none."""
+    named = lines_named(ledger.transaction.redis, ledger.settings, document.value)
+    lines = {line_id: line for line_id, line in named.items() if line.source == document.source}
+    namesakes = {replace(document, namespace=line.namespace) for line in lines.values()} - {document}
+    others = {each.namespace for each in namesakes if ledger.record(keys.document_key(each)).patients}
+    own_entries = {line.entry for line in lines.values() if line.namespace == document.namespace != ""}
+    for line_id, line in lines.items():
+        if line.namespace not in others or line.entry in own_entries:
+            ledger.transaction.run("XDEL", keys.HISTORY, line_id)
 
 
 def _names_in_expired(them: ErasedPatient, ledger: Ledger, record: Record) -> set[Name]:

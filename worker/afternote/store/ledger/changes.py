@@ -12,12 +12,12 @@ from afternote.policy.plan import Retraction
 from afternote.store import failures
 from afternote.store.keys import document_key
 from afternote.store.ledger.documents import Ledger
-from afternote.store.ledger.forgotten import may_have_forgotten
+from afternote.store.ledger.forgotten import check_for_forgotten_links
 from afternote.store.ledger.renames import SourceNames
 from afternote.store.ledger.stored_events import version_of, withdrawal_fingerprint
 from afternote.store.queues.claims import InboxEntry
 from afternote.store.queues.inbox import Lane
-from afternote.store.removals import ask_removal
+from afternote.store.removals import ask_check_of_note, ask_removal
 from afternote.store.reviews.evidence import drop_evidence
 from afternote.store.transaction import DAY
 from afternote.store.visits.following import follow_change
@@ -90,11 +90,10 @@ class Changes:
     def store(self, name: DocumentId, before: Document, after: Document, parents: list[str] | None = None) -> Document:
         key, record = document_key(name), after.record
         differs = record.reach > PublishLevel.COUNTERS and (before.record.failed or _chart_differs(before, after))
-        forgotten = may_have_forgotten(self._ledger, self._event, before, after) and self._is_live()
-        searches = forgotten and self._ledger.settings.finds_own_writes
-        if forgotten and not searches:
-            ask_removal(self._ledger.transaction, f"Note/{key} ({_RESTORED})", name)
-        if differs or searches or self._needs_shadow_look_up(before, after):
+        check = check_for_forgotten_links(self._ledger, self._event, before, after)
+        if check == "by hand" and self._is_live():
+            ask_check_of_note(self._ledger.transaction, name, _RESTORED)
+        if differs or (check == "search" and self._is_live()) or self._needs_shadow_look_up(before, after):
             record = replace(record, undelivered=self._entry.name, failed=False, missing_since=0)
             self._ledger.enqueue(key, record)
             if before.record.failed:
@@ -137,7 +136,7 @@ class Changes:
     def _needs_shadow_look_up(self, before: Document, after: Document) -> bool:
         """A note in shadow has its patient looked up, so that wrong settings show before the source goes live."""
         settings, document = self._ledger.settings, self._event.document
-        if not (settings.destination == "fhir" and document and self._entry.lane is Lane.LIVE):
+        if not (settings.finds_patients_on_server and document and self._entry.lane is Lane.LIVE):
             return False
         return settings.source(document.source).mode == "shadow" and bool(after.text) and not before.text
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from afternote.lifecycle import Arrival, Document, Event, PublishLevel
-from afternote.lifecycle.transitions import DISPUTED, DISPUTED_AND_WITHDRAWN, advance
+from afternote.lifecycle.transitions import DISPUTES, advance
 from afternote.links import Analysis
 from afternote.notes import DocumentId, NoteEvent, Outcome
 from afternote.settings import Settings
@@ -99,7 +99,7 @@ class Recording:
             self._sources[source] = entry.arrival[0]
         self._tally.add(f"outcome:{event.outcome}")
         self._tally.read(event, source)
-        failed = event.outcome is Outcome.REJECTED or reason in (DISPUTED, DISPUTED_AND_WITHDRAWN)
+        failed = event.outcome is Outcome.REJECTED or reason in DISPUTES
         outcome = "failed" if failed else event.outcome.value
         known = document or DocumentId(source, "")
         line = HistoryEntry(entry.name, outcome, known.source, known.value, event.message_id, reason, known.namespace)
@@ -149,7 +149,7 @@ class Recording:
             self._ledger, before, sent, analysis, next(filter(None, map(self._ledger.text, parents)), None)
         )
         mark = fingerprint(replace(sent, document=document))
-        stored = stored_note(note, for_hl7=bool(analysis) and self._settings.destination == "hl7")
+        stored = stored_note(note, for_hl7=bool(analysis) and self._settings.answers_sender)
         may_move = bool(sent.change) and entry.lane is Lane.LIVE  # a backfill is history, whenever it arrives
         event = Event(version_of(sent.version), changes.arrival, mark, stored, may_move=may_move)
         if analysis:

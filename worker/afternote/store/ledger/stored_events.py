@@ -13,7 +13,7 @@ from afternote.policy.visits import has_assessment, may_be_of_stay
 
 _DEFAULTS = {field.name: field.default for field in fields(NoteEvent)}
 _NOT_FINGERPRINTED = {name: _DEFAULTS[name] for name in list(_DEFAULTS)[list(_DEFAULTS).index("aliases") + 1 :]}
-_READ_ONCE = ("unknown_status", "coded", "patient_events", "change", "ignored_patient")
+_READ_ONCE = ("unknown_status", "coded", "patient_events", "change", "ignored_patient", "of_ignored_type")
 _NOT_STORED = {name: _DEFAULTS[name] for name in (*_READ_ONCE, "sender", "patient_name", "segments")}
 
 
