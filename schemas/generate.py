@@ -67,8 +67,8 @@ def _link(title: str, path: str) -> Link:
 
 def _bundle(wanted: DeliveryPlan, written: DeliveryState, settings: Settings) -> tuple[Any, DeliveryState]:
     result = outbox.Outbox(settings).write(wanted, written, lambda _: None)
-    body = result.bundle
-    bundle = json.loads(body or b"")
+    [body] = result.bundles
+    bundle = json.loads(body)
     for entry in bundle["entry"]:
         if "recorded" in entry["resource"]:
             entry["resource"]["recorded"] = _SIGNED.isoformat()
