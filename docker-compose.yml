@@ -41,6 +41,8 @@ services:
       <<: *settings
       AFTERNOTE_HTTP_HOST: 0.0.0.0
       AFTERNOTE_MLLP_HOST: 0.0.0.0
+    # A stop takes seconds, unless it must wait for Redis to store messages that their sender will not resend.
+    stop_grace_period: 10m
     ports: ["127.0.0.1:2575:2575", "127.0.0.1:8575:8575"]
     depends_on:
       redis: { condition: service_healthy }

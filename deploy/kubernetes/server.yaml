@@ -1,10 +1,14 @@
+# A StatefulSet so that the review page keeps its library. Senders queue while the pod is replaced.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: server
 spec:
   # More are safe, but a console login is known only to the pod that took it, so an Ingress must be sticky.
   replicas: 1
+  serviceName: server
+  # Unlike the default, this lets an update replace a pod that is not ready.
+  podManagementPolicy: Parallel
   selector:
     matchLabels: { app: afternote-server }
   template:
@@ -20,6 +24,8 @@ spec:
         runAsGroup: 10001
         fsGroup: 10001
         seccompProfile: { type: RuntimeDefault }
+      # A stop takes seconds, unless it must wait for Redis to store messages that their sender will not resend.
+      terminationGracePeriodSeconds: 600
       containers:
         - name: server
           image: afternote
@@ -61,7 +67,11 @@ spec:
       volumes:
         - { name: settings, configMap: { name: afternote } }
         - { name: tmp, emptyDir: {} }
-        - { name: home, emptyDir: {} }
+  volumeClaimTemplates:
+    - metadata: { name: home }
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: { requests: { storage: 5Gi } }
 ---
 # For senders. It leaves out a pod that cannot store messages.
 apiVersion: v1

@@ -133,6 +133,19 @@ def test_every_pod_has_probes_and_runs_as_an_ordinary_user(pods):
     assert f"\nUSER {pods['worker']['securityContext']['runAsUser']}:" in (ROOT / "deploy/Dockerfile").read_text()
 
 
+@pytest.mark.parametrize("name", ["server", "worker"])
+def test_a_replaced_pod_keeps_its_library(manifests, pods, name):
+    [owner] = [each for each in manifests if each["kind"] == "StatefulSet" and each["metadata"]["name"] == name]
+    [home] = re.findall(r"AFTERNOTE_HOME=(\S+)", (ROOT / "deploy/Dockerfile").read_text())
+    [volume] = [mount["name"] for mount in pods[name]["containers"][0]["volumeMounts"] if mount["mountPath"] == home]
+    assert volume in {claim["metadata"]["name"] for claim in spec(owner)["volumeClaimTemplates"]}
+
+
+def test_a_stopping_server_may_wait_for_redis_to_restart(services, pods):
+    assert pods["server"]["terminationGracePeriodSeconds"] == 600
+    assert services["server"]["stop_grace_period"] == "10m0s"
+
+
 def test_every_command_named_exists(services, pods):
     [worker], [server] = pods["worker"]["containers"], pods["server"]["containers"]
     probes = [services["worker"]["healthcheck"]["test"][2:], worker["livenessProbe"]["exec"]["command"][1:]]
@@ -153,7 +166,7 @@ def test_every_setting_and_health_check_named_exists(file):
 
 def test_the_runbook_and_the_sample_settings_name_only_real_settings():
     named = set(re.findall(r"`((?!afternote_)[a-z]+(?:_[a-z]+)+)`", RUNBOOK))
-    assert named - {*Settings.model_fields, *Source.model_fields} == {"in_progress", "documents_counted"}
+    assert named <= {*Settings.model_fields, *Source.model_fields}
     sample = re.sub(r"^# (?=\w+ =|\[)", "", (ROOT / "deploy/config/afternote.toml").read_text(), flags=re.M)
     assert Settings(**tomllib.loads(sample)).source("any").mode == "shadow"
 
