@@ -16,8 +16,7 @@ INTRODUCTION = """# Settings
 Settings come from `afternote.toml` in the working folder, or the file that `AFTERNOTE_CONFIG` names, and from the
 environment, which wins. A setting's variable is its name in capitals after `AFTERNOTE_`, with `__` between levels:
 `AFTERNOTE_FHIR_URL`, `AFTERNOTE_SOURCES__EHR__MODE`. A list or table in a variable is written as JSON. An unknown
-name in the file is an error. `afternote check` tests the settings and every connection.
-`make generated` writes this page from the code.
+name in the file is an error. Keys and certificates are in PEM. `make generated` writes this page from the code.
 """
 SECTIONS: dict[str, tuple[type[BaseModel], ...]] = {
     "Intake": (intake.IntakeSettings,),
@@ -53,7 +52,8 @@ def _default(field: FieldInfo) -> str:
 
 def _meaning(field: FieldInfo) -> str:
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-    listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+    names = [f"`{choice}`" for choice in choices]
+    listed = "" if all(name in str(field.description) for name in names) else f" One of {', '.join(names)}."
     return f"{field.description}{listed}".replace("|", "\\|")
 
 

@@ -64,12 +64,12 @@ def test_a_failure_needs_attention_but_is_no_outage(site):
     assert health(site) == [200, 200, 200]
 
 
-def test_the_rules_and_the_runbook_name_only_metrics_that_exist_and_the_runbook_names_all(site):
+def test_metrics_keep_their_names_and_the_alert_rules_use_no_others(site):
     assert site.run("stats", "refresh").returncode == 0
     exported = set(re.findall(r"^# TYPE (\w+)", site.get("/metrics").text, re.M))
     for file in (ROOT / "deploy/prometheus").glob("alerts*"):
         assert set(re.findall(r"afternote_\w+", file.read_text())) <= exported
-    assert set(re.findall(r"afternote_\w+", (ROOT / "docs/operations.md").read_text())) == exported
+    assert set((ROOT / "tests/server/metric_names.txt").read_text().split()) == exported
 
 
 def test_prometheus_scrapes_the_server_and_raises_the_one_alert_that_is_due(site, tmp_path):

@@ -20,6 +20,14 @@ def evaluate(file: Path, training: tuple[Path, ...], wikipedia: Path | None, onl
     """Judge the links and the papers' methods on labelled notes, or score a marked shadow sheet.
 
     With no --train, the studies that fit or count use half of the notes and score the other half.
+
+    \b
+    A sheet's figures are each a share of:
+      precision   marked links that are central or useful
+      misleading  marked links that are misleading
+      first       marked first links that are central
+      clean       marked notes with no misleading link
+      missed      marked notes with a missed topic
     """
     if file.suffix.lower() in (".csv", ".tsv", ".xlsx"):
         from afternote.evaluation.report import Table

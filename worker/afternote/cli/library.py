@@ -71,7 +71,11 @@ def show_command(term: tuple[str, ...]) -> None:
 @click.option("--own", is_flag=True, help="Check only your own pages, and not MedlinePlus's.")
 @click.option("--pause", default=0.25, show_default=True, type=click.FloatRange(0), help="Seconds between requests.")
 def check_command(own: bool, pause: float) -> None:
-    """Ask the web for every page, and list those that have gone or moved. Gone ones stop being sent."""
+    """Ask the web for every page, and list those that have gone or moved. Gone ones stop being sent.
+
+    A page has gone if it answers 404 or 410, leads to a "not found" address, or has moved for good to the home page.
+    It obeys robots.txt. MedlinePlus's pages take about an hour. The exit code is 1 if a page could not be checked.
+    """
     from afternote.library.dead_links import check_pages, gone_pages
 
     settings = load_settings()

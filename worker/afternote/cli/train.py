@@ -25,14 +25,14 @@ def progress(step: str) -> None:
     type=click.Choice(["baseline", "weighting", "pruning", "augmentation"]),
     default="baseline",
     show_default=True,
-    help="How the CRF adapts from Wikipedia to notes. The baseline learns from notes alone.",
+    help="How the CRF adapts from Wikipedia to notes.",
 )
 @wikipedia_option
 @click.option(
     "--articles", type=click.IntRange(1), default=130, show_default=True, help="How many the CRF learns from."
 )
 @click.option("--spread-links", is_flag=True, help="Take a linked term's later mentions as key concepts too.")
-@click.option("--titles", is_flag=True, help="Mark key concepts by the titles of a note's pages, not by its phrases.")
+@click.option("--titles", is_flag=True, help="Mark key concepts by a note's page titles, as when it has no phrases.")
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="By default, the model that this site uses."
 )
@@ -48,6 +48,13 @@ def train(
     """Fit the CRF, the starting document frequencies and the ranker.
 
     A note with no `needs` field is unlabelled, and only adds to the frequencies. Restart workers to use the new model.
+
+    \b
+    By --regime, the CRF learns from:
+      baseline      the notes alone, as the shipped model did
+      weighting     notes and articles, each weighted inversely to its size
+      pruning       articles' sentences whose links a model of the notes predicts
+      augmentation  both, with a general and a domain's copy of each feature
     """
     from afternote.library.store import open_library
     from afternote.linking.model import FILE_NAME, save_model

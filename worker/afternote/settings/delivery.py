@@ -28,7 +28,7 @@ class DeliverySettings(BaseModel):
     )
     fhir_resource: Kind = Field(
         default="CommunicationRequest",
-        description="What to write: a list of links, or a readable handout.",
+        description="`CommunicationRequest` for a list of links, or `DocumentReference` for a handout.",
     )
     fhir_writes: Literal["transaction", "create-and-update", "create-only"] = Field(
         default="transaction",
@@ -54,11 +54,11 @@ class DeliverySettings(BaseModel):
     fhir_author: str | None = Field(
         default=None,
         pattern=r"^(Practitioner|PractitionerRole|Organization|Device)/[A-Za-z0-9._-]+$",
-        description="Who is named as the author of what is written, such as `Practitioner/123`.",
+        description="The author of what is written, such as `Practitioner/123`.",
     )
     fhir_provenance: Literal["put", "post", "none"] = Field(
         default="put",
-        description="Write a Provenance under our id, under the server's, or not at all.",
+        description="`put` a Provenance under our id, `post` it under the server's, or write `none`.",
     )
     fhir_encounters: bool | Literal["required"] = Field(
         default=True,
@@ -66,24 +66,20 @@ class DeliverySettings(BaseModel):
     )
     fhir_token: SecretStr | None = Field(default=None, description="A bearer token for the FHIR server.")
     fhir_username: str | None = Field(default=None, description="The user name for basic authentication.")
-    fhir_password: SecretStr | None = Field(default=None, description="The password for basic authentication.")
+    fhir_password: SecretStr | None = Field(default=None, description="Its password.")
     fhir_client_id: str | None = Field(default=None, description="The client id, for a key or a client secret.")
     fhir_client_secret: SecretStr | None = Field(default=None, description="The client's secret, in place of a key.")
     fhir_private_key_file: Path | None = Field(
-        default=None, description="The client's RSA or P-384 private key in PEM, for SMART Backend Services."
+        default=None, description="The client's RSA or P-384 private key, for SMART Backend Services."
     )
     fhir_key_id: str | None = Field(default=None, description="The `kid` under which the public key is registered.")
     fhir_certificate_file: Path | None = Field(
-        default=None, description="The key's certificate in PEM, for Microsoft Entra, in place of `fhir_key_id`."
+        default=None, description="The key's certificate, for Microsoft Entra, in place of `fhir_key_id`."
     )
-    fhir_scope: str | None = Field(
-        default=None, description="The SMART scopes to ask for. Unset, they are those that these settings need."
-    )
-    fhir_token_url: str | None = Field(
-        default=None, description="The token endpoint. Unset, `.well-known/smart-configuration` gives it."
-    )
+    fhir_scope: str | None = Field(default=None, description="The SMART scopes. Unset, those that these settings need.")
+    fhir_token_url: str | None = Field(default=None, description="The token endpoint. Unset, it is discovered.")
     fhir_ca_file: Path | None = Field(
-        default=None, description="The certificate authorities to trust for the FHIR server, if not the system's."
+        default=None, description="The FHIR server's certificate authorities, if private."
     )
     fhir_batch_size: int = Field(
         default=4, ge=1, le=200, description="How many notes may share one transaction when many are waiting."

@@ -32,7 +32,7 @@ class Hl7OutputSettings(BaseModel):
         description="`host:port` of an MLLP receiver, to which handouts go as MDM. `fhir_url` is then only read from.",
     )
     hl7_handout_type: Literal["text/plain", "application/pdf"] = Field(
-        default="text/plain", description="The handout's form: a TX segment a line, or one ED segment."
+        default="text/plain", description="`text/plain` in TX segments, or `application/pdf` in one ED segment."
     )
     hl7_receiver: Application | None = Field(
         default=None, description="The receiver, as `MSH-5|MSH-6`. Unset, it is the note's sender."
@@ -42,9 +42,7 @@ class Hl7OutputSettings(BaseModel):
     hl7_document_status: Hl7Field = Field(default="AU", description="TXA-17, the completion status.")
     hl7_author: Hl7Field = Field(default="AFTERNOTE^Afternote", description="TXA-9 and TXA-22, as `id^family^given`.")
     hl7_tls: bool = Field(default=False, description="Use TLS. Either of the next two settings turns it on too.")
-    hl7_ca_file: Path | None = Field(
-        default=None, description="The certificate authorities to trust for the receiver, if not the system's."
-    )
+    hl7_ca_file: Path | None = Field(default=None, description="The receiver's certificate authorities, if private.")
     hl7_certificate_file: Path | None = Field(default=None, description="Our certificate, if the receiver asks.")
     hl7_key_file: Path | None = Field(default=None, description="Its private key, if that is in another file.")
     hl7_connections: int = Field(

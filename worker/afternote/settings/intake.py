@@ -41,7 +41,7 @@ class Source(BaseModel):
     )
     mode: Mode = Field(
         default="live",
-        description="`shadow` analyses and writes nothing, `review` holds every link, `live` holds only some.",
+        description="`shadow` writes nothing, `review` holds every link, `live` holds only some.",
     )
     excluded: bool = Field(default=False, description="Ignore this source's notes. Its cancellations still apply.")
     links_per: Literal["visit", "note"] = Field(
@@ -104,12 +104,10 @@ _NOT_INHERITED = {"senders", "is_fhir_server", "base_urls"}
 class IntakeSettings(BaseModel):
     sources: dict[str, Source] = Field(
         default={},
-        description="Each source's settings, by name. `default` applies to all, and `fhir` is the FHIR server.",
+        description="Each [source](integration.md#sources)'s settings, by name.",
     )
     max_message_bytes: int = Field(default=32 * 2**20, gt=0, description="Larger messages and attachments are refused.")
-    max_documents: int = Field(
-        default=10_000, gt=0, description="A Bundle or batch with more documents, sent as one message, is refused."
-    )
+    max_documents: int = Field(default=10_000, gt=0, description="A Bundle or batch with more documents is refused.")
     max_text_characters: int = Field(default=1_000_000, gt=0, description="A note with more text is refused.")
     max_pdf_pages: int = Field(default=500, gt=0, description="A PDF with more pages is refused.")
 

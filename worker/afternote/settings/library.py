@@ -14,11 +14,11 @@ class LibrarySettings(BaseModel):
     )
     site_pages_only: bool = Field(
         default=False,
-        description="Send only the site's own and preferred pages. A need that none of them fits then gets no link.",
+        description="Send only the site's own and preferred pages.",
     )
     medlineplus_url: str = Field(
         default="https://medlineplus.gov/",
-        description="Where `library sync` and `check` find MedlinePlus, or a mirror. Links point to medlineplus.gov.",
+        description="Where `library sync` and `check` find MedlinePlus, or a mirror.",
     )
     mesh_url: str = Field(
         default="https://nlmpubs.nlm.nih.gov/projects/mesh/MESH_FILES/xmlmesh/",
@@ -28,14 +28,12 @@ class LibrarySettings(BaseModel):
         default=None, description="The OpenSearch server, as `https://host:9200`. Unset, an embedded index is used."
     )
     opensearch_username: str | None = Field(default=None, description="The login for OpenSearch.")
-    opensearch_password: SecretStr | None = Field(default=None, description="The password for OpenSearch.")
-    opensearch_ca_file: FilePath | None = Field(
-        default=None, description="A PEM file of the authorities that sign OpenSearch's certificate."
-    )
+    opensearch_password: SecretStr | None = Field(default=None, description="Its password.")
+    opensearch_ca_file: FilePath | None = Field(default=None, description="Its certificate authorities, if private.")
     opensearch_index_prefix: str = Field(
         default="afternote",
         pattern=r"^[a-z0-9][a-z0-9_-]{0,99}$",
-        description="What the names of Afternote's OpenSearch indexes begin with.",
+        description="What the names of our indexes begin with.",
     )
     opensearch_timeout: float = Field(default=10, gt=0, description="Seconds to wait for a search on OpenSearch.")
 

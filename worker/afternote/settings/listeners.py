@@ -9,17 +9,13 @@ Search = Annotated[str, StringConstraints(pattern=r"^(DocumentReference|Diagnost
 
 
 class ListenerSettings(BaseModel):
-    mllp_host: str = Field(default="127.0.0.1", description="The address that the MLLP listener binds to.")
-    mllp_port: int = Field(default=2575, ge=0, le=65535, description="The MLLP listener's port.")
+    mllp_host: str = Field(default="127.0.0.1", description="The MLLP listener's address.")
+    mllp_port: int = Field(default=2575, ge=0, le=65535, description="Its port.")
     mllp_source: str | None = Field(
         default=None, description="The source of all MLLP messages. Unset, MSH-3 and MSH-4 give each one's."
     )
-    mllp_certificate_file: Path | None = Field(
-        default=None, description="The listener's certificate chain in PEM. Setting it turns on TLS."
-    )
-    mllp_key_file: Path | None = Field(
-        default=None, description="The certificate's private key in PEM, if it is in a file of its own."
-    )
+    mllp_certificate_file: Path | None = Field(default=None, description="Its certificate chain, which turns on TLS.")
+    mllp_key_file: Path | None = Field(default=None, description="Its private key, if that is in another file.")
     mllp_client_ca_file: Path | None = Field(
         default=None, description="Require of each sender a certificate from one of these authorities."
     )
@@ -36,9 +32,7 @@ class ListenerSettings(BaseModel):
     hook_token: SecretStr | None = Field(
         default=None, description="The bearer token that Subscription notifications must carry. Unset, the hook is off."
     )
-    hook_source: str | None = Field(
-        default=None, description="The source of the hook's notes. Unset, it is the FHIR server that we write to."
-    )
+    hook_source: str | None = Field(default=None, description="The source of the hook's notes. Unset, it is `fhir`.")
     hook_poll_searches: tuple[Search, ...] = Field(
         default=("DocumentReference", "DiagnosticReport"),
         description="What to search for after a notification with no payload: the Subscriptions' criteria.",

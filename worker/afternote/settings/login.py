@@ -41,7 +41,7 @@ class LoginSettings(BaseModel):
     )
     console_session_hours: float = Field(default=12, gt=0, description="How long a login lasts.")
     public_url: WebAddress | None = Field(
-        default=None, description="The address at which browsers reach `afternote serve`, for logins and emails."
+        default=None, description="The address at which browsers reach `afternote serve`."
     )
     oidc_issuer: WebAddress | None = Field(default=None, description="The OpenID Connect provider.")
     oidc_client_id: str | None = Field(default=None, description="Afternote's client id at that provider.")

@@ -14,9 +14,7 @@ class RuntimeSettings(BaseModel):
         default=SecretStr("redis://127.0.0.1:6379/0"),
         description="Redis 7 or later, as `redis://user:password@host:port/db`, or `rediss://` for TLS.",
     )
-    redis_ca_file: Path | None = Field(
-        default=None, description="The certificate authority that signed Redis's certificate, if not a public one."
-    )
+    redis_ca_file: Path | None = Field(default=None, description="Redis's certificate authorities, if private.")
     redis_sentinels: tuple[HostAndPort, ...] = Field(
         default=(),
         description="The Sentinels, each as `host:port`. The host in `redis_url` is then the name of their primary.",
@@ -29,7 +27,7 @@ class RuntimeSettings(BaseModel):
     )
     allow_volatile_redis: bool = Field(
         default=False,
-        description="Let the listeners acknowledge messages although Redis has no append-only file. For trials only.",
+        description="Accept messages although Redis has no append-only file. For trials only.",
     )
     analysis_processes: int | None = Field(
         default=None, ge=1, description="Processes that analyse notes in each worker. Unset: one a core, up to 8."
@@ -59,9 +57,7 @@ class RuntimeSettings(BaseModel):
     history_days: int = Field(
         default=30, ge=1, description="How long a message's history and a note's chosen links are kept."
     )
-    failure_days: int = Field(
-        default=90, ge=1, description="How long a failed message is kept, with its text, so that it can be replayed."
-    )
+    failure_days: int = Field(default=90, ge=1, description="How long a failed message is kept for replay.")
     frequency_days: int = Field(default=365, ge=1, description="How long a note counts in the document frequencies.")
     ledger_days: int = Field(
         default=3653,
@@ -70,13 +66,13 @@ class RuntimeSettings(BaseModel):
     )
     refresh_at: time = Field(default=time(2), description="When, in UTC, the document frequencies are recounted.")
     library_sync_days: int | None = Field(
-        default=None, ge=1, description="Run `library sync` every so many days, at `refresh_at`. Unset: never."
+        default=None, ge=1, description="Workers and servers run `library sync` every so many days. Unset: never."
     )
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         default="info", description="The least severe log line that is printed."
     )
     log_format: Literal["auto", "json", "text"] = Field(
-        default="auto", description="`auto` is readable text on a terminal, and JSON elsewhere."
+        default="auto", description="`auto` is `text` on a terminal, and `json` elsewhere."
     )
 
     @field_validator("redis_url")

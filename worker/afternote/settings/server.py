@@ -10,16 +10,10 @@ from afternote.settings.login import LoginSettings
 
 
 class ServerSettings(LoginSettings, ListenerSettings):
-    http_host: str = Field(
-        default="127.0.0.1", description="The web server's address: console, review, hook, metrics and health checks."
-    )
-    http_port: int = Field(default=8575, ge=0, le=65535, description="The web server's port.")
-    http_certificate_file: Path | None = Field(
-        default=None, description="Its certificate chain in PEM. Setting it turns on HTTPS."
-    )
-    http_key_file: Path | None = Field(
-        default=None, description="The certificate's private key in PEM, if it is in a file of its own."
-    )
+    http_host: str = Field(default="127.0.0.1", description="The web server's address.")
+    http_port: int = Field(default=8575, ge=0, le=65535, description="Its port.")
+    http_certificate_file: Path | None = Field(default=None, description="Its certificate chain, which turns on HTTPS.")
+    http_key_file: Path | None = Field(default=None, description="Its private key, if that is in another file.")
     metrics_token: SecretStr | None = Field(
         default=None, description="A bearer token that `/metrics` requires. Unset, it needs none."
     )

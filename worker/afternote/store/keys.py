@@ -1,4 +1,4 @@
-"""Every key that Afternote keeps in Redis. docs/storage.md describes them."""
+"""Every key that Afternote keeps in Redis. docs/storage.md says how long their data is kept."""
 
 from functools import lru_cache
 
@@ -10,7 +10,7 @@ WAITING = "waiting"  # the consumer that holds entries which were handed back
 BACKFILL_ENTRY = "backfill:"  # before the id of a backfilled entry, since two streams may use the same id
 
 FORMAT = "afternote:format"
-INBOX = "afternote:inbox"
+INBOX = "afternote:inbox"  # messages as sent: `body`, and optionally `source`
 BACKFILL = "afternote:backfill"
 OUTBOX = "afternote:outbox"
 PAUSED = "afternote:paused"
@@ -53,7 +53,7 @@ REVIEWS = "afternote:reviews:"
 REPORT = "afternote:report:"
 
 EXPIRY_CLOCK = "afternote:expiry-clock"
-SHAPES = "afternote:shapes"
+SHAPES = "afternote:shapes"  # like LINKS and ATTRIBUTES, a table that records share, kept for good
 FOLDED_PERIODS = "afternote:folded"
 SOURCE_NAMES = "afternote:source-names"
 NAMESPACES = "afternote:namespaces:"
@@ -63,18 +63,18 @@ LINKS = "afternote:links"
 ATTRIBUTES = "afternote:attributes"
 GENERATIONS = "afternote:generations"
 COUNTING = "afternote:counting"
-LINES = "afternote:lines"
+LINES = "afternote:lines"  # a keyed digest of each line of a sample of notes, and the key
 SNAPSHOT = "afternote:snapshot"
 LAST_REFRESH = "afternote:last-refresh"
 
 LEASE = "afternote:lease:"
-RECORD = "afternote:doc:"
-CONTENTS = "afternote:note:"
+RECORD = "afternote:doc:"  # a document's version and what was written, until it is archived
+CONTENTS = "afternote:note:"  # a document's header and links, and those of its drafts
 ACTIVE_PAGES = "afternote:pages:"
-PATIENT = "afternote:patient:"
-ARCHIVE = "afternote:archive:"
-FOLDED = "afternote:folded:"
-PERSON = "afternote:person:"
+PATIENT = "afternote:patient:"  # the index for erasure
+ARCHIVE = "afternote:archive:"  # records whose CONTENTS have expired, packed about 40 to a key
+FOLDED = "afternote:folded:"  # the attributes of archived notes, as totals for each 30 days
+PERSON = "afternote:person:"  # a death, or the numbers that were merged
 VISITS = "afternote:visits:"
 HISTORY_INDEX = "afternote:history:"
 RESULTS_OF = "afternote:results:"
@@ -83,8 +83,8 @@ LAST_SUCCESS = "afternote:last-success:"
 OBSTACLE = "afternote:obstacle:"
 MINUTE = "afternote:minute:"
 DEPTH = "afternote:waiting:"
-COUNTED = "afternote:counted:"
-COUNTS = "afternote:counts:"
+COUNTED = "afternote:counted:"  # a document's attributes, as numbers
+COUNTS = "afternote:counts:"  # document frequencies, replaced by each refresh
 CELERY = "afternote:celery:"
 
 

@@ -1,6 +1,9 @@
 """Bringing data that an earlier release stored up to the current format. A worker calls this as it starts.
 
 Format 2 reads every key of format 1 as it is, and adds the archive, into which old records move night by night.
+
+Records are stored by position, so a new field goes last and has a default. Any other change needs a new format number,
+a step here, and a new dump beside those of the earlier formats in tests/runtime/stored/.
 """
 
 from afternote.store import keys
