@@ -116,11 +116,15 @@ def click_twice(page, name):
     button = page.get_by_role("button", name=name, exact=True).first
     button.click(trial=True)
     box = button.bounding_box()
+    browser = page.context.new_cdp_session(page)
+    browser.send("Animation.enable")
+    browser.send("Animation.setPlaybackRate", {"playbackRate": 0})  # or a busy machine could outlast the guard
     with page.expect_navigation():
         page.mouse.click(box["x"] + 30, box["y"] + 9)
-    page.evaluate("document.getAnimations().forEach(each => { each.pause(); each.currentTime = 500; })")
+    page.evaluate("document.getAnimations().forEach(each => { each.currentTime = 500; })")
     page.mouse.click(box["x"] + 30, box["y"] + 9)
     page.wait_for_timeout(300)
+    browser.detach()
     page.reload()
 
 
