@@ -200,3 +200,9 @@ def test_the_full_librarys_mesh_trees_hold_no_everyday_concept(full_library, mon
     assert len(links) == len(everyday)
     assert all(one.trees for one in links)
     assert [one.concept for one in links if link_holds(one)] == []
+
+
+@pytest.mark.parametrize("term", ["zorbax", "zorb*", "zo*", "*orbax", "*ax", "*orba*", "z*x", "old zorb*", "* zorbax"])
+def test_a_held_term_is_found_wherever_its_star_is(term):
+    assert link_holds(link("an old zorbax"), (term,))
+    assert not link_holds(link("an old sprain"), (term,))

@@ -128,10 +128,9 @@ def parts(line: str) -> tuple[list[str], str, Form]:
 
 
 def word_features(role: str, lexicon: Lexicon, chunk: str) -> list[str]:
-    word = found[0] if (found := _WORD.search(chunk)) else ""
     features = [f"{role}shape={_shape(chunk)}"]
-    if word:
-        key = words.key(word)
+    if word := _WORD.search(chunk):
+        key = words.key(word[0])
         features.append(f"{role}word={key[:7]}")
         if (meaning := lexicon.terms.get(key, {}).get(VALUE)) is not None:
             features.append(f"{role}type={lexicon.concepts[unpack(meaning)[0]].type}")

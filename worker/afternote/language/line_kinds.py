@@ -6,7 +6,7 @@ heading or gap is. A line's own scores are cached, so a site's templates are sco
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain, compress, pairwise, repeat
 from typing import Generic, TypeVar
 
@@ -68,9 +68,9 @@ class LineTagger:
         self._states = states.reshape(-1, len(LABELS)).astype(np.float32)
         moves = np.exp(np.array(weights.transitions, np.float32))
         self._moves = np.stack((moves, moves.T))
-        self._word = _Rows[str](rows, lambda chunk: word_features("", lexicon, chunk))
-        self._first = _Rows[str](rows, lambda chunk: word_features("first:", lexicon, chunk))
-        self._last = _Rows[str](rows, lambda chunk: word_features("last:", lexicon, chunk))
+        self._word = _Rows[str](rows, partial(word_features, "", lexicon))
+        self._first = _Rows[str](rows, partial(word_features, "first:", lexicon))
+        self._last = _Rows[str](rows, partial(word_features, "last:", lexicon))
         self._head, self._form = _Rows(rows, head_features), _Rows(rows, form_features)
         self._context = cache(
             lambda name: self._states[[rows.get(f"{name}={value}", 0) for value in range(CONTEXT_VALUES)]]

@@ -13,7 +13,7 @@ from afternote.language.lines import LineKind
 from afternote.links import Hold, Page, SemanticType
 from afternote.policy.evidence import confirming_codes, is_asserted, long_known
 from afternote.policy.indications import reasons_for
-from afternote.policy.topics import CACHED_NAMES, Matcher, Topic, read_data, topics
+from afternote.policy.topics import CACHED_NAMES, Matcher, NameIndex, Topic, read_data, topics
 
 MAY_BE_WRONG = Hold("it may be wrong: a serious disease that no clinician asserts in the note")
 _TREATMENTS = (SemanticType.MEDICINE, SemanticType.PROCEDURE, SemanticType.TEST)
@@ -48,6 +48,7 @@ class _Rules:
             *(_Situation(table, "belongs") for table in data["together"]),
             *(_Situation(table, "unsuitable") for table in data["never"]),
         ]
+        self.subjects = NameIndex(one.subjects for one in self.situations)
         self.everyday = [(Matcher(table["medicines"]), Matcher(table["reasons"])) for table in data["everyday"]]
 
 
@@ -157,7 +158,10 @@ def _names(concept: Concept) -> tuple[str, ...]:
 
 @lru_cache(CACHED_NAMES)
 def _situations_for(name: str, broader: tuple[str, ...]) -> tuple[_Situation, ...]:
-    return tuple(one for one in _rules().situations if one.subjects.matches((name, *broader)))
+    names = (name, *broader)
+    if not any(map(_rules().subjects.matchers, names)):
+        return ()
+    return tuple(one for one in _rules().situations if one.subjects.matches(names))
 
 
 @lru_cache(CACHED_NAMES)

@@ -20,6 +20,7 @@ from afternote.notes import SENSITIVITY, Coding
 Words = tuple[str, ...]
 
 CACHED_NAMES = 20_000
+_CLUE = 5  # letters
 _POSSESSIVE, _ACCENT = re.compile(r"['’]s\b"), re.compile(r"[\u0300-\u036f]")
 
 
@@ -52,11 +53,6 @@ class _Phrases:
     def _expression(self) -> re.Pattern[str]:
         return re.compile(rf"\b(?:{'|'.join(self._patterns)})\b".replace("*", r"\w*"))
 
-    @property
-    def clues(self) -> tuple[Iterable[str], Iterable[str]]:
-        """Words, and parts of words, of which a text must have one for any phrase to match."""
-        return self._by_first_word, self._stems
-
     def spans(self, words: Words) -> Iterator[range]:
         for start, word in enumerate(words):
             for phrase in self._by_first_word.get(word, ()):
@@ -74,6 +70,7 @@ class Matcher:
     def __init__(self, table: dict[str, Any]) -> None:
         self.matches = lru_cache(CACHED_NAMES)(self._matches)
         terms, whole = [*_listed(table, "terms"), *_listed(table, "medicines")], _listed(table, "whole")
+        self.phrases = [*terms, *whole]  # a name matches only if it has one of these
         self._terms = _Phrases(terms)
         self._exceptions = _Phrases(_listed(table, "except"))
         self._whole = set(map(_words, whole))
@@ -101,12 +98,39 @@ class Matcher:
         return words in self._whole or any(not excepted.issuperset(span) for span in found)
 
 
+class NameIndex:
+    """Finds the matchers that have a name, without trying each: a phrase is filed under a part of its longest word."""
+
+    def __init__(self, matchers: Iterable[Matcher]) -> None:
+        self.matchers = lru_cache(CACHED_NAMES)(self._matchers)
+        self._by_clue: dict[str, set[Matcher]] = {}
+        self._inner: set[str] = set()  # the clues that may be anywhere in a word
+        for matcher in matchers:
+            for phrase in filter(_words, matcher.phrases):
+                self._by_clue.setdefault(self._clue(max(_words(phrase, "*"), key=len)), set()).add(matcher)
+
+    def _clue(self, word: str) -> str:
+        start, *rest = word.split("*")
+        if not rest:
+            return word
+        if len(start) >= _CLUE or len(rest[-1]) >= _CLUE:
+            return start[:_CLUE] if len(start) >= _CLUE else rest[-1][-_CLUE:]
+        self._inner.add(inner := max(start, *rest, key=len))
+        return inner
+
+    def _matchers(self, name: str) -> frozenset[Matcher]:
+        words = _words(name)
+        clues = list(filter(" ".join(words).__contains__, self._inner))
+        for word in words:
+            clues += (word, word[:_CLUE], word[-_CLUE:])
+        likely = set[Matcher]().union(*filter(None, map(self._by_clue.get, clues)))
+        return frozenset([matcher for matcher in likely if matcher.has_name(words)])
+
+
 class _Rule(Matcher):
     def __init__(self, topic: Topic, table: dict[str, Any]) -> None:
         super().__init__(table)
         self.topic = topic
-        first_words, self.stems = self._terms.clues
-        self.first_words = {*first_words, *(words[0] for words in self._whole if words)}
 
 
 class Topics:
@@ -117,30 +141,19 @@ class Topics:
             for table in read_data(file)["topic"]
         ]
         self._rules.append(_Rule(Topic("a topic that this site holds", "", False), {"terms": "\n".join(site_terms)}))
-        self._by_clue: dict[str, list[_Rule]] = {}
-        for rule in self._rules:
-            for clue in (*rule.first_words, *rule.stems):
-                self._by_clue.setdefault(clue, []).append(rule)
-        self._stems = [stem for rule in self._rules for stem in rule.stems]
+        self._names = NameIndex(self._rules)
         self._everyday = _Phrases(_listed(read_data("everyday"), "terms"))
         self.matching = lru_cache(CACHED_NAMES)(self._matching)
-        self._named = lru_cache(CACHED_NAMES)(self._rules_for_name)
         self._filed = lru_cache(CACHED_NAMES)(self._rules_for_page)
 
     def _matching(self, page: Page, names: Words, trees: Words) -> tuple[Topic, ...]:
-        found = self._filed(page, trees).union(self._named(page.title), *map(self._named, names))
+        found = self._filed(page, trees).union(*map(self._names.matchers, (page.title, *names)))
         return tuple(rule.topic for rule in self._rules if rule in found) if found else ()
 
     def named(self, name: str) -> Topic:
         return next(rule.topic for rule in self._rules if rule.topic.name == name)
 
-    def _rules_for_name(self, name: str) -> frozenset[_Rule]:
-        words = _words(name)
-        clues = (*words, *filter(" ".join(words).__contains__, self._stems))
-        rules = {rule for clue in clues for rule in self._by_clue.get(clue, ())}
-        return frozenset(rule for rule in rules if rule.has_name(words))
-
-    def _rules_for_page(self, page: Page, trees: Words) -> frozenset[_Rule]:
+    def _rules_for_page(self, page: Page, trees: Words) -> frozenset[Matcher]:
         trusted = trees and not any(self._everyday.spans(_words(page.title)))
         branches = tuple(f"{tree}." for tree in trees) if trusted else ()
         return frozenset(rule for rule in self._rules if rule.has_page(page.url) or rule.has_tree(branches))
