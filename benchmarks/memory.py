@@ -52,9 +52,11 @@ def redis_with_a_server(bench: Bench) -> Iterator[Figure]:
     with site_with_server(bench, bench.workload, range(2 * count)) as site:
         drain_rate(site, bench.workload.messages(as_fhir, range(count)))
         # By now Redis has all that does not grow with the notes.
-        before = _growing_bytes(site)
+        before, earlier = _growing_bytes(site), _bytes_by_kind(site)
         drain_rate(site, bench.workload.messages(as_fhir, range(count, 2 * count)))
-        yield _note_bytes("FHIR to a server", (_growing_bytes(site) - before) / count)
+        each, parts = (_growing_bytes(site) - before) / count, _bytes_by_kind(site) - earlier
+    del parts["lines"]
+    yield _note_bytes("FHIR to a server", each, _shares(parts, count))
 
 
 def redis_after_a_year(bench: Bench) -> Iterator[Figure]:
@@ -64,14 +66,19 @@ def redis_after_a_year(bench: Bench) -> Iterator[Figure]:
         Year(site).live_through(notes)
         used, parts = site.lasting_bytes() - empty, _bytes_by_kind(site)
     bounded = sum(parts.pop(kind, 0) for kind in _BOUNDED)
-    detail = ", ".join(f"{kind} {size / notes:.0f}" for kind, size in parts.most_common() if size >= notes)
+    detail = _shares(parts, notes)
     yield Figure(f"Redis a note, after a year of {notes:,}", (used - bounded) / notes, " bytes", detail=detail)
     total = (bounded + (used - bounded) * _YEARS_NOTES / notes) / 1e9
     yield Figure("Redis after a year of ten million notes, by that measure", total, " GB", at_most=4)
 
 
-def _note_bytes(path: str, size: float) -> Figure:
-    return Figure(f"Redis for a new note with its held links waiting, {path}", size, " bytes", at_most=MOST_NOTE_BYTES)
+def _note_bytes(route: str, size: float, detail: str = "") -> Figure:
+    path = f"Redis for a new note with its held links waiting, {route}"
+    return Figure(path, size, " bytes", at_most=MOST_NOTE_BYTES, detail=detail)
+
+
+def _shares(parts: Counter[str], notes: int) -> str:
+    return ", ".join(f"{kind} {size / notes:.0f}" for kind, size in parts.most_common() if size >= notes)
 
 
 def _growing_bytes(site: BenchSite) -> int:
