@@ -23,7 +23,7 @@ def cores() -> int:
 def on_one_core() -> Iterator[None]:
     """Keep this thread, and those that it starts, on one core, where Linux allows it.
 
-    Threads take turns at the interpreter anyway, and passing it between cores doubles what many of them cost.
+    Threads take turns at the interpreter anyway, and passing it between cores nearly doubles what many of them cost.
     """
     if not hasattr(os, "sched_setaffinity"):
         yield
