@@ -89,8 +89,7 @@ class Year:
         worker = self._site.start_worker(1)
         self._site.load(map(as_hl7, texts, count(10**8)), Lane.BACKFILL)
         self._site.drain()
-        worker.terminate()
-        worker.wait()
+        self._site.stop(worker)
         refresh(self._redis, self._settings)
         linker, snapshot = Linker.open(self._settings), PublishedSnapshot(self._redis).current()
         return {

@@ -23,8 +23,7 @@ class _Box(Struct, frozen=True):
     ticked: bool
 
 
-def mark_boxes(note: ParsedNote) -> None:
-    text = note.lines.text_read
+def mark_boxes(text: str, note: ParsedNote) -> None:
     if not ("☐" in text or "□" in text or "[ ]" in text or "[]" in text):
         return
     for sentence, findings in groupby(note.findings, attrgetter("sentence")):

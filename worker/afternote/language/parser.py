@@ -72,11 +72,12 @@ class Parser:
         psychotherapy = map(is_psychotherapy, tokens, keys)
         parsed = list(map(ParsedNote, tokens, keys, found, findings, patients, psychotherapy, lines, statements))
         for note in parsed:
+            text = note.lines.text_read
             mark_lists(note.keys, note.findings, note.statements)
             mark_rows(note)
-            mark_boxes(note)
+            mark_boxes(text, note)
             mark_vaccines(note)
-            mark_codes(note.lines.text_read, note.keys, note.findings)
+            mark_codes(text, note.keys, note.findings)
             mark_other_people(note)
             mark_general_text(note)
         return parsed

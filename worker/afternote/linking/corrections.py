@@ -9,7 +9,7 @@ from operator import attrgetter
 from afternote.language.findings import PROBLEMS, Finding, ParsedNote, Statement
 from afternote.linking import final_diagnosis, rules
 from afternote.linking.candidates import CORRECTED, Candidate
-from afternote.linking.final_diagnosis import FINAL, MACHINE_LINES, is_akin
+from afternote.linking.final_diagnosis import FINAL, MACHINE_LINES
 from afternote.links import SemanticType
 from afternote.policy.evidence import is_concluded
 
@@ -86,7 +86,7 @@ def _revised(standing: list[Candidate], note: ParsedNote) -> Iterator[Candidate]
     if not conditions or not any(is_outright or concept.type is not SemanticType.SYMPTOM for concept in after):
         return
     first, main = min(conditions, key=lambda pair: pair[0].start)
-    if any(is_akin(main.concept, concept) for concept in after):
+    if any(rules.is_akin(main.concept, concept) for concept in after):
         return
     yield main
     later_problems = (one.start for one, _ in conditions if one.sentence.start > first.start and one.sentence.item)

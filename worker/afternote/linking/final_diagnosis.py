@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from afternote.language.findings import OPEN_QUESTION, PROBLEMS, Finding, ParsedNote
-from afternote.language.lexicon import Concept
 from afternote.language.lines import KINDS, LineKind
 from afternote.linking.candidates import Candidate
+from afternote.linking.rules import is_akin
 from afternote.linking.status import UNSURE
 from afternote.links import SemanticType
 from afternote.policy.evidence import confirming_codes, is_concluded
@@ -139,7 +139,3 @@ def _is_final(finding: Finding) -> bool:
     return (
         is_concluded(finding) and finding.sentence.section.name in FINAL and OPEN_QUESTION.isdisjoint(finding.modifiers)
     )
-
-
-def is_akin(one: Concept, other: Concept) -> bool:
-    return one is other or one.name in other.broader or other.name in one.broader

@@ -15,6 +15,7 @@ from afternote.linking.features.relative import RELATIVE_FEATURES, RelativeFeatu
 from afternote.linking.model import Network, Vectors
 from afternote.linking.needs import need_of
 from afternote.linking.network import Predictor
+from afternote.linking.rules import is_akin
 
 MOST_LINKS = 5
 
@@ -81,6 +82,6 @@ def rival_of(candidate: Candidate, chosen: list[Candidate]) -> Candidate | None:
     concept = candidate.concept
     for other in chosen:
         same = candidate.url == other.url or need_of(concept) == need_of(other.concept)
-        if same or concept.name in other.concept.broader or other.concept.name in concept.broader:
+        if same or is_akin(concept, other.concept):
             return other
     return None

@@ -28,3 +28,8 @@ def names(listed: str) -> tuple[str, ...]:
 def lineage(concept: Concept) -> tuple[str, ...]:
     """A concept's name, and then those of the concepts that it is a kind of."""
     return (concept.name, *concept.broader)
+
+
+def is_akin(one: Concept, other: Concept) -> bool:
+    """Whether they are the same, or one is a kind of the other."""
+    return one is other or one.name in other.broader or other.name in one.broader

@@ -187,8 +187,9 @@ class DeliveryStage:
                     documents = self._claim(lease, threads - len(in_hand), in_hand)
                     ledger = Ledger(Transaction(self._redis), self._settings)
                     ledger.fetch(documents)
+                    recheck = self._recheck()
                     for key in documents:
-                        attempt = DeliveryAttempt(ledger, key, lease.name, self._recheck())
+                        attempt = DeliveryAttempt(ledger, key, lease.name, recheck)
                         known: Known = dict(ledger.stored_record(key))
                         running.add(key)
                         pool.submit(self._deliver_in_thread, attempt, partial(committer.commit, known), loop, running)

@@ -52,9 +52,10 @@ class LineChains:
 
     def of(self, note: LabelledNote, counts: Counts | None) -> Chain:
         dice, lines = Random(note.id), note.text.splitlines()
-        folded = [line.decode() for line in fold(lines)]
+        encoded = fold(lines)
+        folded = [line.decode() for line in encoded]
         worded = np.flatnonzero(list(map(has_words, folded)))
-        frequencies = np.frombuffer(counts(fold(lines)) if counts else bytes(len(lines)), np.uint8)[worded]
+        frequencies = np.frombuffer(counts(encoded) if counts else bytes(len(lines)), np.uint8)[worded]
         outlines = np.array([outline(*parts(folded[number])) for number in worded], np.intp).reshape(-1, 2)
         columns = contexts(np.zeros_like(worded), worded, frequencies, outlines)
         features, labels, previous = [], [], None

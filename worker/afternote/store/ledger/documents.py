@@ -40,8 +40,8 @@ class Ledger:
     def fetch(self, documents: Iterable[str]) -> None:
         documents = list(documents)
         self.transaction.fetch([prefix + key for key in documents for prefix in (keys.RECORD, keys.CONTENTS)])
-        unsought = [key for key in documents if key not in self._archived]
-        if unsought := [key for key in unsought if not self.transaction.peek(keys.RECORD + key)]:
+        peek = self.transaction.peek
+        if unsought := [key for key in documents if key not in self._archived and not peek(keys.RECORD + key)]:
             self._archived |= dict.fromkeys(unsought) | archive.look_up(self.transaction, unsought)
 
     def record(self, key: str) -> Record:
